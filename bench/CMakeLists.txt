@@ -1,0 +1,25 @@
+# These objects go into the product and, unchanged, into the simulated build.
+add_library(gpuxfer_core OBJECT
+  cuda/check.cpp
+  machine/discover.cpp machine/monitor.cpp machine/nvml.cpp
+  machine/linux/environment.cpp machine/linux/facts.cpp
+  modes.cpp
+  plan/build_case.cpp plan/ceiling.cpp plan/fit.cpp plan/geometry.cpp plan/plan.cpp
+  plan/routes.cpp plan/selection.cpp
+  measure/arena.cpp measure/meter.cpp measure/operation.cpp measure/peer_access.cpp
+  measure/station.cpp measure/verify.cpp
+  measure/engines/kernel.cpp measure/engines/lifetime.cpp measure/engines/managed.cpp
+  measure/engines/many.cpp measure/engines/memcpy.cpp measure/engines/staged.cpp)
+target_link_libraries(gpuxfer_core PUBLIC gpuxfer_common)
+
+add_library(gpuxfer_app OBJECT
+  record/evidence.cpp record/journal.cpp
+  app/main.cpp app/options.cpp app/register.cpp app/session.cpp app/watchdog.cpp)
+target_link_libraries(gpuxfer_app PUBLIC gpuxfer_common benchmark::benchmark CLI11::CLI11)
+
+# The real side of the seam. tests/sim has the other.
+add_library(gpuxfer_real OBJECT machine/cpu.cpp machine/linux/system.cpp record/real.cpp)
+target_link_libraries(gpuxfer_real PUBLIC gpuxfer_common gpuxfer_kernels ${CMAKE_DL_LIBS})
+
+add_executable(gpuxfer-bench)
+target_link_libraries(gpuxfer-bench PRIVATE gpuxfer_app gpuxfer_core gpuxfer_real)

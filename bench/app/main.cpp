@@ -1,0 +1,67 @@
+#include <cstdlib>
+#include <iostream>
+#include <map>
+
+#include "bench/app/register.h"
+
+namespace gpuxfer {
+namespace {
+
+constexpr int exit_usage = 2;
+constexpr int exit_broken = 3;
+
+void list(const Plan& plan, Journal& journal, bool quietly) {
+  std::vector<std::string> names;
+  for (const Case& c : plan.cases) names.push_back(c.name);
+  journal.with([&](Evidence& evidence) { evidence.listed = names; });
+  if (quietly) return;
+  for (const std::string& name : names) std::cout << name << '\n';
+  for (const Skip& skip : plan.skips)
+    std::cout << skip.name << "  skipped: " << skip.reason << '\n';
+}
+
+void tell_of_skips(const Plan& plan) {
+  std::map<std::string, int> reasons;
+  for (const Skip& skip : plan.skips) ++reasons[skip.reason];
+  for (const auto& [reason, count] : reasons) {
+    std::cerr << "gpuxfer-bench: Skipped " << count << " (--list names them): " << reason << ".\n";
+  }
+}
+
+int run(const char* program, const Options& options) {
+  Journal journal;
+  Harness harness(program, options, journal);
+  Watchdog watchdog([&](const Failure& failure) {
+    journal.fail(failure);
+    harness.close();
+    std::cout.flush();
+    std::_Exit(exit_broken);
+  });
+  Session session(options, journal, watchdog);
+  bool usable = session.start();
+  if (usable && options.action == Action::list) {
+    list(session.plan(), journal, options.display_is_json);
+  } else if (usable && options.action != Action::info) {
+    tell_of_skips(session.plan());
+    usable = !session.plan().cases.empty();
+    if (usable) harness.run(session);
+  }
+  session.finish();
+  const bool sound =
+      journal.with([](const Evidence& evidence) { return evidence.failures.empty(); });
+  return harness.close() && usable && sound ? EXIT_SUCCESS : exit_broken;
+}
+
+}  // namespace
+}  // namespace gpuxfer
+
+int main(int argc, char** argv) {
+  try {
+    const auto options = gpuxfer::parse_options(argc, argv);
+    return options ? gpuxfer::run(argv[0], *options) : EXIT_SUCCESS;
+  } catch (const std::exception& error) {
+    std::cerr << "gpuxfer-bench: " << error.what() << '\n';
+    const bool usage = dynamic_cast<const gpuxfer::UsageError*>(&error) != nullptr;
+    return usage ? gpuxfer::exit_usage : gpuxfer::exit_broken;
+  }
+}

@@ -1,0 +1,132 @@
+#include "bench/app/options.h"
+
+#include <CLI/CLI.hpp>
+
+#include <algorithm>
+
+#include "bench/machine/os.h"
+#include "bench/plan/selection.h"
+
+namespace gpuxfer {
+namespace {
+
+constexpr std::size_t largest_size = 1024 * GiB;
+
+std::size_t parse_size(const std::string& given) {
+  std::size_t bytes = 0;
+  try {
+    // CLI11 scales whole numbers only, and exactly. A fraction is scaled through its unit.
+    const std::size_t unit_at = given.find_first_not_of("0123456789.");
+    std::string unit = "1" + given.substr(std::min(unit_at, given.size()));
+    long double number = 0;
+    if (CLI::AsSizeValue(true)(unit).empty() &&
+        CLI::detail::lexical_cast(given.substr(0, unit_at), number)) {
+      bytes = static_cast<std::size_t>(
+          std::min<long double>(number * std::stoull(unit) + 0.5L, largest_size + 1));
+    }
+  } catch (const CLI::Error&) {
+    bytes = 0;
+  }
+  if (bytes == 0 || bytes > largest_size) {
+    throw UsageError("'" + given +
+                     "' is not a size from 1 byte to 1 TiB. Write it as 4099, 64MiB or 1GB.");
+  }
+  return bytes;
+}
+
+int parse_device(const std::string& given) {
+  const std::string digits = given.starts_with("gpu") ? given.substr(3) : given;
+  if (digits.empty() || digits.size() > 4 ||
+      digits.find_first_not_of("0123456789") != std::string::npos) {
+    throw UsageError("'" + given + "' is not a GPU. Write it as 0 or gpu0.");
+  }
+  return std::stoi(digits);
+}
+
+// Google Benchmark takes each flag from the environment too, and has no getter for most.
+std::optional<std::string> standard_flag(const Options& options, const std::string& name) {
+  std::string variable = "BENCHMARK_" + name;
+  std::ranges::transform(variable, variable.begin(),
+                         [](unsigned char c) { return std::toupper(c); });
+  std::optional<std::string> value = os::environment(variable);
+  const std::string prefix = "--benchmark_" + name + "=";
+  for (const std::string& flag : options.standard_flags) {
+    if (flag.starts_with(prefix)) value = flag.substr(prefix.size());
+  }
+  return value;
+}
+
+void read_standard_flags(Options& options) {
+  options.request.filter = standard_flag(options, "filter").value_or("");
+  options.out = standard_flag(options, "out").value_or("");
+  options.out_is_json = standard_flag(options, "out_format").value_or("json") == "json";
+  options.display_is_json = standard_flag(options, "format") == "json";
+  const auto names_only = standard_flag(options, "list_tests");
+  if (names_only ? *names_only != "false"
+                 : std::ranges::count(options.standard_flags, "--benchmark_list_tests") > 0) {
+    options.action = Action::names;
+  }
+  // Repetitions are spread over the run, so that one disturbance cannot take them all.
+  if (standard_flag(options, "repetitions") &&
+      !standard_flag(options, "enable_random_interleaving")) {
+    options.standard_flags.emplace_back("--benchmark_enable_random_interleaving=true");
+  }
+}
+
+}  // namespace
+
+std::optional<Options> parse_options(int argc, const char* const* argv) {
+  Options options;
+  std::vector<const char*> ours;
+  for (const std::string_view argument : std::span(argv, argc)) {
+    if (argument.starts_with("--benchmark_") || argument.starts_with("--v=")) {
+      options.standard_flags.emplace_back(argument);
+    } else {
+      ours.push_back(argument.data());  // NOLINT(bugprone-suspicious-stringview-data-usage)
+    }
+  }
+
+  std::vector<std::string> sizes;
+  std::vector<std::string> devices;
+  CLI::App app("Measures and verifies transfers to, within and between GPUs.", "gpuxfer-bench");
+  app.footer(
+      "Google Benchmark's flags work too, among them --benchmark_filter=REGEX,\n"
+      "--benchmark_repetitions=N, --benchmark_out=FILE and --benchmark_format=json.\n\n"
+      "Exit status: 0 all measured and verified, 2 wrong usage, 3 anything else.\n\n"
+      "Example: gpuxfer-bench --modes 'h2d_*,d2d_kernel' --sizes 4KiB,1GB --devices 0");
+  app.set_version_flag("--version", GPUXFER_VERSION);
+  app.add_option("--profile", options.request.profile, "The depth: quick, default or full");
+  app.add_option("--modes", options.request.modes, "Modes, in which * stands for anything")
+      ->delimiter(',');
+  app.add_option("--sizes", sizes, "Sizes, such as 4099, 64MiB or 1GB")->delimiter(',');
+  app.add_option("--devices", devices, "GPUs by their number in PCI order")->delimiter(',');
+  app.add_option("--rounds", options.rounds, "How often to go through all the cases")
+      ->check(CLI::Range(1, 1000));
+  app.add_option("--deadline", options.deadline_seconds,
+                 "Seconds after which a case counts as hung (30)")
+      ->check(CLI::Range(0.1, 1e6));
+  app.add_flag_callback(
+      "--list", [&] { options.action = Action::list; },
+      "Show every case, or why it is skipped, without measuring");
+  app.add_flag_callback(
+      "--info", [&] { options.action = Action::info; }, "Write only the machine's facts, as JSON");
+  try {
+    app.parse(static_cast<int>(ours.size()), ours.data());
+  } catch (const CLI::Success& done) {
+    app.exit(done);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
+  std::ranges::transform(sizes, std::back_inserter(options.request.sizes), parse_size);
+  std::ranges::transform(devices, std::back_inserter(options.request.devices), parse_device);
+  read_standard_flags(options);
+
+  // Wrong usage is reported as that even on a machine without a GPU.
+  profile_of(options.request);
+  modes_of(options.request);
+  filter_of(options.request);
+  return options;
+}
+
+}  // namespace gpuxfer

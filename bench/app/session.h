@@ -1,0 +1,54 @@
+// One process's measuring: setting up, and what happens after a case fails.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "bench/app/options.h"
+#include "bench/app/watchdog.h"
+#include "bench/machine/monitor.h"
+#include "bench/measure/meter.h"
+#include "bench/record/evidence.h"
+
+namespace gpuxfer {
+
+class Session {
+ public:
+  Session(const Options& options, Journal& journal, Watchdog& watchdog);
+
+  // Finds the GPUs and plans. To measure, it also allocates. Returns false if there is no usable
+  // GPU, with the reason in the journal. Throws UsageError.
+  bool start();
+
+  [[nodiscard]] const Plan& plan() const { return plan_; }
+
+  // Seconds for one operation, or why there are none. A case that has failed stays failed.
+  std::variant<double, std::string> sample(const Case& c);
+
+  void finish();
+
+ private:
+  void start_gpus();
+  void allocate();
+  void publish();
+  std::optional<Failure> attempt(const Case& c, double& seconds);
+  void draw_consequences(const Case& c, const Failure& failure);
+
+  const Options& options_;
+  Journal& journal_;
+  Watchdog& watchdog_;
+  double began_;
+  Machine machine_;
+  std::vector<Gpu*> gpus_;
+  Plan plan_;
+  std::optional<Monitor> monitor_;
+  std::optional<Meter> meter_;
+
+  std::map<const Case*, std::string> failed_;
+  std::optional<std::string> peers_stopped_;
+  std::optional<std::string> all_stopped_;
+};
+
+}  // namespace gpuxfer

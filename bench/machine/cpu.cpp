@@ -1,0 +1,99 @@
+#include "bench/machine/cpu.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <mutex>
+
+#include "bench/machine/os.h"
+#include "bench/units.h"
+
+namespace gpuxfer::cpu {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "Pattern lays out words as GPUs do");
+
+constexpr std::size_t smallest_share = 2 * MiB;
+constexpr std::size_t smallest_page = 4 * KiB;
+constexpr int most_threads = 12;
+
+// Calls work(begin, end) on shares of a span, from several threads when it is large.
+template <class Work>
+void share_out(std::size_t bytes, const Work& work) {
+  const std::size_t threads =
+      std::clamp<std::size_t>(bytes / smallest_share, 1, std::min(most_threads, os::usable_cpus()));
+  const std::size_t share = round_up((bytes / threads) + 1, smallest_page);
+  os::parallel(static_cast<int>(threads), [&](std::size_t index) {
+    work(std::min(bytes, index * share), std::min(bytes, (index + 1) * share));
+  });
+}
+
+std::uint64_t load(const std::byte* memory) {
+  std::uint64_t word = 0;
+  std::memcpy(&word, memory, sizeof word);
+  return word;
+}
+
+// The common case in a loop without branches. `pattern` is a copy, so that it stays in registers.
+bool holds(const std::byte* span, std::size_t begin, std::size_t end, Pattern pattern) {
+  std::uint64_t differs = 0;
+  for (std::size_t at = begin; at < end; at += 8) differs |= load(span + at) ^ pattern.eight_at(at);
+  return differs == 0;
+}
+
+Tally inspect_share(const std::byte* span, std::size_t at, std::size_t end,
+                    const Expectation& expected) {
+  Tally tally;
+  while (at < end) {
+    const Layout::Run run = expected.run_at(at);
+    const std::size_t whole = std::min(run.bytes, end - at) / 16 * 16;
+    const Pattern pattern = run.payload ? expected.pattern : expected.pattern.complement();
+    if (whole > 0 && holds(span, at, at + whole, pattern)) {
+      at += whole;
+      continue;
+    }
+    for (const std::size_t stop = at + std::max<std::size_t>(whole, 16); at < stop; at += 16) {
+      expected.judge(at, load(span + at), load(span + at + 8), tally);
+    }
+  }
+  return tally;
+}
+
+}  // namespace
+
+void paint(std::byte* span, std::size_t bytes, Pattern pattern) {
+  share_out(bytes, [&](std::size_t begin, std::size_t end) {
+    const Pattern local = pattern;
+    std::byte* const to = span;
+    for (std::size_t at = begin; at < end; at += 8) {
+      const std::uint64_t word = local.eight_at(at);
+      std::memcpy(to + at, &word, sizeof word);
+    }
+  });
+}
+
+Tally inspect(const std::byte* span, const Expectation& expected) {
+  Tally total{.seed = expected.pattern.seed};
+  std::mutex mutex;
+  share_out(expected.span, [&](std::size_t begin, std::size_t end) {
+    const Tally part = inspect_share(span, begin, end, expected);
+    const std::lock_guard lock(mutex);
+    total.first = std::min(total.first, part.first);
+    total.wrong += part.wrong;
+    total.zeros += part.zeros;
+    total.ones += part.ones;
+    total.untouched += part.untouched;
+    total.outside += part.outside;
+  });
+  return total;
+}
+
+void touch(const std::byte* memory, std::size_t bytes) {
+  for (std::size_t at = 0; at < bytes; at += smallest_page) {
+    [[maybe_unused]] const std::byte seen = *static_cast<const volatile std::byte*>(memory + at);
+  }
+}
+
+void copy(std::byte* to, const std::byte* from, std::size_t bytes) { std::memcpy(to, from, bytes); }
+
+}  // namespace gpuxfer::cpu

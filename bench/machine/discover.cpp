@@ -1,0 +1,169 @@
+#include "bench/machine/discover.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "bench/machine/nvml.h"
+#include "bench/machine/os.h"
+#include "kernels/kernels.h"
+
+namespace gpuxfer {
+namespace {
+
+// CUDA 13 drops some of these from cudaDeviceProp, so they are read as attributes.
+constexpr std::array<std::pair<const char*, cudaDeviceAttr>, 25> listed_properties{{
+    {"constant_memory", cudaDevAttrTotalConstantMemory},
+    {"shared_memory_per_block", cudaDevAttrMaxSharedMemoryPerBlock},
+    {"shared_memory_per_multiprocessor", cudaDevAttrMaxSharedMemoryPerMultiprocessor},
+    {"registers_per_block", cudaDevAttrMaxRegistersPerBlock},
+    {"warp_size", cudaDevAttrWarpSize},
+    {"threads_per_block", cudaDevAttrMaxThreadsPerBlock},
+    {"threads_per_multiprocessor", cudaDevAttrMaxThreadsPerMultiProcessor},
+    {"block_x", cudaDevAttrMaxBlockDimX},
+    {"block_y", cudaDevAttrMaxBlockDimY},
+    {"block_z", cudaDevAttrMaxBlockDimZ},
+    {"grid_x", cudaDevAttrMaxGridDimX},
+    {"grid_y", cudaDevAttrMaxGridDimY},
+    {"grid_z", cudaDevAttrMaxGridDimZ},
+    {"max_pitch", cudaDevAttrMaxPitch},
+    {"texture_alignment", cudaDevAttrTextureAlignment},
+    {"clock_khz", cudaDevAttrClockRate},
+    {"memory_clock_khz", cudaDevAttrMemoryClockRate},
+    {"memory_bus_bits", cudaDevAttrGlobalMemoryBusWidth},
+    {"copy_engines", cudaDevAttrAsyncEngineCount},
+    {"unified_addressing", cudaDevAttrUnifiedAddressing},
+    {"managed_memory", cudaDevAttrManagedMemory},
+    {"ecc", cudaDevAttrEccEnabled},
+    {"compute_mode", cudaDevAttrComputeMode},
+    {"kernel_time_limit", cudaDevAttrKernelExecTimeout},
+    {"integrated", cudaDevAttrIntegrated},
+}};
+
+// Files get shared, so they hold 64-bit FNV-1a of the UUID and not the UUID.
+std::string hashed(const cudaUUID_t& uuid) {
+  std::uint64_t hash = 0xCBF29CE484222325ULL;
+  for (const char byte : uuid.bytes) {
+    hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001B3ULL;
+  }
+  return fmt::format("{:016x}", hash);
+}
+
+std::optional<Allocation> find_allocation() {
+  for (const char* variable : {"CUDA_VISIBLE_DEVICES", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS"}) {
+    if (const auto list = os::environment(variable)) {
+      const std::size_t commas = std::ranges::count(*list, ',');
+      return Allocation{variable, list->empty() || list->ends_with(',') ? commas : commas + 1};
+    }
+  }
+  return std::nullopt;
+}
+
+Gpu ask_cuda(cuda::Device device) {
+  cudaDeviceProp device_properties{};
+  cuda::check(cudaGetDeviceProperties(&device_properties, cuda::ordinal(device)));
+  const cudaDeviceProp& card = device_properties;
+  const auto has = [&](cudaDeviceAttr which) { return cuda::attribute(device, which) != 0; };
+  Gpu gpu{
+      .device = device,
+      .model = static_cast<const char*>(card.name),
+      .id = hashed(card.uuid),
+      .pci_address =
+          fmt::format("{:04x}:{:02x}:{:02x}.0", card.pciDomainID, card.pciBusID, card.pciDeviceID),
+      .architecture = (card.major * 10) + card.minor,
+      .multiprocessors = card.multiProcessorCount,
+      .memory = card.totalGlobalMem,
+      .l2_bytes = static_cast<std::size_t>(card.l2CacheSize),
+      .can_register = has(cudaDevAttrHostRegisterSupported),
+      .can_prefetch = has(cudaDevAttrConcurrentManagedAccess),
+      .host_link_is_pcie =
+          !has(cudaDevAttrIntegrated) && !has(cudaDevAttrPageableMemoryAccessUsesHostPageTables),
+  };
+  for (const auto& [name, which] : listed_properties) {
+    gpu.properties[name] = cuda::attribute(device, which);
+  }
+  // Memory moves data on both edges of its clock.
+  const auto kilobits = 2 * gpu.properties["memory_clock_khz"] * gpu.properties["memory_bus_bits"];
+  gpu.memory_gb_per_s = static_cast<double>(kilobits) / 8 / 1e6;
+  return gpu;
+}
+
+void ask_system(Gpu& gpu) {
+  gpu.numa_node = os::pci_numa_node(gpu.pci_address);
+  gpu.iommu = os::pci_iommu_type(gpu.pci_address);
+  const nvml::Device device(gpu.pci_address);
+  gpu.bar1 = device.bar1();
+  gpu.mig = device.mig();
+  gpu.best_link = device.best_link();
+  gpu.card_generation = device.card_generation();
+  gpu.nvlinks = device.nvlinks();
+}
+
+// Hidden GPUs keep their numbers where NVML sees them, so that names agree with nvidia-smi's.
+void number(std::vector<Gpu>& gpus, const std::vector<std::string>& installed) {
+  std::ranges::stable_sort(gpus, {}, &Gpu::pci_address);
+  int next = 0;
+  for (Gpu& gpu : gpus) {
+    const auto before = std::ranges::lower_bound(installed, gpu.pci_address) - installed.begin();
+    gpu.number = std::max(next, static_cast<int>(before));
+    next = gpu.number + 1;
+  }
+}
+
+void link_up(Gpu& gpu, const Gpu& other) {
+  int can_access = 0;
+  cuda::check(
+      cudaDeviceCanAccessPeer(&can_access, cuda::ordinal(gpu.device), cuda::ordinal(other.device)));
+  if (can_access != 0) gpu.can_access.insert(other.number);
+  if (const auto level = nvml::Device(gpu.pci_address).pcie_to(nvml::Device(other.pci_address))) {
+    gpu.pcie_to[other.number] = *level;
+  }
+}
+
+}  // namespace
+
+Machine discover_host() {
+  Machine machine{
+      .cpu = os::cpu_model(),
+      .cpus = os::usable_cpus(),
+      .kernel = os::kernel_release(),
+      .available_memory = os::available_memory(),
+      .numa_nodes = os::numa_nodes(),
+      .huge_pages = os::huge_pages_available(),
+      .driver = nvml::driver_version(),
+      .toolkit = CUDART_VERSION,
+      .architectures = kernels::architectures(),
+      .confidential = nvml::confidential(),
+      .allocation = find_allocation(),
+  };
+  cudaDriverGetVersion(&machine.driver_cuda);
+  return machine;
+}
+
+void discover_gpus(Machine& machine) {
+  const auto installed = nvml::pci_addresses();
+  if (installed) machine.installed_gpus = installed->size();
+  int count = 0;
+  cuda::check(cudaGetDeviceCount(&count));
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    ask_system(machine.gpus.emplace_back(ask_cuda(cuda::Device{ordinal})));
+  }
+  number(machine.gpus, installed.value_or(std::vector<std::string>{}));
+  for (Gpu& gpu : machine.gpus) {
+    for (const Gpu& other : machine.gpus) {
+      if (&other != &gpu) link_up(gpu, other);
+    }
+  }
+}
+
+void start(Gpu& gpu) {
+  cuda::select(gpu.device);
+  bool from_ptx = false;
+  cuda::check(kernels::load(from_ptx));
+  gpu.compiled_from_ptx = from_ptx || os::environment("CUDA_FORCE_PTX_JIT") == "1";
+  std::size_t total = 0;
+  cuda::check(cudaMemGetInfo(&gpu.free_memory, &total));
+}
+
+}  // namespace gpuxfer

@@ -1,0 +1,99 @@
+// What is known of the machine. An empty optional is a fact that could not be read.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "bench/cuda/handles.h"
+
+namespace gpuxfer {
+
+struct PcieLink {
+  std::optional<int> generation;
+  std::optional<int> width;
+  bool operator==(const PcieLink&) const = default;
+};
+
+struct NvLink {
+  int index = 0;
+  bool active = false;
+  std::optional<std::string> version;
+  std::optional<double> gb_per_s;     // One direction.
+  std::optional<std::string> remote;  // "switch", or the PCI address at the other end.
+  std::vector<std::string> capabilities;
+};
+
+// What was seen of a GPU while this process ran.
+struct Observations {
+  PcieLink under_load;
+  std::optional<unsigned> replays;  // Those that happened meanwhile.
+  std::optional<std::set<std::string>> clock_events;
+  std::optional<int> buffer_node;
+  std::optional<int> other_processes;
+  std::optional<std::size_t> others_memory;
+  std::optional<std::string> disturbance;  // The evidence that another process was active.
+};
+
+struct Gpu {
+  cuda::Device device{};
+  int number = 0;  // In PCI order.
+  std::string model;
+  std::string id;  // A hash of the UUID.
+  std::string pci_address;
+  int architecture = 0;  // 90 for compute capability 9.0.
+  int multiprocessors = 0;
+  std::size_t memory = 0;
+  std::size_t free_memory = 0;
+  std::size_t l2_bytes = 0;
+  double memory_gb_per_s = 0;
+  bool can_register = true;
+  bool can_prefetch = true;
+  bool host_link_is_pcie = true;  // False on Grace and Tegra.
+  std::map<std::string, long long> properties;
+
+  std::optional<bool> compiled_from_ptx;
+  std::optional<int> numa_node;
+  std::optional<std::string> iommu;
+  std::optional<std::size_t> bar1;
+  std::optional<bool> mig;
+  PcieLink best_link;  // The most that this card can do in this slot.
+  std::optional<int> card_generation;
+  std::optional<std::vector<NvLink>> nvlinks;
+
+  std::set<int> can_access;            // Numbers of the GPUs whose memory this one can map.
+  std::map<int, std::string> pcie_to;  // How far each other GPU is in the PCIe tree.
+  Observations seen;
+
+  [[nodiscard]] std::string name() const { return "gpu" + std::to_string(number); }
+};
+
+// How the job was given its GPUs, when that was on purpose.
+struct Allocation {
+  std::string variable;
+  std::size_t gpus = 0;
+};
+
+struct Machine {
+  std::optional<std::string> cpu;
+  int cpus = 0;
+  std::optional<std::string> kernel;
+  std::optional<std::size_t> available_memory;
+  std::vector<int> numa_nodes;
+  bool huge_pages = false;
+
+  std::optional<std::string> driver;
+  int driver_cuda = 0;  // The newest CUDA that the driver runs, as 13000. 0 without a driver.
+  int toolkit = 0;
+  std::vector<int> architectures;
+  std::optional<bool> confidential;
+  std::optional<std::size_t> installed_gpus;  // As NVML counts them.
+  std::optional<Allocation> allocation;
+
+  std::vector<Gpu> gpus;
+};
+
+}  // namespace gpuxfer

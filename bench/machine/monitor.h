@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "bench/machine/machine.h"
+#include "bench/machine/nvml.h"
+
+namespace gpuxfer {
+
+// Fills in Gpu::seen: clock events, link replays and other processes.
+class Monitor {
+ public:
+  // Takes the first look, which must come before this process has a context on any of them.
+  explicit Monitor(const std::vector<Gpu*>& gpus);
+
+  // Cheap, and does nothing if the last look was recent. Call it between samples.
+  void glance();
+
+  // The last look. The GPUs must be idle as far as this process goes.
+  void finish();
+
+ private:
+  struct Watched {
+    Gpu* gpu;
+    nvml::Device device;
+    std::optional<unsigned> replays_at_start;
+    int processes_at_start;
+  };
+
+  void look();
+  void listen_to_others();
+
+  std::vector<Watched> watched_;
+  double last_look_;
+};
+
+// Reads the GPU's PCIe link while copies run over it. An idle link drops to generation 1.
+PcieLink link_under_load(const Gpu& gpu);
+
+}  // namespace gpuxfer

@@ -1,0 +1,223 @@
+#include "bench/machine/nvml.h"
+
+#include <fmt/core.h>
+#include <nvml.h>
+
+#include <algorithm>
+#include <array>
+
+#include "bench/machine/os.h"
+
+namespace gpuxfer::nvml {
+namespace {
+
+template <class Function, class... Arguments>
+nvmlReturn_t call(const char* name, Arguments... arguments) {
+  static const bool started = [] {
+    auto* start = reinterpret_cast<decltype(nvmlInit_v2)*>(os::nvml_symbol("nvmlInit_v2"));
+    return start != nullptr && start() == NVML_SUCCESS;
+  }();
+  auto* function = started ? reinterpret_cast<Function*>(os::nvml_symbol(name)) : nullptr;
+  return function != nullptr ? function(arguments...) : NVML_ERROR_FUNCTION_NOT_FOUND;
+}
+
+// For the many functions whose last argument receives the answer.
+template <class Value, class Function, class... Arguments>
+std::optional<Value> ask(const char* name, Arguments... arguments) {
+  Value value{};
+  if (call<Function>(name, arguments..., &value) != NVML_SUCCESS) return std::nullopt;
+  return value;
+}
+
+// These take the name and the type from one token, so that the header checks every call.
+#define NVML_CALL(function, ...) call<decltype(function)>(#function, __VA_ARGS__)
+#define NVML_ASK(Value, function, ...) \
+  ask<Value, decltype(function)>(#function __VA_OPT__(, ) __VA_ARGS__)
+
+std::string address_of(const nvmlPciInfo_t& pci) {
+  return fmt::format("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device);
+}
+
+std::optional<int> positive(std::optional<unsigned> value) {
+  return value && *value > 0 ? std::optional(static_cast<int>(*value)) : std::nullopt;
+}
+
+// Indexed by nvmlNvlinkVersion_t, less one.
+constexpr std::array<std::pair<const char*, double>, 7> nvlink_versions{
+    {{"1.0", 20}, {"2.0", 25}, {"2.2", 25}, {"3.0", 25}, {"3.1", 25}, {"4.0", 25}, {"5.0", 50}}};
+
+}  // namespace
+
+std::optional<std::string> driver_version() {
+  std::array<char, NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE> text{};
+  if (NVML_CALL(nvmlSystemGetDriverVersion, text.data(), text.size()) != NVML_SUCCESS) return {};
+  return text.data();
+}
+
+std::optional<bool> confidential() {
+  const auto state = NVML_ASK(nvmlConfComputeSystemState_t, nvmlSystemGetConfComputeState);
+  if (!state) return std::nullopt;
+  return state->ccFeature != NVML_CC_SYSTEM_FEATURE_DISABLED;
+}
+
+std::optional<std::vector<std::string>> pci_addresses() {
+  const auto count = NVML_ASK(unsigned, nvmlDeviceGetCount_v2);
+  if (!count) return std::nullopt;
+  std::vector<std::string> addresses;
+  for (unsigned index = 0; index < *count; ++index) {
+    // A GPU that this job's cgroup denies it is counted, but has no handle.
+    const auto handle = NVML_ASK(nvmlDevice_t, nvmlDeviceGetHandleByIndex_v2, index);
+    if (!handle) continue;
+    if (const auto pci = NVML_ASK(nvmlPciInfo_t, nvmlDeviceGetPciInfo_v3, *handle)) {
+      addresses.push_back(address_of(*pci));
+    }
+  }
+  std::ranges::sort(addresses);
+  return addresses;
+}
+
+// NVML refuses a null handle as an invalid argument, so a GPU that it lacks has unknown facts.
+Device::Device(const std::string& pci_address)
+    : handle_(NVML_ASK(nvmlDevice_t, nvmlDeviceGetHandleByPciBusId_v2, pci_address.c_str())
+                  .value_or(nullptr)) {}
+
+PcieLink Device::link() const {
+  return {positive(NVML_ASK(unsigned, nvmlDeviceGetCurrPcieLinkGeneration, handle_)),
+          positive(NVML_ASK(unsigned, nvmlDeviceGetCurrPcieLinkWidth, handle_))};
+}
+
+PcieLink Device::best_link() const {
+  return {positive(NVML_ASK(unsigned, nvmlDeviceGetMaxPcieLinkGeneration, handle_)),
+          positive(NVML_ASK(unsigned, nvmlDeviceGetMaxPcieLinkWidth, handle_))};
+}
+
+std::optional<int> Device::card_generation() const {
+  return positive(NVML_ASK(unsigned, nvmlDeviceGetGpuMaxPcieLinkGeneration, handle_));
+}
+
+std::optional<unsigned> Device::replays() const {
+  return NVML_ASK(unsigned, nvmlDeviceGetPcieReplayCounter, handle_);
+}
+
+std::optional<std::vector<NvLink>> Device::nvlinks() const {
+  if (handle_ == nullptr) return std::nullopt;
+  std::vector<NvLink> links;
+  for (unsigned index = 0; index < NVML_NVLINK_MAX_LINKS; ++index) {
+    if (const auto state = NVML_ASK(nvmlEnableState_t, nvmlDeviceGetNvLinkState, handle_, index)) {
+      links.push_back(nvlink(index, *state == NVML_FEATURE_ENABLED));
+    }
+  }
+  return links;
+}
+
+NvLink Device::nvlink(unsigned index, bool active) const {
+  NvLink link{.index = static_cast<int>(index), .active = active};
+  if (!active) return link;
+  const auto version = NVML_ASK(unsigned, nvmlDeviceGetNvLinkVersion, handle_, index);
+  if (version && *version >= 1 && *version <= nvlink_versions.size()) {
+    std::tie(link.version, link.gb_per_s) = nvlink_versions.at(*version - 1);
+  }
+  if (NVML_ASK(nvmlIntNvLinkDeviceType_t, nvmlDeviceGetNvLinkRemoteDeviceType, handle_, index) ==
+      NVML_NVLINK_DEVICE_TYPE_SWITCH) {
+    link.remote = "switch";
+  } else if (const auto pci =
+                 NVML_ASK(nvmlPciInfo_t, nvmlDeviceGetNvLinkRemotePciInfo_v2, handle_, index)) {
+    link.remote = address_of(*pci);
+  }
+  for (const auto& [capability, name] : {std::pair{NVML_NVLINK_CAP_P2P_SUPPORTED, "peer access"},
+                                         {NVML_NVLINK_CAP_P2P_ATOMICS, "peer atomics"},
+                                         {NVML_NVLINK_CAP_SYSMEM_ACCESS, "host access"},
+                                         {NVML_NVLINK_CAP_SYSMEM_ATOMICS, "host atomics"},
+                                         {NVML_NVLINK_CAP_SLI_BRIDGE, "SLI"}}) {
+    if (positive(NVML_ASK(unsigned, nvmlDeviceGetNvLinkCapability, handle_, index, capability))) {
+      link.capabilities.emplace_back(name);
+    }
+  }
+  return link;
+}
+
+std::optional<std::string> Device::pcie_to(const Device& other) const {
+  const auto level =
+      NVML_ASK(nvmlGpuTopologyLevel_t, nvmlDeviceGetTopologyCommonAncestor, handle_, other.handle_);
+  if (!level) return std::nullopt;
+  if (*level <= NVML_TOPOLOGY_SINGLE) return "switch";
+  if (*level <= NVML_TOPOLOGY_MULTIPLE) return "switches";
+  if (*level <= NVML_TOPOLOGY_HOSTBRIDGE) return "bridge";
+  return *level <= NVML_TOPOLOGY_NODE ? "node" : "system";
+}
+
+std::optional<std::size_t> Device::bar1() const {
+  const auto memory = NVML_ASK(nvmlBAR1Memory_t, nvmlDeviceGetBAR1MemoryInfo, handle_);
+  return memory ? std::optional<std::size_t>(memory->bar1Total) : std::nullopt;
+}
+
+std::optional<bool> Device::mig() const {
+  unsigned current = 0;
+  unsigned pending = 0;
+  const nvmlReturn_t status = NVML_CALL(nvmlDeviceGetMigMode, handle_, &current, &pending);
+  if (status == NVML_ERROR_NOT_SUPPORTED) return false;
+  if (status != NVML_SUCCESS) return std::nullopt;
+  return current == NVML_DEVICE_MIG_ENABLE;
+}
+
+std::optional<std::set<std::string>> Device::clock_events() const {
+  using Bits = unsigned long long;
+  auto bits = NVML_ASK(Bits, nvmlDeviceGetCurrentClocksEventReasons, handle_);
+  if (!bits) {  // Drivers before 535 have only the older name.
+    bits = ask<Bits, decltype(nvmlDeviceGetCurrentClocksEventReasons)>(
+        "nvmlDeviceGetCurrentClocksThrottleReasons", handle_);
+  }
+  if (!bits) return std::nullopt;
+  std::set<std::string> events;
+  for (const auto& [bit, name] :
+       {std::pair<Bits, const char*>{nvmlClocksEventReasonApplicationsClocksSetting, "clocks_set"},
+        {nvmlClocksEventReasonSwPowerCap, "power_cap"},
+        {nvmlClocksThrottleReasonHwSlowdown, "hardware_slowdown"},
+        {nvmlClocksEventReasonSwThermalSlowdown, "software_thermal"},
+        {nvmlClocksThrottleReasonHwThermalSlowdown, "hardware_thermal"},
+        {nvmlClocksThrottleReasonHwPowerBrakeSlowdown, "power_brake"}}) {
+    if ((*bits & bit) != 0) events.insert(name);
+  }
+  return events;
+}
+
+std::optional<int> Device::compute_processes() const {
+  // With room for none, NVML gives the number that it would need room for.
+  unsigned count = 0;
+  const nvmlReturn_t status =
+      NVML_CALL(nvmlDeviceGetComputeRunningProcesses_v3, handle_, &count, nullptr);
+  if (status == NVML_SUCCESS) return 0;
+  if (status != NVML_ERROR_INSUFFICIENT_SIZE) return std::nullopt;
+  // That number may include spare room, so fetch the list to count it.
+  std::vector<nvmlProcessInfo_t> processes(count + 8);
+  count = processes.size();
+  if (NVML_CALL(nvmlDeviceGetComputeRunningProcesses_v3, handle_, &count, processes.data()) !=
+      NVML_SUCCESS) {
+    return std::nullopt;
+  }
+  return static_cast<int>(count);
+}
+
+std::optional<std::size_t> Device::used_memory() const {
+  // The first version of this call counts the driver's own reserve as used.
+  nvmlMemory_v2_t memory{.version = nvmlMemory_v2};
+  if (NVML_CALL(nvmlDeviceGetMemoryInfo_v2, handle_, &memory) != NVML_SUCCESS) return std::nullopt;
+  return memory.used;
+}
+
+std::optional<int> Device::busy_percent() const {
+  const auto rates = NVML_ASK(nvmlUtilization_t, nvmlDeviceGetUtilizationRates, handle_);
+  return rates ? std::optional(static_cast<int>(std::max(rates->gpu, rates->memory)))
+               : std::nullopt;
+}
+
+std::optional<double> Device::link_traffic_gb_per_s() const {
+  const auto sent =
+      NVML_ASK(unsigned, nvmlDeviceGetPcieThroughput, handle_, NVML_PCIE_UTIL_TX_BYTES);
+  const auto received =
+      NVML_ASK(unsigned, nvmlDeviceGetPcieThroughput, handle_, NVML_PCIE_UTIL_RX_BYTES);
+  if (!sent || !received) return std::nullopt;
+  return (static_cast<double>(*sent) + *received) / 1e6;  // The counters are in KB/s.
+}
+
+}  // namespace gpuxfer::nvml

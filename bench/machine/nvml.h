@@ -1,0 +1,47 @@
+// NVML, loaded at run time. Any call may be unsupported, and then gives nothing.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "bench/machine/machine.h"
+
+struct nvmlDevice_st;
+
+namespace gpuxfer::nvml {
+
+std::optional<std::string> driver_version();
+std::optional<bool> confidential();
+
+// The PCI address of each GPU that the driver has, in order, in the form that sysfs uses.
+std::optional<std::vector<std::string>> pci_addresses();
+
+class Device {
+ public:
+  // NVML's order is not CUDA's, so the two are joined by address.
+  explicit Device(const std::string& pci_address);
+
+  [[nodiscard]] PcieLink link() const;
+  [[nodiscard]] PcieLink best_link() const;
+  [[nodiscard]] std::optional<int> card_generation() const;
+  [[nodiscard]] std::optional<unsigned> replays() const;
+  [[nodiscard]] std::optional<std::vector<NvLink>> nvlinks() const;
+  [[nodiscard]] std::optional<std::string> pcie_to(const Device& other) const;
+  [[nodiscard]] std::optional<std::size_t> bar1() const;
+  [[nodiscard]] std::optional<bool> mig() const;
+  [[nodiscard]] std::optional<std::set<std::string>> clock_events() const;
+
+  [[nodiscard]] std::optional<int> compute_processes() const;
+  [[nodiscard]] std::optional<std::size_t> used_memory() const;
+  [[nodiscard]] std::optional<int> busy_percent() const;
+  [[nodiscard]] std::optional<double> link_traffic_gb_per_s() const;  // Takes 40 ms.
+
+ private:
+  [[nodiscard]] NvLink nvlink(unsigned index, bool active) const;
+
+  nvmlDevice_st* handle_ = nullptr;
+};
+
+}  // namespace gpuxfer::nvml

@@ -1,0 +1,49 @@
+// All that gpuxfer asks of the operating system. linux/ implements it.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace gpuxfer::os {
+
+// The seam: linux/system.cpp in the product, and the simulation's own version in the tests.
+
+double now();
+void sleep(double seconds);
+std::optional<std::string> read_system_file(const std::string& path);
+void* nvml_symbol(const char* name);  // Null when the driver or the symbol is absent.
+int usable_cpus();
+
+enum class Pages { any, small, huge };
+std::shared_ptr<std::byte> map_memory(std::size_t bytes, Pages pages);  // Throws std::bad_alloc.
+
+// Both apply to the calling thread, and stay within what the process was started with (numactl, a
+// cpuset). With no node, they return to that.
+void allocate_on_node(std::optional<int> node);
+void run_on_node(std::optional<int> node);
+std::optional<int> node_of(const std::byte* memory);
+
+// Runs work(0) to work(count - 1) at once, on the caller's CPUs, and rethrows the first exception.
+void parallel(int count, const std::function<void(int)>& work);
+
+// Facts read through the seam: linux/facts.cpp.
+
+std::optional<std::string> cpu_model();
+std::optional<std::string> kernel_release();
+std::optional<std::size_t> available_memory();  // Within this process's cgroup.
+bool huge_pages_available();
+std::vector<int> numa_nodes();  // Those with memory.
+std::vector<int> cpus_of_node(int node);
+std::optional<int> pci_numa_node(const std::string& address);
+std::optional<std::string> pci_iommu_type(const std::string& address);
+
+// The environment: linux/environment.cpp.
+
+std::optional<std::string> environment(const std::string& name);
+void set_environment(const char* name, const char* value);  // Null removes it.
+
+}  // namespace gpuxfer::os

@@ -1,0 +1,70 @@
+// The cost of getting memory and of giving it back.
+#include "bench/measure/operation.h"
+
+namespace gpuxfer {
+namespace {
+
+// Times one half of an allocation's life, and does the other half between batches. In between, it
+// proves that the memory holds what is written to it.
+class Lifetime : public Operation {
+ public:
+  explicit Lifetime(const Job& job)
+      : Operation(job), acquiring_(job.mode().engine == Engine::allocate) {
+    // Only the pinning is timed, so the pages are there beforehand.
+    if (job.mode().to == Memory::registered)
+      pages_ = allocate(Memory::pageable, round_up(job.c.bytes, 16));
+  }
+
+  void prepare() override {}
+
+  void before_batch(std::size_t /*turn*/) override {
+    cuda::select(job.flow.driver->device);
+    if (acquiring_) return;
+    acquire();
+    test();
+  }
+
+  void issue(std::size_t /*turn*/) override {
+    if (acquiring_) {
+      acquire();
+    } else {
+      held_.reset();
+    }
+  }
+
+  void after_batch(std::size_t /*turn*/) override {
+    if (acquiring_) test();
+    held_.reset();
+  }
+
+  std::optional<WrongBytes> verify() override { return wrong_; }
+
+ private:
+  [[nodiscard]] std::size_t bytes() const { return round_up(job.c.bytes, 16); }
+
+  void acquire() {
+    held_ = pages_ ? cuda::register_host(pages_.get(), bytes()) : allocate(job.mode().to, bytes());
+  }
+
+  void test() {
+    const Span span{held_.get(), destination.owner};
+    const Expectation expected{
+        .pattern = {job.seed + tests_++}, .layout = {bytes()}, .span = bytes()};
+    paint(span, bytes(), expected.pattern);
+    if (!wrong_) wrong_ = inspect(span, expected);
+  }
+
+  bool acquiring_;
+  std::shared_ptr<std::byte> pages_;
+  std::shared_ptr<std::byte> held_;
+  std::size_t tests_ = 0;
+  std::optional<WrongBytes> wrong_;
+};
+
+}  // namespace
+
+std::unique_ptr<Operation> make_lifetime(const Job& job) {
+  return job.mode().lifetime() ? std::make_unique<Lifetime>(job) : nullptr;
+}
+
+}  // namespace gpuxfer

@@ -1,0 +1,78 @@
+// Three ways to submit many small copies: one for each row of the layout.
+#include "bench/cuda/versions.h"
+#include "bench/measure/operation.h"
+
+namespace gpuxfer {
+namespace {
+
+class Loop : public Operation {
+ public:
+  using Operation::Operation;
+
+  void issue(std::size_t turn) override {
+    cudaStream_t stream = job.lane(turn).enter();
+    const Layout& layout = job.layout();
+    const auto kind = job.flow.source == nullptr ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
+    for (std::size_t at = 0; at < layout.extent(); at += layout.pitch) {
+      cuda::check(cudaMemcpyAsync(to + at, from + at, layout.width, kind, stream));
+    }
+  }
+};
+
+class Batch : public Operation {
+ public:
+  explicit Batch(const Job& job) : Operation(job) {
+    const Layout& layout = job.layout();
+    for (std::size_t at = 0; at < layout.extent(); at += layout.pitch) {
+      batch_.to.push_back(to + at);
+      batch_.from.push_back(from + at);
+      batch_.bytes.push_back(layout.width);
+    }
+  }
+
+  void issue(std::size_t turn) override { cuda::copy_batch(batch_, job.lane(turn).enter()); }
+
+ private:
+  cuda::Batch batch_;
+};
+
+class Graph : public Loop {
+ public:
+  explicit Graph(const Job& job) : Loop(job) {
+    cudaStream_t stream = job.lane(0).enter();
+    cuda::check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
+    cudaGraph_t captured = nullptr;
+    try {
+      Loop::issue(0);
+    } catch (const cuda::Error&) {
+      // A stream left capturing would fail every later case.
+      cudaStreamEndCapture(stream, &captured);
+      const cuda::Graph discarded(captured);
+      throw;
+    }
+    cuda::check(cudaStreamEndCapture(stream, &captured));
+    const cuda::Graph graph(captured);
+    cudaGraphExec_t executable = nullptr;
+    cuda::check(cudaGraphInstantiateWithFlags(&executable, graph.get(), 0));
+    executable_.reset(executable);
+  }
+
+  void issue(std::size_t turn) override {
+    cuda::check(cudaGraphLaunch(executable_.get(), job.lane(turn).enter()));
+  }
+
+ private:
+  cuda::GraphExec executable_;
+};
+
+}  // namespace
+
+std::unique_ptr<Operation> make_many(const Job& job) {
+  const Engine engine = job.mode().engine;
+  if (engine == Engine::loop) return std::make_unique<Loop>(job);
+  if (engine == Engine::batch) return std::make_unique<Batch>(job);
+  if (engine == Engine::graph) return std::make_unique<Graph>(job);
+  return nullptr;
+}
+
+}  // namespace gpuxfer

@@ -1,0 +1,92 @@
+// Engines that make one call of the cudaMemcpy family.
+#include <stdexcept>
+
+#include "bench/measure/operation.h"
+
+namespace gpuxfer {
+namespace {
+
+class Memcpy : public Operation {
+ public:
+  using Operation::Operation;
+
+  void issue(std::size_t turn) override {
+    cudaStream_t stream = job.lane(turn).enter();
+    const Layout& layout = job.layout();
+    const Shape shape = job.mode().shape;
+    if (shape == Shape::pitched_3d) {
+      const std::size_t height = layout.slice_pitch / layout.pitch;
+      const cudaMemcpy3DParms copy{.srcPtr = {from, layout.pitch, layout.width, height},
+                                   .dstPtr = {to, layout.pitch, layout.width, height},
+                                   .extent = {layout.width, layout.rows, layout.slices},
+                                   .kind = kind()};
+      cuda::check(cudaMemcpy3DAsync(&copy, stream));
+    } else if (shape == Shape::pitched_2d || shape == Shape::face) {
+      cuda::check(cudaMemcpy2DAsync(to, layout.pitch, from, layout.pitch, layout.width, layout.rows,
+                                    kind(), stream));
+    } else if (job.mode().path() == Path::peer && job.mode().engine != Engine::unified) {
+      cuda::check(cudaMemcpyPeerAsync(to, cuda::ordinal(job.flow.destination->device), from,
+                                      cuda::ordinal(job.flow.source->device), layout.width,
+                                      stream));
+    } else {
+      cuda::check(cudaMemcpyAsync(to, from, layout.width, kind(), stream));
+    }
+  }
+
+ private:
+  [[nodiscard]] cudaMemcpyKind kind() const {
+    if (job.mode().path() == Path::peer) return cudaMemcpyDefault;
+    if (job.flow.source == nullptr) return cudaMemcpyHostToDevice;
+    return job.flow.destination == nullptr ? cudaMemcpyDeviceToHost : cudaMemcpyDeviceToDevice;
+  }
+};
+
+class Synchronized : public Memcpy {
+ public:
+  using Memcpy::Memcpy;
+
+  void issue(std::size_t turn) override {
+    Memcpy::issue(turn);
+    job.lane(turn).synchronize();
+  }
+};
+
+// The kernel runs from before the batch until after it, on one block for each multiprocessor. That
+// leaves room for the gate.
+class Overlapped : public Memcpy {
+ public:
+  using Memcpy::Memcpy;
+
+  void before_batch(std::size_t turn) override {
+    Tally* const stop = job.station(job.flow.driver)->reset_tally();
+    // The kernel must outlast a batch at any size, on a link as slow as 1 GB/s.
+    const double timeout = Latch::timeout_seconds + (static_cast<double>(job.c.bytes) / 1e9);
+    running_ = job.side_latch.close();
+    cuda::check(kernels::churn(running_.get(), timeout, job.arena.at(job.flow.via.at(0)),
+                               churned_bytes, &stop->wrong, job.flow.driver->multiprocessors,
+                               job.lane(turn + 1).enter()));
+  }
+
+  void after_batch(std::size_t turn) override {
+    running_.reset();
+    job.lane(turn + 1).synchronize();
+    if (job.side_latch.timed_out()) {
+      throw std::runtime_error("the copy did not run beside the kernel, but waited for it to end");
+    }
+  }
+
+ private:
+  Latch::Closed running_;
+};
+
+}  // namespace
+
+std::unique_ptr<Operation> make_copy(const Job& job) {
+  const Engine engine = job.mode().engine;
+  if (engine == Engine::memcpy || engine == Engine::unified) return std::make_unique<Memcpy>(job);
+  if (engine == Engine::synchronized) return std::make_unique<Synchronized>(job);
+  if (engine == Engine::overlapped) return std::make_unique<Overlapped>(job);
+  return nullptr;
+}
+
+}  // namespace gpuxfer

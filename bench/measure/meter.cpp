@@ -1,0 +1,156 @@
+#include "bench/measure/meter.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "bench/machine/os.h"
+
+namespace gpuxfer {
+namespace {
+
+std::string end_name(const Gpu* gpu) { return gpu != nullptr ? gpu->name() : "host"; }
+
+std::string describe(const Flow& flow, const WrongBytes& wrong) {
+  std::string text =
+      fmt::format("wrong bytes from {} to {}", end_name(flow.source), end_name(flow.destination));
+  if (!wrong.count || !wrong.first) return text + ": the kernel read other values than were stored";
+  text += fmt::format(": {}, the first at offset {}, {}", *wrong.count, *wrong.first,
+                      wrong.what == "other" ? "of mixed values" : "all " + wrong.what);
+  if (wrong.outside > 0) text += fmt::format("; {} of them outside the copy", wrong.outside);
+  return text;
+}
+
+Stations make_stations(const std::vector<const Gpu*>& gpus) {
+  Stations stations;
+  for (const Gpu* gpu : gpus) stations.try_emplace(gpu, gpu->device);
+  return stations;
+}
+
+std::unique_ptr<Operation> make_operation(const Job& job) {
+  for (const auto make :
+       {make_copy, make_many, make_kernel, make_staged, make_managed, make_lifetime}) {
+    if (auto operation = make(job)) return operation;
+  }
+  throw std::logic_error(fmt::format("{} has no engine", job.mode().name));
+}
+
+// Interference only ever slows a batch, so the slowest quarter is left out. The rest are averaged,
+// because they ran on different streams.
+double typical(std::vector<double> seconds) {
+  std::ranges::sort(seconds);
+  seconds.resize(seconds.size() - ((seconds.size() + 2) / 4));
+  return std::reduce(seconds.begin(), seconds.end()) / static_cast<double>(seconds.size());
+}
+
+}  // namespace
+
+WrongData::WrongData(const Flow& flow, WrongBytes found)
+    : std::runtime_error(describe(flow, found)),
+      source(end_name(flow.source)),
+      destination(end_name(flow.destination)),
+      bytes(std::move(found)) {}
+
+GateFailure::GateFailure()
+    : std::runtime_error(
+          "work could not be queued behind the gate kernel. Something makes launches wait, such as "
+          "a profiler or a debugger; run without it") {}
+
+Meter::Meter(const std::vector<const Gpu*>& gpus, const PoolSizes& pools)
+    : stations_(make_stations(gpus)), arena_(pools) {
+  os::run_on_node(node_);
+}
+
+double Meter::sample(const Case& c) {
+  peer_access_.require(c.peer_settings);
+  if (const auto node = c.flows.front().driver->numa_node; node != node_)
+    os::run_on_node(node_ = node);
+
+  std::size_t& turn = turns_[&c];
+  Operations operations;
+  for (const Flow& flow : c.flows) {
+    // The name holds the mode, the ends and the size. No earlier sample left this pattern behind.
+    const std::uint64_t seed =
+        std::hash<std::string>{}(fmt::format("{}/{}/{}", c.name, operations.size(), turn));
+    operations.push_back(make_operation({c, flow, arena_, stations_, side_latch_, seed}));
+    operations.back()->prepare();
+  }
+
+  std::vector<double> seconds;
+  for (std::size_t batch = 0; batch < c.batches; ++batch) {
+    // One failure is excused: the host may have been descheduled, or the driver loading a kernel.
+    auto time = time_batch(c, operations, turn);
+    if (!time) time = time_batch(c, operations, turn);
+    if (!time) throw GateFailure();
+    if (*time <= 0) throw std::runtime_error(fmt::format("the clock gave a time of {} s", *time));
+    seconds.push_back(*time);
+    ++turn;
+  }
+
+  for (std::size_t i = 0; i < operations.size(); ++i) {
+    if (auto wrong = operations[i]->verify()) throw WrongData(c.flows[i], *wrong);
+  }
+  return typical(seconds) / static_cast<double>(c.batch * operations.front()->units());
+}
+
+std::optional<double> Meter::time_batch(const Case& c, const Operations& operations,
+                                        std::size_t turn) {
+  const Station& station = stations_.at(c.flows.front().driver);
+  const Lane& lead = station.lane(turn);
+  const bool gated = c.clock == Clock::gated_events;
+  for (const auto& operation : operations) operation->before_batch(turn);
+
+  Latch::Closed gate = gated ? gate_.close() : nullptr;
+  if (gated) cuda::check(kernels::gate(gate.get(), Latch::timeout_seconds, lead.enter()));
+  if (c.warm_ups > 0) issue(c, operations, turn, c.warm_ups);
+  if (gated) {
+    cuda::check(cudaEventRecord(station.start(), lead.enter()));
+  } else {
+    lead.synchronize();
+  }
+  const double began = os::now();
+  issue(c, operations, turn, c.batch);
+  if (gated) cuda::check(cudaEventRecord(station.end(), lead.enter()));
+  const bool held = gated && cudaEventQuery(station.start()) == cudaErrorNotReady;
+  gate.reset();
+  lead.synchronize();
+  const double ended = os::now();
+
+  for (const auto& operation : operations) operation->after_batch(turn);
+  if (!gated) return ended - began;
+  if (!held || gate_.timed_out()) return std::nullopt;
+  float milliseconds = 0;
+  cuda::check(cudaEventElapsedTime(&milliseconds, station.start(), station.end()));
+  return milliseconds / 1e3;
+}
+
+// Every flow starts after what is in the first flow's lane, and that lane ends after every flow. So
+// one pair of events on one GPU times them all.
+void Meter::issue(const Case& c, const Operations& operations, std::size_t turn,
+                  std::size_t count) const {
+  const auto lane = [&](const Flow& flow) -> const Lane& {
+    return stations_.at(flow.driver).lane(turn + flow.lane);
+  };
+  const Lane& lead = lane(c.flows.front());
+  for (const Flow& flow : c.flows) lane(flow).follow(lead);
+  if (c.mode->fan == Fan::ring) {
+    os::parallel(static_cast<int>(operations.size()), [&](int index) {
+      for (std::size_t i = 0; i < count; ++i) operations[index]->issue(turn);
+    });
+  } else {
+    for (std::size_t i = 0; i < count; ++i) {
+      for (const auto& operation : operations) operation->issue(turn);
+    }
+  }
+  for (const Flow& flow : c.flows) lead.follow(lane(flow));
+}
+
+bool Meter::recover() const {
+  return std::ranges::all_of(stations_, [](const auto& station) {
+    return cudaSetDevice(cuda::ordinal(station.first->device)) == cudaSuccess &&
+           cudaDeviceSynchronize() == cudaSuccess;
+  });
+}
+
+}  // namespace gpuxfer

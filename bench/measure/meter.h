@@ -1,0 +1,56 @@
+// The only timing loop.
+#pragma once
+
+#include <stdexcept>
+#include <vector>
+
+#include "bench/measure/operation.h"
+#include "bench/measure/peer_access.h"
+
+namespace gpuxfer {
+
+class WrongData : public std::runtime_error {
+ public:
+  WrongData(const Flow& flow, WrongBytes found);
+  std::string source;
+  std::string destination;
+  WrongBytes bytes;
+};
+
+// The work did not wait behind the gate, so the events would have timed the host's calls.
+class GateFailure : public std::runtime_error {
+ public:
+  GateFailure();
+};
+
+class Meter {
+ public:
+  // Allocates everything. Throws Refused when a pool does not fit.
+  Meter(const std::vector<const Gpu*>& gpus, const PoolSizes& pools);
+
+  // One sample: the seconds that one operation takes, once its bytes are verified.
+  double sample(const Case& c);
+
+  // Whether CUDA still works after a failure. Some errors last as long as the process.
+  [[nodiscard]] bool recover() const;
+
+  [[nodiscard]] const Arena& arena() const { return arena_; }
+
+ private:
+  using Operations = std::vector<std::unique_ptr<Operation>>;
+
+  // Nothing, if the gate did not hold.
+  std::optional<double> time_batch(const Case& c, const Operations& operations, std::size_t turn);
+  void issue(const Case& c, const Operations& operations, std::size_t turn,
+             std::size_t count) const;
+
+  Stations stations_;
+  Latch gate_;
+  Latch side_latch_;
+  Arena arena_;
+  PeerAccessScope peer_access_;
+  std::map<const Case*, std::size_t> turns_;
+  std::optional<int> node_;
+};
+
+}  // namespace gpuxfer

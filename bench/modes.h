@@ -1,0 +1,101 @@
+// A mode is one way for bytes to move: a kind of memory at each end, an engine and a pattern.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "bench/units.h"
+
+namespace gpuxfer {
+
+enum class Memory {
+  none,
+  pageable,
+  pinned,
+  registered,
+  write_combined,
+  huge_pages,
+  device,
+  peer,     // Device memory on the other GPU of a pair.
+  managed,  // Not an end: it stands in for both ends of the engines that migrate pages.
+};
+
+enum class Engine {
+  memcpy,        // The cudaMemcpy call that fits the ends and the shape.
+  unified,       // cudaMemcpyDefault.
+  synchronized,  // A memcpy and a wait for it.
+  overlapped,    // A memcpy beside a kernel that reads device memory.
+  kernel,
+  packed,  // A packing kernel, a contiguous copy, an unpacking kernel.
+  staged,  // Our own pipeline through pinned chunks.
+  loop,
+  batch,
+  graph,
+  round_trip,
+  read,
+  write,
+  chase,
+  prefetch,
+  demand,
+  allocate,
+  release,
+};
+
+enum class Shape { flat, misaligned, pitched_2d, pitched_3d, face, many };
+
+// Which ends take part.
+enum class Fan { single, each_node, all_gpus, one_to_all, all_to_one, all_to_all, ring };
+
+enum class Driver { source, destination };  // Which GPU of a pair does the work.
+enum class PeerAccess { off, on };
+enum class Path { host, local, peer };
+enum class Clock { gated_events, host };
+
+// The first profile that includes a mode. `opt_in` ones run only when named.
+enum class Tier { quick, standard, opt_in };
+
+// The sizes that a profile gives a mode. Sizes that the user names replace them.
+struct Sizes {
+  std::size_t smallest = 4 * KiB;
+  std::size_t largest = 64 * MiB;
+  bool dense = false;
+};
+
+struct Mode {
+  std::string_view name;
+  Memory from = Memory::none;
+  Memory to = Memory::none;
+  Engine engine = Engine::memcpy;
+  Shape shape = Shape::flat;
+  Fan fan = Fan::single;
+  bool duplex = false;
+  Driver driver = Driver::source;
+  PeerAccess peer_access = PeerAccess::on;
+  Tier tier = Tier::standard;
+  Sizes sizes;
+  int method = 1;  // Raise it with any change that moves this mode's figures.
+
+  [[nodiscard]] bool has(Memory memory) const { return from == memory || to == memory; }
+  [[nodiscard]] Path path() const;
+  [[nodiscard]] Clock clock() const;
+  [[nodiscard]] bool managed() const {
+    return engine == Engine::prefetch || engine == Engine::demand;
+  }
+  [[nodiscard]] bool lifetime() const {
+    return engine == Engine::allocate || engine == Engine::release;
+  }
+  // Whether the figure is a time for one operation, with no bandwidth to speak of.
+  [[nodiscard]] bool latency() const {
+    return engine == Engine::synchronized || engine == Engine::chase || lifetime();
+  }
+};
+
+constexpr bool on_host(Memory memory) {
+  return memory >= Memory::pageable && memory <= Memory::huge_pages;
+}
+constexpr bool page_locked(Memory memory) { return on_host(memory) && memory != Memory::pageable; }
+
+std::span<const Mode> modes();
+
+}  // namespace gpuxfer

@@ -1,0 +1,127 @@
+#include "bench/plan/build_case.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+namespace gpuxfer {
+namespace {
+
+constexpr std::size_t buffer_alignment = 2 * MiB;  // As cudaMalloc would give.
+constexpr std::size_t longest_batch = 32;
+constexpr std::size_t most_batches = 8;
+constexpr std::size_t queue_limit =
+    96;  // A launch queue that fills behind the gate blocks the host.
+
+Buffer reserve(Case& c, const Pool& pool, std::size_t bytes) {
+  const Buffer buffer{pool, c.needs[pool]};
+  c.needs[pool] += round_up(bytes, buffer_alignment);
+  return buffer;
+}
+
+Pool device_pool(const Gpu* gpu) { return {.memory = Memory::device, .gpu = gpu}; }
+
+void reserve_buffers(Case& c, Flow& flow, std::optional<int> node) {
+  const Mode& mode = *c.mode;
+  const std::size_t span = c.geometry.span();
+  const Memory host_memory = on_host(mode.from) ? mode.from : mode.to;
+  const auto end = [&](const Gpu* gpu) {
+    return reserve(c, gpu != nullptr ? device_pool(gpu) : Pool{host_memory, nullptr, node}, span);
+  };
+  if (mode.managed()) {
+    flow.from = flow.to = reserve(c, {.memory = Memory::managed, .gpu = flow.driver}, span);
+    return;
+  }
+  if (mode.from != Memory::none) flow.from = end(flow.source);
+  if (mode.to != Memory::none && mode.engine != Engine::chase) flow.to = end(flow.destination);
+
+  const auto via = [&](const Pool& pool, std::size_t bytes) {
+    flow.via.push_back(reserve(c, pool, bytes));
+  };
+  if (mode.engine == Engine::staged) {
+    const std::size_t chunks =
+        mode.path() == Path::peer ? peer_staging_chunks : most_staging_threads * chunks_per_thread;
+    via({Memory::pinned, nullptr, node}, chunks * chunk_bytes);
+  }
+  if (mode.engine == Engine::packed) via(device_pool(flow.source), c.bytes);
+  if (mode.engine == Engine::packed && mode.has(Memory::peer)) {
+    via(device_pool(flow.destination), c.bytes);
+  }
+  if (mode.engine == Engine::overlapped) via(device_pool(flow.driver), churned_bytes);
+  if (mode.engine == Engine::round_trip) via(device_pool(flow.source), span);
+}
+
+std::vector<PeerSetting> peer_settings_of(const Case& c) {
+  if (c.mode->path() != Path::peer) return {};
+  const bool enabled = c.mode->peer_access == PeerAccess::on;
+  // A kernel needs access from its own GPU alone. Giving it no more shows up a one-way mistake.
+  const bool one_way = c.mode->engine == Engine::kernel || c.mode->engine == Engine::chase;
+  std::set<PeerSetting> settings;
+  for (const Flow& flow : c.flows) {
+    const Gpu* other = flow.driver == flow.source ? flow.destination : flow.source;
+    settings.insert({flow.driver, other, enabled});
+    if (!one_way) settings.insert({other, flow.driver, enabled});
+  }
+  return {settings.begin(), settings.end()};
+}
+
+// Enough bytes to last some hundreds of microseconds, against the events' resolution of half of
+// one.
+std::size_t batch_bytes(const Mode& mode) {
+  if (mode.path() == Path::local) return 4 * GiB;
+  if (mode.has(Memory::pageable)) return 4 * MiB;
+  return mode.path() == Path::peer && mode.peer_access == PeerAccess::on ? 64 * MiB : 16 * MiB;
+}
+
+// These counts depend on the mode, the size and the ends, and never on a measured speed.
+void fix_batches(Case& c) {
+  const Mode& mode = *c.mode;
+  if (mode.managed() || mode.lifetime() || mode.engine == Engine::chase) {
+    c.batches = mode.managed() ? 2 : 3;  // Each needs setting up anew, or is long by itself.
+    return;
+  }
+  const std::size_t lanes = std::ranges::max(c.flows, {}, &Flow::lane).lane + 1;
+  std::size_t calls = mode.shape == Shape::many ? c.geometry.layout.rows : lanes;
+  if (mode.engine == Engine::packed || mode.engine == Engine::round_trip) calls *= 5;
+  const std::size_t room = std::clamp<std::size_t>(queue_limit / calls, 2, longest_batch + 1) - 1;
+
+  // Short rows cost by the row, as if each were at least this long.
+  const Layout& layout = c.geometry.layout;
+  const std::size_t cost =
+      std::max(layout.payload(), layout.contiguous() ? 0 : layout.rows * layout.slices * KiB);
+  const std::size_t wanted = std::max<std::size_t>(1, batch_bytes(mode) / cost);
+  c.batch = std::min(wanted, room);
+  c.batches = std::clamp<std::size_t>(wanted / c.batch, 1, most_batches);
+  c.warm_ups = cost <= batch_bytes(mode) ? 1 : 0;
+}
+
+}  // namespace
+
+std::string case_name(const Mode& mode, const Route& route, std::size_t bytes) {
+  return fmt::format("{}/src:{}/dst:{}/bytes:{}{}", mode.name, route.source, route.destination,
+                     bytes, route.keys);
+}
+
+Case build_case(const Mode& mode, const Route& route, std::size_t bytes) {
+  Case c{.mode = &mode,
+         .bytes = bytes,
+         .geometry = geometry_of(mode.shape, bytes),
+         .clock = mode.clock()};
+  c.name = case_name(mode, route, bytes) + c.geometry.keys;
+  std::map<const Gpu*, std::size_t> lanes;
+  for (const auto& [source, destination] : route.legs) {
+    const bool pulled =
+        source == nullptr || (destination != nullptr && mode.driver == Driver::destination);
+    const Gpu* driver = pulled ? destination : source;
+    Flow flow{
+        .source = source, .destination = destination, .driver = driver, .lane = lanes[driver]++};
+    reserve_buffers(c, flow, route.node ? route.node : driver->numa_node);
+    c.flows.push_back(std::move(flow));
+  }
+  c.peer_settings = peer_settings_of(c);
+  fix_batches(c);
+  return c;
+}
+
+}  // namespace gpuxfer

@@ -1,0 +1,92 @@
+#include "bench/plan/fit.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "bench/plan/selection.h"
+
+namespace gpuxfer {
+namespace {
+
+constexpr std::size_t device_reserve = 128 * MiB;  // For the driver's own later allocations.
+
+using Counts = std::function<bool(const Pool&)>;
+
+struct Limit {
+  std::string what;
+  Counts counts;
+  std::size_t bytes;
+};
+
+bool is_pinned(const Pool& pool) { return page_locked(pool.memory); }
+bool is_host(const Pool& pool) { return pool.memory != Memory::device; }
+Counts is_on(const Gpu* gpu) {
+  return [gpu](const Pool& pool) { return pool.gpu == gpu; };
+}
+
+std::size_t total(const PoolSizes& pools, const Counts& counts) {
+  std::size_t sum = 0;
+  for (const auto& [pool, bytes] : pools) sum += counts(pool) ? bytes : 0;
+  return sum;
+}
+
+void shrink(Plan& plan, const Limit& limit, SkipCause cause) {
+  const std::string reason =
+      fmt::format("{} is limited to {}{}", limit.what, size_text(limit.bytes / MiB * MiB),
+                  cause == SkipCause::budget ? " in this profile" : " by what is free");
+  std::size_t skipped = 0;
+  while (total(plan.pools(), limit.counts) > limit.bytes) {
+    std::size_t most = 0;
+    for (const Case& c : plan.cases) most = std::max(most, total(c.needs, limit.counts));
+    skipped += std::erase_if(plan.cases, [&](const Case& c) {
+      const bool too_large = total(c.needs, limit.counts) == most;
+      if (too_large) plan.skips.push_back({c.name, cause, reason});
+      return too_large;
+    });
+  }
+  if (skipped > 0) {
+    plan.notes.push_back(fmt::format("Left out the largest cases ({}): {}.", skipped, reason));
+  }
+}
+
+}  // namespace
+
+void fit(Plan& plan, const Machine& machine, const Request& request, const Refusals& refusals) {
+  const auto gpus = gpus_of(request, machine);
+  if (request.sizes.empty()) {
+    const Profile& profile = profile_of(request);
+    shrink(plan, {"pinned memory", is_pinned, profile.pinned_budget}, SkipCause::budget);
+    for (const Gpu* gpu : gpus) {
+      shrink(plan, {"memory on " + gpu->name(), is_on(gpu), profile.device_budget},
+             SkipCause::budget);
+    }
+  }
+  const std::size_t host = machine.available_memory.value_or(SIZE_MAX) / 4 * 3;
+  shrink(plan, {"host memory", is_host, std::min(host, refusals.host_bytes)}, SkipCause::memory);
+  shrink(plan, {"pinned memory", is_pinned, refusals.pinned_bytes}, SkipCause::memory);
+  for (const Gpu* gpu : gpus) {
+    const std::size_t free = gpu->free_memory - std::min(gpu->free_memory, device_reserve);
+    shrink(plan, {"memory on " + gpu->name(), is_on(gpu), std::min(free, refusals.device_bytes)},
+           SkipCause::memory);
+    // Managed pages can move to any GPU, and asking for more than is free there can hang it.
+    const auto is_managed = [](const Pool& pool) { return pool.memory == Memory::managed; };
+    shrink(plan, {"managed memory", is_managed, free / 4}, SkipCause::memory);
+  }
+}
+
+void note_refusal(Refusals& refusals, const PoolSizes& pools, const Pool& pool) {
+  const auto lower = [&](std::size_t& limit, const Counts& counts) {
+    limit = total(pools, counts) / 4 * 3;
+  };
+  if (pool.gpu != nullptr) {
+    lower(refusals.device_bytes, is_on(pool.gpu));
+  } else if (is_pinned(pool)) {
+    lower(refusals.pinned_bytes, is_pinned);
+  } else {
+    lower(refusals.host_bytes, is_host);
+  }
+}
+
+}  // namespace gpuxfer

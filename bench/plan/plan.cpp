@@ -1,0 +1,135 @@
+#include "bench/plan/plan.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "bench/cuda/versions.h"
+#include "bench/plan/build_case.h"
+#include "bench/plan/fit.h"
+#include "bench/plan/selection.h"
+
+namespace gpuxfer {
+namespace {
+
+constexpr std::size_t most_peers_without_nvswitch = 8;
+
+struct Objection {
+  SkipCause cause;
+  std::string reason;
+};
+
+bool on_nvswitch(const Gpu& gpu) {
+  return gpu.nvlinks && std::ranges::count(*gpu.nvlinks, "switch", &NvLink::remote) > 0;
+}
+
+std::optional<Objection> peer_objection(const Case& c) {
+  std::map<const Gpu*, std::set<const Gpu*>> peers;
+  for (const auto& [from, to, enabled] : c.peer_settings) {
+    if (!enabled) continue;
+    for (const auto& [a, b] : {std::pair{from, to}, {to, from}}) {
+      if (!a->can_access.contains(b->number)) {
+        return Objection{SkipCause::no_peer_access,
+                         fmt::format("{} has no peer access to {}", a->name(), b->name())};
+      }
+      peers[a].insert(b);
+    }
+  }
+  for (const auto& [gpu, others] : peers) {
+    if (others.size() > most_peers_without_nvswitch && !on_nvswitch(*gpu)) {
+      return Objection{
+          SkipCause::unsupported,
+          "without NVSwitch a GPU can have 8 peers at most; pick 9 GPUs with --devices"};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> lack_of_support(const Case& c, const Machine& machine,
+                                           const Refusals& refusals) {
+  const Mode& mode = *c.mode;
+  const Gpu& gpu = *c.flows.front().driver;
+  if ((mode.has(Memory::registered) || mode.has(Memory::huge_pages)) &&
+      (!gpu.can_register || refusals.registration || machine.confidential == true)) {
+    return "cudaHostRegister is not supported here";
+  }
+  if (mode.has(Memory::huge_pages) && !machine.huge_pages) return "transparent huge pages are off";
+  if (mode.managed() && !gpu.can_prefetch) return "this GPU cannot migrate managed memory by page";
+  if (mode.engine == Engine::batch &&
+      std::min(machine.toolkit, machine.driver_cuda) < cuda::batch_copy_version) {
+    return "cudaMemcpyBatchAsync needs a toolkit and a driver of CUDA 12.8 or newer";
+  }
+  return std::nullopt;
+}
+
+std::optional<Objection> objection(const Case& c, const Machine& machine,
+                                   const Refusals& refusals) {
+  if (auto reason = lack_of_support(c, machine, refusals)) {
+    return Objection{SkipCause::unsupported, *reason};
+  }
+  return peer_objection(c);
+}
+
+// Changing peer access remaps memory, so cases with the same settings run together. Paths that have
+// wedged drivers come last, and each starts with its smallest size.
+void order(std::vector<Case>& cases) {
+  const auto key = [](const Case& c) {
+    const bool many_peers = c.mode->path() == Path::peer && c.mode->fan != Fan::single;
+    return std::tuple<bool, const std::vector<PeerSetting>&>(many_peers, c.peer_settings);
+  };
+  std::ranges::stable_sort(cases, [&](const Case& a, const Case& b) { return key(a) < key(b); });
+}
+
+}  // namespace
+
+PoolSizes Plan::pools() const {
+  PoolSizes pools;
+  for (const Case& c : cases) {
+    for (const auto& [pool, bytes] : c.needs) pools[pool] = std::max(pools[pool], bytes);
+  }
+  return pools;
+}
+
+Plan make_plan(const Machine& machine, const Request& request, const Refusals& refusals) {
+  const auto gpus = gpus_of(request, machine);
+  const auto wanted = filter_of(request);
+  Plan plan;
+  const auto skip = [&](std::string name, Objection why) {
+    if (wanted(name)) plan.skips.push_back({std::move(name), why.cause, std::move(why.reason)});
+  };
+  for (const Mode* mode : modes_of(request)) {
+    const auto routes = routes_of(*mode, gpus, machine.numa_nodes);
+    if (routes.empty()) {
+      skip(std::string(mode->name),
+           mode->path() == Path::peer
+               ? Objection{SkipCause::too_few_gpus, "it needs two GPUs"}
+               : Objection{SkipCause::unsupported, "no NUMA nodes are listed"});
+    }
+    for (const Route& route : routes) {
+      for (const std::size_t bytes : sizes_of(request, *mode)) {
+        if (auto reason = size_objection(*mode, bytes)) {
+          skip(case_name(*mode, route, bytes), {SkipCause::size, *reason});
+          continue;
+        }
+        Case c = build_case(*mode, route, bytes);
+        // In confidential mode, event times can be negative.
+        if (machine.confidential == true) c.clock = Clock::host;
+        if (auto why = objection(c, machine, refusals)) {
+          skip(c.name, *why);
+        } else if (wanted(c.name)) {
+          plan.cases.push_back(std::move(c));
+        }
+      }
+    }
+  }
+  if (plan.cases.empty() && plan.skips.empty()) {
+    throw UsageError(
+        fmt::format("The filter '{}' matches no case. --list shows them.", request.filter));
+  }
+  fit(plan, machine, request, refusals);
+  order(plan.cases);
+  return plan;
+}
+
+}  // namespace gpuxfer

@@ -1,0 +1,45 @@
+// What the user asked to have measured.
+#pragma once
+
+#include <array>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "bench/modes.h"
+
+namespace gpuxfer {
+
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Each profile's sizes include those of the one before, so any two runs have cases in common.
+struct Profile {
+  std::string_view name;
+  Tier tier;
+  std::size_t largest;
+  std::size_t dense_step;   // The ratio of neighbouring sizes in a dense mode; 0 keeps it sparse.
+  std::size_t sparse_step;  // The same for the other modes; 0 gives them the fixed short list.
+  std::size_t pinned_budget;
+  std::size_t device_budget;
+};
+
+inline constexpr std::array profiles{
+    Profile{"quick", Tier::quick, 64 * MiB, 0, 0, 2 * GiB, 4 * GiB},
+    Profile{"default", Tier::standard, 256 * MiB, 4, 0, 2 * GiB, 4 * GiB},
+    Profile{"full", Tier::standard, 1 * GiB, 2, 4, 8 * GiB, 16 * GiB},
+};
+
+// An empty list leaves the choice to the profile.
+struct Request {
+  std::string profile = "default";
+  std::vector<std::string> modes;  // Names, in which * stands for anything.
+  std::vector<int> devices;
+  std::vector<std::size_t> sizes;
+  std::string filter;  // As --benchmark_filter takes it.
+};
+
+}  // namespace gpuxfer

@@ -1,0 +1,110 @@
+#include "bench/plan/selection.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <regex>
+#include <set>
+
+namespace gpuxfer {
+namespace {
+
+constexpr std::array sparse_sizes{4 * KiB, 256 * KiB, 16 * MiB, 64 * MiB, 256 * MiB};
+
+bool matches(std::string_view pattern, std::string_view name) {
+  const std::size_t star = pattern.find('*');
+  if (star == std::string_view::npos) return pattern == name;
+  if (!name.starts_with(pattern.substr(0, star))) return false;
+  for (std::size_t rest = star; rest <= name.size(); ++rest) {
+    if (matches(pattern.substr(star + 1), name.substr(rest))) return true;
+  }
+  return false;
+}
+
+// Managed memory can hang a GPU, so a wildcard picks it only when it says "managed".
+bool picks(const std::string& pattern, const Mode& mode) {
+  const bool meant = mode.tier != Tier::opt_in || pattern.find("managed") != std::string::npos;
+  return meant && matches(pattern, mode.name);
+}
+
+}  // namespace
+
+const Profile& profile_of(const Request& request) {
+  const auto* profile = std::ranges::find(profiles, request.profile, &Profile::name);
+  if (profile == profiles.end()) {
+    throw UsageError(
+        fmt::format("There is no profile '{}'. Use quick, default or full.", request.profile));
+  }
+  return *profile;
+}
+
+std::vector<const Mode*> modes_of(const Request& request) {
+  for (const std::string& pattern : request.modes) {
+    if (std::ranges::none_of(modes(), [&](const Mode& mode) { return picks(pattern, mode); })) {
+      throw UsageError(fmt::format("There is no mode '{}'. --list shows the modes.", pattern));
+    }
+  }
+  std::vector<const Mode*> chosen;
+  for (const Mode& mode : modes()) {
+    const auto picks_it = [&](const std::string& pattern) { return picks(pattern, mode); };
+    if (request.modes.empty() ? mode.tier <= profile_of(request).tier
+                              : std::ranges::any_of(request.modes, picks_it)) {
+      chosen.push_back(&mode);
+    }
+  }
+  return chosen;
+}
+
+std::vector<std::size_t> sizes_of(const Request& request, const Mode& mode) {
+  std::set<std::size_t> sizes(request.sizes.begin(), request.sizes.end());
+  if (sizes.empty()) {
+    const Profile& profile = profile_of(request);
+    sizes.insert(sparse_sizes.begin(), sparse_sizes.end());
+    sizes.insert(mode.sizes.smallest);
+    if (const std::size_t step = mode.sizes.dense ? profile.dense_step : profile.sparse_step) {
+      for (std::size_t size = 4 * KiB; size <= profile.largest; size *= step) sizes.insert(size);
+    }
+    std::erase_if(sizes, [&](std::size_t size) {
+      return size < mode.sizes.smallest || size > std::min(mode.sizes.largest, profile.largest);
+    });
+  }
+  return {sizes.begin(), sizes.end()};
+}
+
+std::vector<const Gpu*> gpus_of(const Request& request, const Machine& machine) {
+  std::vector<const Gpu*> chosen;
+  std::vector<int> numbers;
+  for (const Gpu& gpu : machine.gpus) {
+    numbers.push_back(gpu.number);
+    if (request.devices.empty() || std::ranges::count(request.devices, gpu.number) > 0) {
+      chosen.push_back(&gpu);
+    }
+  }
+  for (const int number : request.devices) {
+    if (std::ranges::count(numbers, number) == 0) {
+      throw UsageError(fmt::format("There is no gpu{} here. The GPUs on offer are gpu{}.", number,
+                                   fmt::join(numbers, ", gpu")));
+    }
+  }
+  return chosen;
+}
+
+// Google Benchmark would apply this itself, but only after memory was allocated for every case.
+std::function<bool(const std::string&)> filter_of(const Request& request) {
+  if (request.filter.empty() || request.filter == "all") {
+    return [](const std::string&) { return true; };
+  }
+  const bool negated = request.filter.starts_with('-');
+  try {
+    const std::regex regex(request.filter.substr(negated ? 1 : 0), std::regex::extended);
+    return [=](const std::string& name) {
+      return std::regex_search(name + std::string(name_suffix), regex) != negated;
+    };
+  } catch (const std::regex_error& error) {
+    throw UsageError(fmt::format("The filter '{}' is not a regular expression: {}", request.filter,
+                                 error.what()));
+  }
+}
+
+}  // namespace gpuxfer

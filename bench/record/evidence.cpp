@@ -1,0 +1,175 @@
+#include "bench/record/evidence.h"
+
+#include <nlohmann/json.hpp>
+
+namespace gpuxfer {
+namespace {
+
+using nlohmann::json;
+
+constexpr int format_version = 1;
+
+template <class T>
+json known(const std::optional<T>& fact) {
+  return fact ? json(*fact) : json();
+}
+
+template <class T, class Convert>
+json each(const std::vector<T>& items, const Convert& convert) {
+  json list = json::array();
+  for (const T& item : items) list.push_back(convert(item));
+  return list;
+}
+
+// `names` follows the order of the enum.
+template <class Enum>
+json name_of(Enum value, std::initializer_list<const char*> names) {
+  return std::vector(names).at(static_cast<std::size_t>(value));
+}
+
+json link_json(const PcieLink& link) {
+  return {{"generation", known(link.generation)}, {"width", known(link.width)}};
+}
+
+json nvlink_json(const NvLink& link) {
+  return {{"index", link.index},
+          {"active", link.active},
+          {"version", known(link.version)},
+          {"remote", known(link.remote)},
+          {"capabilities", link.capabilities}};
+}
+
+json gpu_json(const Gpu& gpu) {
+  json pcie_to = json::object();
+  for (const auto& [number, level] : gpu.pcie_to) pcie_to["gpu" + std::to_string(number)] = level;
+  json can_access = json::array();
+  for (const int number : gpu.can_access) can_access.push_back("gpu" + std::to_string(number));
+  return {
+      {"name", gpu.name()},
+      {"model", gpu.model},
+      {"id", gpu.id},
+      {"pci_address", gpu.pci_address},
+      {"architecture", gpu.architecture},
+      {"multiprocessors", gpu.multiprocessors},
+      {"memory", gpu.memory},
+      {"free_memory", gpu.free_memory},
+      {"l2_bytes", gpu.l2_bytes},
+      {"host_link_is_pcie", gpu.host_link_is_pcie},
+      {"properties", gpu.properties},
+      {"compiled_from_ptx", known(gpu.compiled_from_ptx)},
+      {"numa_node", known(gpu.numa_node)},
+      {"iommu", known(gpu.iommu)},
+      {"bar1", known(gpu.bar1)},
+      {"mig", known(gpu.mig)},
+      {"best_link", link_json(gpu.best_link)},
+      {"card_generation", known(gpu.card_generation)},
+      {"nvlinks", gpu.nvlinks ? each(*gpu.nvlinks, nvlink_json) : json()},
+      {"can_access", can_access},
+      {"pcie_to", pcie_to},
+      {"link", link_json(gpu.seen.under_load)},
+      {"replays", known(gpu.seen.replays)},
+      {"clock_events", known(gpu.seen.clock_events)},
+      {"buffer_node", known(gpu.seen.buffer_node)},
+      {"other_processes", known(gpu.seen.other_processes)},
+      {"others_memory", known(gpu.seen.others_memory)},
+      {"disturbance", known(gpu.seen.disturbance)},
+  };
+}
+
+json machine_json(const Machine& machine) {
+  const auto& given = machine.allocation;
+  return {
+      {"cpu", known(machine.cpu)},
+      {"cpus", machine.cpus},
+      {"kernel", known(machine.kernel)},
+      {"numa_nodes", machine.numa_nodes},
+      {"driver", known(machine.driver)},
+      {"driver_cuda", machine.driver_cuda},
+      {"toolkit", machine.toolkit},
+      {"architectures", machine.architectures},
+      {"confidential", known(machine.confidential)},
+      {"installed_gpus", known(machine.installed_gpus)},
+      {"allocation", given ? json{{"variable", given->variable}, {"gpus", given->gpus}} : json()},
+      {"gpus", each(machine.gpus, gpu_json)},
+  };
+}
+
+json mode_json(const Mode& mode) {
+  // A plain mode is one direct copy, one way, whose speed only the path between its ends decides.
+  const bool plain = (mode.engine == Engine::memcpy || mode.engine == Engine::kernel) &&
+                     mode.shape == Shape::flat && mode.fan == Fan::single && !mode.duplex &&
+                     mode.clock() == Clock::gated_events;
+  return {
+      {"path", name_of(mode.path(), {"host", "local", "peer"})},
+      {"engine",
+       name_of(mode.engine, {"memcpy", "unified", "synchronized", "overlapped", "kernel", "packed",
+                             "staged", "loop", "batch", "graph", "round_trip", "read", "write",
+                             "chase", "prefetch", "demand", "allocate", "release"})},
+      {"clock", name_of(mode.clock(), {"events", "host"})},
+      {"metric", mode.latency() ? "latency" : "bandwidth"},
+      {"plain", plain},
+      {"concurrent", mode.duplex || mode.fan >= Fan::all_gpus},
+      {"pulled", mode.driver == Driver::destination},
+      {"peer_access",
+       mode.path() == Path::peer ? json(mode.peer_access == PeerAccess::on) : json()},
+      {"core", mode.tier == Tier::quick},
+      {"method", mode.method},
+  };
+}
+
+json skip_json(const Skip& skip) {
+  return {{"name", skip.name},
+          {"cause", name_of(skip.cause, {"too_few_gpus", "no_peer_access", "unsupported", "size",
+                                         "budget", "memory"})},
+          {"reason", skip.reason}};
+}
+
+json failure_json(const Failure& failure) {
+  json wrong;
+  if (failure.wrong) {
+    wrong = {{"src", failure.ends.at(0)},
+             {"dst", failure.ends.at(1)},
+             {"first", known(failure.wrong->first)},
+             {"count", known(failure.wrong->count)},
+             {"outside", failure.wrong->outside},
+             {"what", failure.wrong->what}};
+  }
+  return {
+      {"kind", name_of(failure.kind, {"wrong_data", "error", "hang", "interrupted", "not_run"})},
+      {"name", failure.name},
+      {"message", failure.message},
+      {"cuda_error", known(failure.cuda_error)},
+      {"wrong", wrong}};
+}
+
+}  // namespace
+
+std::string to_json_text(const Evidence& evidence) {
+  json modes = json::object();
+  for (const Mode* mode : evidence.modes) modes[std::string(mode->name)] = mode_json(*mode);
+  const Request& request = evidence.request;
+  const json block{
+      {"format", format_version},
+      {"kind", "process"},
+      {"version", GPUXFER_VERSION},
+      {"simulated", simulated},
+      {"finished", evidence.finished},
+      {"seconds", evidence.seconds},
+      {"request",
+       {{"profile", request.profile},
+        {"modes", request.modes},
+        {"devices", request.devices},
+        {"sizes", request.sizes},
+        {"filter", request.filter}}},
+      {"machine", machine_json(evidence.machine)},
+      {"modes", modes},
+      {"planned", evidence.planned},
+      {"listed", known(evidence.listed)},
+      {"skips", each(evidence.skips, skip_json)},
+      {"failures", each(evidence.failures, failure_json)},
+      {"notes", evidence.notes},
+  };
+  return block.dump(-1, ' ', true, json::error_handler_t::replace);
+}
+
+}  // namespace gpuxfer

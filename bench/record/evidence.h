@@ -1,0 +1,61 @@
+// What a process learns besides its timings. docs/formats.md describes the JSON.
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bench/measure/verify.h"
+#include "bench/plan/plan.h"
+
+namespace gpuxfer {
+
+// True only in the build that is linked against the simulated runtime.
+extern const bool simulated;
+
+enum class FailureKind { wrong_data, error, hang, interrupted, not_run };
+
+struct Failure {
+  FailureKind kind;
+  std::string name;  // Of the case. Empty when there was none, as at the start.
+  std::string message;
+  std::optional<int> cuda_error;
+  std::optional<WrongBytes> wrong;
+  std::vector<std::string> ends;  // Those of the flow with the wrong bytes.
+};
+
+struct Evidence {
+  Request request;
+  Machine machine;
+  std::vector<const Mode*> modes;
+  std::size_t planned = 0;
+  std::optional<std::vector<std::string>> listed;  // The planned cases' names, for --list.
+  std::vector<Skip> skips;
+  std::vector<Failure> failures;
+  std::vector<std::string> notes;
+  bool finished = false;
+  double seconds = 0;
+};
+
+std::string to_json_text(const Evidence& evidence);
+
+// The evidence, for two threads: the watchdog must write it out while the measuring one is stuck.
+class Journal {
+ public:
+  template <class Use>
+  auto with(const Use& use) {
+    const std::lock_guard lock(mutex_);
+    return use(evidence_);
+  }
+
+  // Also tells the user.
+  void note(const std::string& text);
+  void fail(const Failure& failure);
+
+ private:
+  std::mutex mutex_;
+  Evidence evidence_;
+};
+
+}  // namespace gpuxfer

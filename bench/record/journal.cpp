@@ -1,0 +1,19 @@
+#include <iostream>
+
+#include "bench/record/evidence.h"
+
+namespace gpuxfer {
+
+void Journal::note(const std::string& text) {
+  with([&](Evidence& evidence) { evidence.notes.push_back(text); });
+  std::cerr << "gpuxfer-bench: " + text + '\n';
+}
+
+void Journal::fail(const Failure& failure) {
+  with([&](Evidence& evidence) { evidence.failures.push_back(failure); });
+  if (failure.kind == FailureKind::not_run) return;
+  std::cerr << "gpuxfer-bench: " + (failure.name.empty() ? "" : failure.name + ": ") +
+                   failure.message + '\n';
+}
+
+}  // namespace gpuxfer

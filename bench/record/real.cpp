@@ -1,0 +1,7 @@
+#include "bench/record/evidence.h"
+
+namespace gpuxfer {
+
+const bool simulated = false;
+
+}  // namespace gpuxfer

@@ -1,0 +1,25 @@
+find_package(GTest REQUIRED)
+
+# No CUDA library is linked with this, so a call that the simulation lacks is a link error.
+add_library(gpuxfer_sim OBJECT
+  sim/contents.cpp sim/cuda_copies.cpp sim/cuda_devices.cpp sim/cuda_memory.cpp
+  sim/cuda_streams.cpp sim/host.cpp sim/kernels.cpp sim/links.cpp sim/memory.cpp sim/move.cpp
+  sim/nvml.cpp sim/spec.cpp sim/world.cpp)
+target_link_libraries(gpuxfer_sim PUBLIC gpuxfer_common)
+
+add_executable(gpuxfer-bench-sim)
+target_link_libraries(gpuxfer-bench-sim PRIVATE gpuxfer_app gpuxfer_core gpuxfer_sim)
+
+add_library(gpuxfer_contract OBJECT contract_test.cpp kernels_test.cpp)
+target_link_libraries(gpuxfer_contract PUBLIC gpuxfer_common GTest::gtest_main)
+
+add_executable(gpuxfer-test-sim
+  contents_test.cpp machine_test.cpp meter_test.cpp modes_test.cpp plan_test.cpp)
+target_link_libraries(gpuxfer-test-sim PRIVATE gpuxfer_contract gpuxfer_core gpuxfer_sim GTest::gmock)
+
+add_executable(gpuxfer-test-real host_test.cpp)
+target_link_libraries(gpuxfer-test-real PRIVATE gpuxfer_contract gpuxfer_core gpuxfer_real)
+
+include(GoogleTest)
+gtest_discover_tests(gpuxfer-test-sim NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
+gtest_discover_tests(gpuxfer-test-real TEST_PREFIX real. NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)

@@ -1,0 +1,66 @@
+// The real side of the seam, which needs no GPU.
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <barrier>
+#include <random>
+
+#include "bench/machine/cpu.h"
+#include "bench/machine/os.h"
+#include "bench/units.h"
+
+namespace gpuxfer {
+namespace {
+
+TEST(Cpu, FindsEveryFlippedByteOfALargeBuffer) {
+  const Expectation expected{
+      .pattern = {9, 3}, .layout = {9 * MiB + 5}, .lead = 32, .span = 10 * MiB};
+  const auto memory = os::map_memory(expected.span, os::Pages::huge);
+  std::byte* const span = memory.get();
+  cpu::paint(span, expected.span, expected.pattern.complement());
+  EXPECT_EQ(cpu::inspect(span, expected).untouched, expected.layout.width);
+
+  for (std::size_t i = 0; i < expected.layout.width; ++i)
+    span[expected.lead + i] ^= std::byte{0xFF};
+  EXPECT_EQ(cpu::inspect(span, expected).wrong, 0U);
+
+  std::mt19937_64 random(1);
+  for (const std::size_t at : {0UL, 31UL, 32UL, 9 * MiB + 36, 9 * MiB + 37, expected.span - 1,
+                               random() % expected.span, random() % expected.span}) {
+    span[at] ^= std::byte{0x10};
+    const Tally tally = cpu::inspect(span, expected);
+    EXPECT_EQ(tally.wrong, 1U);
+    EXPECT_EQ(tally.first, at);
+    EXPECT_EQ(tally.outside, at < 32 || at >= 9 * MiB + 37 ? 1U : 0U);
+    span[at] ^= std::byte{0x10};
+  }
+}
+
+TEST(Parallel, RunsAllItsWorkAtOnce) {
+  for (const int count : {5, 2, 1, 7}) {
+    std::barrier all_there(count);
+    std::atomic<int> seen = 0;
+    os::parallel(count, [&](int index) {
+      all_there.arrive_and_wait();
+      seen += 1 << index;
+    });
+    EXPECT_EQ(seen, (1 << count) - 1);
+  }
+}
+
+TEST(Parallel, PassesAnExceptionOn) {
+  const auto fail_in_one = [](int index) {
+    if (index == 2) throw std::range_error("from a thread");
+  };
+  EXPECT_THROW(os::parallel(3, fail_in_one), std::range_error);
+  EXPECT_NO_THROW(os::parallel(2, fail_in_one));
+}
+
+TEST(System, AnAbsentFileOrSymbolIsUnknown) {
+  EXPECT_FALSE(os::read_system_file("/proc/no-such-file"));
+  EXPECT_EQ(os::nvml_symbol("noSuchFunction"), nullptr);
+  EXPECT_GT(os::available_memory(), 0U);
+}
+
+}  // namespace
+}  // namespace gpuxfer

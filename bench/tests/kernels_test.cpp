@@ -1,0 +1,141 @@
+// The kernels against bytes worked out on the host. This too runs on both runtimes. Allocations are
+// exactly as long as needed, so that compute-sanitizer sees any access past an end.
+#include <gtest/gtest.h>
+
+#include <vector>
+
+#include "bench/measure/latch.h"
+#include "bench/measure/verify.h"
+#include "bench/tests/gpu_test.h"
+
+namespace gpuxfer {
+namespace {
+
+using Bytes = std::vector<std::uint8_t>;
+constexpr Pattern pattern{.seed = 42, .start = 5};
+
+Bytes bytes_of(Pattern source, std::size_t count) {
+  Bytes bytes(count);
+  for (std::size_t i = 0; i < count; ++i) bytes[i] = source.byte_at(i);
+  return bytes;
+}
+
+class Kernels : public GpuTest<1> {
+ protected:
+  const Station& station() {
+    if (!station_) station_.emplace(first);
+    return *station_;
+  }
+  cudaStream_t stream() { return station().lane(0).enter(); }
+
+  cuda::DeviceMemory upload(const Bytes& bytes) {
+    auto memory = cuda::allocate_device(bytes.size());
+    cuda::check(
+        cudaMemcpyAsync(memory.get(), bytes.data(), bytes.size(), cudaMemcpyDefault, stream()));
+    station().lane(0).synchronize();
+    return memory;
+  }
+
+  Bytes download(const cuda::DeviceMemory& memory, std::size_t count) {
+    Bytes bytes(count);
+    cuda::check(cudaMemcpyAsync(bytes.data(), memory.get(), count, cudaMemcpyDefault, stream()));
+    station().lane(0).synchronize();
+    return bytes;
+  }
+
+ private:
+  std::optional<Station> station_;
+};
+
+class KernelsAtSize : public Kernels, public testing::WithParamInterface<std::size_t> {};
+INSTANTIATE_TEST_SUITE_P(, KernelsAtSize, testing::Values(1, 15, 16, 17, 4099, 16384, 300007));
+
+TEST_P(KernelsAtSize, PaintWritesThePattern) {
+  const auto memory = cuda::allocate_device(GetParam());
+  cuda::check(kernels::paint(memory.get(), GetParam(), pattern, stream()));
+  EXPECT_EQ(download(memory, GetParam()), bytes_of(pattern, GetParam()));
+}
+
+TEST_P(KernelsAtSize, CopiesMoveEveryByte) {
+  const std::size_t size = GetParam();
+  const auto from = upload(bytes_of(pattern, size));
+  const auto to = upload(Bytes(size));
+  cuda::check(kernels::copy_local(to.get(), from.get(), size, stream()));
+  EXPECT_EQ(download(to, size), bytes_of(pattern, size));
+  cuda::check(kernels::copy_remote(to.get(), from.get(), size, 0x5A, 3, stream()));
+  EXPECT_EQ(download(to, size), bytes_of(pattern.masked(0x5A), size));
+}
+
+TEST_P(KernelsAtSize, ReadNoticesOneWrongByteAtEitherEnd) {
+  const auto matched = [&](const Bytes& bytes) {
+    const auto memory = upload(bytes);
+    Tally* const tally = station().reset_tally();
+    cuda::check(kernels::read(memory.get(), bytes.size(), pattern, &tally->wrong, stream()));
+    return station().read_tally().wrong;
+  };
+  EXPECT_EQ(matched(bytes_of(pattern, GetParam())), GetParam());
+  for (const std::size_t at : {std::size_t{0}, GetParam() - 1}) {
+    Bytes bytes = bytes_of(pattern, GetParam());
+    bytes[at] ^= 1U;
+    EXPECT_NE(matched(bytes), GetParam());
+  }
+}
+
+TEST_F(Kernels, PackAndUnpackMoveOnlyTheRows) {
+  const Layout layout{.width = 8, .rows = 1000, .pitch = 40};
+  const auto from = upload(bytes_of(pattern, layout.extent()));
+  const auto packed = cuda::allocate_device(layout.payload());
+  const auto to = upload(Bytes(layout.extent()));
+  cuda::check(kernels::pack(packed.get(), from.get(), layout, stream()));
+  cuda::check(kernels::unpack(to.get(), packed.get(), layout, stream()));
+  Bytes expected(layout.extent());
+  for (std::size_t at = 0; at < expected.size(); ++at)
+    expected[at] = at % 40 < 8 ? pattern.byte_at(at) : 0;
+  EXPECT_EQ(download(to, layout.extent()), expected);
+  EXPECT_EQ(download(packed, layout.payload())[8], pattern.byte_at(40));
+}
+
+TEST_F(Kernels, InspectCountsAndPlacesWrongBytes) {
+  const Expectation expected{pattern, {100, 30, 128, 3, 4096}, 19, 16384};
+  Bytes bytes = bytes_of(pattern.complement(), expected.span);
+  for (std::size_t i = 0; i < expected.layout.payload(); ++i) {
+    bytes[expected.lead + expected.layout.offset_of(i)] ^= 0xFFU;
+  }
+  EXPECT_FALSE(inspect({upload(bytes).get(), &station()}, expected));
+
+  bytes[expected.lead + 4096 + 99] ^= 0xFFU;   // The last of a row is left as it was.
+  bytes[expected.lead + 4096 + 100] ^= 0xFFU;  // The first of a gap is overwritten.
+  const WrongBytes wrong =
+      inspect({upload(bytes).get(), &station()}, expected).value_or(WrongBytes{});
+  EXPECT_EQ(wrong.first, 4096 + 99);
+  EXPECT_EQ(wrong.count, 2U);
+  EXPECT_EQ(wrong.outside, 1U);
+}
+
+TEST_F(Kernels, ChaseFollowsTheWordsThatItLoads) {
+  Chase chase{.state = 0x123456789ABCDEF0, .lines = 100};
+  const auto memory = upload(bytes_of(pattern, chase.lines * Chase::line_bytes));
+  Tally* const tally = station().reset_tally();
+  cuda::check(kernels::chase(memory.get(), chase, 50, &tally->wrong, stream()));
+  for (int hop = 0; hop < 50; ++hop) chase.advance(pattern.eight_at(chase.offset()));
+  EXPECT_EQ(station().read_tally().wrong, chase.state);
+}
+
+TEST_F(Kernels, SpinningEndsByItselfAndSaysSo) {
+  const Latch latch;
+  const auto memory = upload(Bytes(65536));
+  {
+    const auto closed = latch.close();
+    cuda::check(kernels::gate(closed.get(), 0.02, stream()));
+    station().lane(0).synchronize();
+    EXPECT_TRUE(latch.timed_out());
+  }
+  Tally* const tally = station().reset_tally();
+  const auto closed = latch.close();
+  cuda::check(kernels::churn(closed.get(), 0.02, memory.get(), 65536, &tally->wrong, 4, stream()));
+  station().lane(0).synchronize();
+  EXPECT_TRUE(latch.timed_out());
+}
+
+}  // namespace
+}  // namespace gpuxfer

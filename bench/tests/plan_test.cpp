@@ -1,0 +1,137 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <set>
+
+#include "bench/plan/ceiling.h"
+#include "bench/tests/rig.h"
+
+namespace gpuxfer {
+namespace {
+
+using testing::Each;
+using testing::ElementsAre;
+using testing::Field;
+using testing::HasSubstr;
+using testing::Not;
+
+std::set<std::string> names(const Plan& plan) {
+  std::set<std::string> all;
+  for (const Case& c : plan.cases) all.insert(c.name);
+  return all;
+}
+
+std::size_t pinned(const Plan& plan) {
+  std::size_t sum = 0;
+  for (const auto& [pool, bytes] : plan.pools()) sum += page_locked(pool.memory) ? bytes : 0;
+  return sum;
+}
+
+std::size_t on_gpu(const Plan& plan, const Gpu& gpu) {
+  return plan.pools().at({Memory::device, &gpu});
+}
+
+TEST(Plan, EachProfileHoldsTheOneBefore) {
+  const Machine machine = simulate("{}");
+  const auto quick = names(make_plan(machine, {.profile = "quick"}));
+  const auto standard = names(make_plan(machine, {}));
+  const auto full = names(make_plan(machine, {.profile = "full"}));
+  EXPECT_TRUE(std::ranges::includes(standard, quick));
+  EXPECT_TRUE(std::ranges::includes(full, standard));
+  EXPECT_TRUE(standard.contains("h2d_pinned/src:host/dst:gpu1/bytes:4096"));
+  EXPECT_TRUE(standard.contains("p2p_memcpy/src:gpu1/dst:gpu0/bytes:268435456"));
+  EXPECT_THAT(full, Each(Not(HasSubstr("managed"))));
+}
+
+TEST(Plan, OneGpuHasTwoHundredCasesAndSaysWhyNoPeers) {
+  const Machine machine = simulate(R"({"count": 1})");
+  const Plan plan = make_plan(machine, {});
+  EXPECT_GE(plan.cases.size(), 200U);
+  EXPECT_EQ(names(plan).size(), plan.cases.size());
+  EXPECT_THAT(plan.skips, Each(Field(&Skip::reason, "it needs two GPUs")));
+}
+
+TEST(Plan, DefaultStaysWithinItsMemoryBudget) {
+  for (const char* file : {R"({"count": 1})", R"({"count": 8, "numa_nodes": 2})",
+                           R"({"count": 16, "numa_nodes": 8})"}) {
+    const Machine machine = simulate(file);
+    const Plan plan = make_plan(machine, {});
+    EXPECT_LE(pinned(plan), 2 * GiB) << file;
+    EXPECT_LE(on_gpu(plan, machine.gpus[0]), 4 * GiB) << file;
+  }
+}
+
+TEST(Plan, ShrinksToFitAndSaysSo) {
+  const Machine machine = simulate(R"({"count": 1, "gpu": {"memory_mib": 900}})");
+  const Plan plan = make_plan(machine, {.modes = {"d2d_memcpy"}});
+  EXPECT_EQ(plan.cases.back().bytes, 64 * MiB);
+  EXPECT_THAT(plan.skips, ElementsAre(Field(&Skip::cause, SkipCause::memory)));
+  EXPECT_THAT(plan.notes, ElementsAre(HasSubstr("memory on gpu0 is limited to 372 MiB")));
+}
+
+TEST(Plan, FitsAFourGibibyteCardInFull) {
+  const Machine machine = simulate(R"({"count": 8, "gpu": {"memory_mib": 4096}})");
+  EXPECT_LT(on_gpu(make_plan(machine, {.profile = "full"}), machine.gpus[0]),
+            machine.gpus[0].free_memory);
+}
+
+TEST(Plan, KeepsManagedMemoryWellUnderWhatIsFree) {
+  const Machine machine = simulate(R"({"count": 1, "gpu": {"memory_mib": 4096}})");
+  const Plan plan =
+      make_plan(machine, {.modes = {"h2d_managed_demand"}, .sizes = {512 * MiB, 1 * GiB}});
+  EXPECT_THAT(plan.cases, ElementsAre(Field(&Case::bytes, 512 * MiB)));
+  EXPECT_THAT(names(make_plan(machine, {.modes = {"h2d_*"}})), Each(Not(HasSubstr("managed"))));
+}
+
+TEST(Plan, NeedsPeerAccessInBothDirections) {
+  const Machine machine = simulate(R"({"no_access": [[1, 0]]})");
+  const Plan plan =
+      make_plan(machine, {.modes = {"p2p_kernel_write", "p2p_memcpy_no_access"}, .sizes = {1}});
+  EXPECT_THAT(names(plan), Each(HasSubstr("no_access")));
+  EXPECT_EQ(plan.skips.size(), 2U);
+  EXPECT_THAT(plan.skips, Each(Field(&Skip::reason, "gpu1 has no peer access to gpu0")));
+}
+
+TEST(Plan, TakesTheUsersChoices) {
+  const Machine machine = simulate(R"({"count": 4, "numa_nodes": 2})");
+  EXPECT_THAT(names(make_plan(
+                  machine, {.modes = {"*_numa"}, .devices = {3}, .sizes = {7}, .filter = "-d2h"})),
+              ElementsAre("h2d_numa/src:host/dst:gpu3/bytes:7/node:0",
+                          "h2d_numa/src:host/dst:gpu3/bytes:7/node:1"));
+  for (const Request& wrong :
+       {Request{.profile = "x"}, Request{.modes = {"h2d"}}, Request{.devices = {4}},
+        Request{.filter = "("}, Request{.filter = "nothing"}}) {
+    EXPECT_THROW(make_plan(machine, wrong), UsageError);
+  }
+}
+
+TEST(Geometry, HoldsExactlyTheBytesAskedFor) {
+  for (const std::size_t bytes : {1UL, 4096UL, 4099UL, 1000000000UL, 5 * GiB}) {
+    for (const Shape shape :
+         {Shape::flat, Shape::misaligned, Shape::pitched_2d, Shape::pitched_3d}) {
+      EXPECT_EQ(geometry_of(shape, bytes).layout.payload(), bytes);
+    }
+  }
+  EXPECT_EQ(geometry_of(Shape::face, 256 * KiB).keys, "/shape:32x32x32x32");
+}
+
+TEST(Ceiling, IsThatOfTheMostLoadedLink) {
+  const auto ceiling = [](const char* file, const char* mode, std::size_t bytes = 256 * MiB) {
+    const Machine machine = simulate(file);
+    return ceiling_gb_per_s(make_plan(machine, {.modes = {mode}, .sizes = {bytes}}).cases.at(0))
+        .value_or(0);
+  };
+  EXPECT_NEAR(ceiling("{}", "h2d_pinned"), 63.0, 0.05);
+  EXPECT_NEAR(ceiling(R"({"gpu": {"generation": 3, "width": 8}})", "duplex_pinned"), 15.75, 0.01);
+  EXPECT_NEAR(ceiling("{}", "p2p_memcpy"), 450, 0.01);
+  EXPECT_NEAR(ceiling("{}", "p2p_memcpy_no_access"), 63.0, 0.05);
+  EXPECT_NEAR(ceiling(R"({"count": 4})", "p2p_one_to_all_memcpy"), 450, 0.01);
+  EXPECT_NEAR(ceiling(R"({"count": 4})", "p2p_all_to_all"), 4 * 450, 0.01);
+  EXPECT_NEAR(ceiling("{}", "d2d_kernel"), 3350.0 / 2, 0.1);
+  EXPECT_EQ(ceiling("{}", "d2d_kernel", 16 * MiB), 0) << "it fits in L2";
+  EXPECT_EQ(ceiling(R"({"nvml": false})", "h2d_pinned"), 0);
+}
+
+}  // namespace
+}  // namespace gpuxfer

@@ -1,0 +1,114 @@
+// The simulation's side of the seam in os.h and cpu.h.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "bench/machine/cpu.h"
+#include "bench/machine/os.h"
+#include "bench/record/evidence.h"
+#include "bench/tests/sim/move.h"
+
+namespace gpuxfer {
+
+using namespace sim;
+
+const bool simulated = true;
+
+namespace os {
+
+double now() { return world().now; }
+void sleep(double seconds) { world().now += seconds; }
+int usable_cpus() { return world().spec.cpus; }
+
+std::optional<std::string> read_system_file(const std::string& path) {
+  const Spec& spec = world().spec;
+  std::map<std::string, std::string> files = spec.files;
+  files.emplace("/proc/cpuinfo", fmt::format("processor\t: 0\nmodel name\t: {}\n", spec.cpu));
+  files.emplace("/proc/sys/kernel/osrelease", spec.kernel + '\n');
+  files.emplace("/proc/meminfo", fmt::format("MemAvailable:   {} kB\n", spec.memory_mib * KiB));
+  files.emplace("/sys/kernel/mm/transparent_hugepage/enabled", "always [madvise] never\n");
+  files.emplace("/sys/devices/system/node/has_memory", fmt::format("0-{}\n", spec.numa_nodes - 1));
+  for (int gpu = 0; gpu < std::ssize(spec.gpus); ++gpu) {
+    const std::string folder = fmt::format("/sys/bus/pci/devices/0000:{:02x}:00.0/", 0x10 + gpu);
+    files.emplace(folder + "numa_node", fmt::format("{}\n", spec.node_of(gpu)));
+    files.emplace(folder + "iommu_group/type", spec.gpus[gpu].iommu + '\n');
+  }
+  return files.contains(path) ? std::optional(files[path]) : std::nullopt;
+}
+
+std::shared_ptr<std::byte> map_memory(std::size_t bytes, Pages /*pages*/) {
+  return {world().memory.allocate(Kind::pageable, host, world().node, bytes),
+          [](std::byte* memory) { world().memory.release(memory); }};
+}
+
+void allocate_on_node(std::optional<int> node) {
+  const int forced = world().spec.forced_node;
+  world().node = forced >= 0 ? forced : node.value_or(0);
+}
+
+void run_on_node(std::optional<int> /*node*/) {}
+
+std::optional<int> node_of(const std::byte* memory) { return world().memory.find(memory)->node; }
+
+// The threads run one after another, each from the same virtual moment.
+void parallel(int count, const std::function<void(int)>& work) {
+  World& w = world();
+  const double began = w.now;
+  double ended = began;
+  int callers_device = w.ordinal;
+  w.in_parallel = true;
+  for (int index = 0; index < count; ++index) {
+    w.now = began;
+    if (index > 0) w.ordinal = 0;  // A new thread starts on device 0.
+    work(index);
+    if (index == 0) callers_device = w.ordinal;
+    ended = std::max(ended, w.now);
+  }
+  w.in_parallel = false;
+  w.ordinal = callers_device;
+  w.now = ended;
+}
+
+}  // namespace os
+
+namespace cpu {
+namespace {
+
+constexpr double one_thread_gb_per_s = 6;
+constexpr double all_threads_gb_per_s = 40;
+
+void use(const std::byte* memory, std::size_t bytes, double gb_per_s) {
+  World& w = world();
+  const sim::Allocation* one = w.memory.find(memory);
+  if (!w.memory.in_bounds(memory, bytes) || (one != nullptr && one->kind == Kind::device)) {
+    throw std::logic_error("the CPU reached for memory that is not the host's");
+  }
+  w.now = migrate(memory, bytes, host, 5, w.now);
+  w.now += static_cast<double>(bytes) / 1e9 / gb_per_s * w.links.jitter(0.02, {5});
+}
+
+}  // namespace
+
+void paint(std::byte* span, std::size_t bytes, Pattern pattern) {
+  use(span, bytes, all_threads_gb_per_s);
+  world().memory.write(span, {bytes}, {{.bytes = bytes, .pattern = pattern}});
+}
+
+Tally inspect(const std::byte* span, const Expectation& expected) {
+  use(span, expected.span, all_threads_gb_per_s);
+  return world().memory.inspect(span, expected);
+}
+
+void touch(const std::byte* memory, std::size_t bytes) {
+  use(memory, bytes, 100 * all_threads_gb_per_s);
+}
+
+void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+  use(to, bytes, 2 * one_thread_gb_per_s);
+  use(from, bytes, 2 * one_thread_gb_per_s);
+  world().memory.write(to, {bytes}, world().memory.read(from, {bytes}));
+}
+
+}  // namespace cpu
+}  // namespace gpuxfer

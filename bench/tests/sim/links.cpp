@@ -1,0 +1,152 @@
+#include "bench/tests/sim/links.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace gpuxfer::sim {
+namespace {
+
+// Round figures, near those of an H100 on PCIe 5.
+constexpr double pcie_payload_share = 0.87;
+constexpr double nvlink_gb_per_s = 21;
+constexpr double memory_share = 0.9;
+constexpr double socket_gb_per_s = 17;
+constexpr double pageable_gb_per_s = 8;
+constexpr double staged_gb_per_s = 38;
+constexpr double confidential_gb_per_s = 5;
+constexpr double seconds_per_row = 1e-9;
+constexpr std::size_t l2_bytes = 50 * MiB;
+
+std::uint64_t mix(std::uint64_t value) {
+  for (int round = 0; round < 3; ++round)
+    value = (value ^ (value >> 29U)) * 0xD6E8FEB86659FD93ULL + 1;
+  return value;
+}
+
+int active_links(const GpuSpec& gpu) { return gpu.nvlinks - gpu.nvlinks_down; }
+
+}  // namespace
+
+double Links::jitter(double spread, std::initializer_list<std::uint64_t> what) const {
+  std::uint64_t state = mix(mix(spec_.seed) + process_);
+  for (const std::uint64_t part : what) state = mix(state + part);
+  // The sum of four even draws is close to normal.
+  double sum = 0;
+  for (unsigned draw = 0; draw < 4; ++draw)
+    sum += static_cast<double>((state >> (16 * draw)) & 0xFFFFU) / 0xFFFF;
+  return std::exp(spread * spec_.noise * (sum - 2) * std::sqrt(3.0));
+}
+
+std::vector<const Fault*> Links::faults_of(const Transfer& transfer) const {
+  const auto fits = [](const std::string& wanted, std::string_view actual) {
+    return wanted.empty() || wanted == actual;
+  };
+  const auto is_end = [&](int gpu) {
+    return gpu == transfer.source || gpu == transfer.destination;
+  };
+  std::vector<const Fault*> faults;
+  for (const Fault& fault : spec_.faults) {
+    if (fits(fault.path, transfer.path()) &&
+        fits(fault.engine, transfer.kernel ? "kernel" : "memcpy") &&
+        fits(fault.access, transfer.worker == transfer.source ? "write" : "read") &&
+        std::ranges::all_of(fault.gpus, is_end) && transfer.bytes >= fault.from_bytes &&
+        (!fault.concurrent || transfer.concurrent) &&
+        (fault.processes.empty() || std::ranges::count(fault.processes, process_) > 0)) {
+      faults.push_back(&fault);
+    }
+  }
+  return faults;
+}
+
+double Links::slowdown(const Transfer& transfer, std::string_view effect) const {
+  const std::string& neighbour = spec_.gpus[transfer.worker].neighbour;
+  double factor = neighbour == "none" || neighbour == "idle" ? 1 : 1.5;
+  for (const Fault* fault : faults_of(transfer))
+    factor *= fault->effect == effect ? fault->factor : 1;
+  return factor;
+}
+
+bool Links::over_nvlink(const Transfer& transfer) const {
+  return transfer.path() == "peer" && spec_.nvlinked(transfer.source, transfer.destination) &&
+         active_links(spec_.gpus[transfer.source]) > 0 &&
+         active_links(spec_.gpus[transfer.destination]) > 0;
+}
+
+void Links::add_pcie(std::vector<Hop>& hops, int gpu, bool outward, bool leaves_switch) const {
+  const GpuSpec& card = spec_.gpus[gpu];
+  const double lane =
+      card.generation <= 2 ? 0.25 * card.generation : std::ldexp(0.9846, card.generation - 3);
+  hops.push_back({{Kind::pcie, gpu, outward}, lane * card.width * pcie_payload_share});
+  if (leaves_switch)
+    hops.push_back({{Kind::uplink, spec_.switch_of(gpu), outward}, spec_.switch_gb_per_s});
+}
+
+std::vector<Links::Hop> Links::hops(const Transfer& transfer) const {
+  const int from = transfer.source;
+  const int to = transfer.destination;
+  const Key own_pace{Kind::own_pace, transfer.worker, from == host};
+  if (from == to) {
+    const std::size_t sides = transfer.one_sided ? 1 : 2;
+    const double cached = transfer.bytes * sides <= l2_bytes ? 1.8 : 1;
+    return {
+        {{Kind::memory, from, false},
+         spec_.gpus[from].memory_gb_per_s * memory_share * cached / static_cast<double>(sides)}};
+  }
+  if (over_nvlink(transfer)) {
+    return {{{Kind::nvlink, from, true}, nvlink_gb_per_s * active_links(spec_.gpus[from])},
+            {{Kind::nvlink, to, false}, nvlink_gb_per_s * active_links(spec_.gpus[to])}};
+  }
+  std::vector<Hop> hops;
+  const bool leaves = transfer.path() != "peer" || spec_.switch_of(from) != spec_.switch_of(to);
+  if (from != host) add_pcie(hops, from, true, leaves);
+  if (to != host) add_pcie(hops, to, false, leaves);
+  if (transfer.path() == "host" && transfer.node != spec_.node_of(transfer.worker)) {
+    hops.push_back({{Kind::sockets, 0, from == host}, socket_gb_per_s});
+  }
+  if (transfer.path() == "staged")
+    hops.push_back({{Kind::own_pace, -1 - from, true}, staged_gb_per_s});
+  if (transfer.pageable) hops.push_back({own_pace, pageable_gb_per_s});
+  if (spec_.confidential && !transfer.pageable) hops.push_back({own_pace, confidential_gb_per_s});
+  return hops;
+}
+
+double Links::latency(const Transfer& transfer) const {
+  double seconds = transfer.path() == "local" ? 1.8e-6 : 2.6e-6;
+  if (transfer.path() == "staged") seconds = 14e-6;
+  const std::uint64_t route = (transfer.source * 64) + transfer.destination;
+  return seconds * slowdown(transfer, "late") *
+         jitter(0.015, {1, route, transfer.kernel ? 1U : 0U});
+}
+
+double Links::book(const Transfer& transfer, double start) {
+  const std::uint64_t route = (transfer.source * 64) + transfer.destination;
+  double spread = transfer.path() == "local" || over_nvlink(transfer) ? 0.0005 : 0.004;
+  if (transfer.pageable) spread = 0.04;
+  const double gigabytes = static_cast<double>(transfer.bytes) / 1e9 * slowdown(transfer, "slow") *
+                           jitter(spread, {2, route}) * jitter(spread, {3, ++booked_});
+  start += latency(transfer) + (static_cast<double>(transfer.rows - 1) * seconds_per_row);
+  double end = start;
+  for (const Hop& hop : hops(transfer))
+    end = std::max(end, occupy(hop.key, start, gigabytes / hop.gb_per_s));
+  return end;
+}
+
+// Fills the link's free time from `start` on, and joins the stretches that this makes touch.
+double Links::occupy(const Key& key, double start, double seconds) {
+  std::map<double, double>& busy = busy_[key];
+  double begin = start;
+  double end = start + seconds;
+  auto next = busy.upper_bound(start);
+  if (next != busy.begin() && std::prev(next)->second >= start) {
+    --next;
+    begin = next->first;
+    end = next->second + seconds;
+    next = busy.erase(next);
+  }
+  for (; next != busy.end() && next->first < end; next = busy.erase(next))
+    end += next->second - next->first;
+  busy[begin] = end;
+  return end;
+}
+
+}  // namespace gpuxfer::sim

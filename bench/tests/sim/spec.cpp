@@ -1,0 +1,90 @@
+#include "bench/tests/sim/spec.h"
+
+#include <nlohmann/json.hpp>
+
+#include <set>
+
+namespace gpuxfer::sim {
+namespace {
+
+using nlohmann::json;
+
+// Takes the keys that it is asked for out of an object, so that whatever remains is a mistake.
+class Fields {
+ public:
+  explicit Fields(json object) : rest_(std::move(object)) {}
+
+  template <class T>
+  Fields& operator()(const char* key, T& value) {
+    if (rest_.contains(key)) value = rest_[key].get<T>();
+    rest_.erase(key);
+    return *this;
+  }
+
+  void done() const {
+    if (!rest_.empty())
+      throw std::invalid_argument("unknown key in the machine: " + rest_.begin().key());
+  }
+
+ private:
+  json rest_;
+};
+
+void read_gpu(const json& object, GpuSpec& gpu) {
+  Fields read(object);
+  read("model", gpu.model)("architecture", gpu.architecture)("memory_mib", gpu.memory_mib);
+  read("memory_gb_per_s", gpu.memory_gb_per_s)("generation", gpu.generation)("width", gpu.width);
+  read("best_generation", gpu.best_generation)("best_width", gpu.best_width);
+  read("replays_per_second", gpu.replays_per_second);
+  read("nvlinks", gpu.nvlinks)("nvlinks_down", gpu.nvlinks_down)("bar1_mib", gpu.bar1_mib);
+  read("iommu", gpu.iommu)("clock_events", gpu.clock_events)("mig", gpu.mig);
+  read("lost", gpu.lost)("hidden", gpu.hidden);
+  read("neighbour", gpu.neighbour)("neighbour_mib", gpu.neighbour_mib).done();
+}
+
+Fault read_fault(const json& object) {
+  Fault fault;
+  Fields read(object);
+  read("effect", fault.effect)("factor", fault.factor)("code", fault.code)("path", fault.path);
+  read("engine", fault.engine)("access", fault.access)("gpus", fault.gpus);
+  read("from_bytes", fault.from_bytes)("concurrent", fault.concurrent);
+  read("processes", fault.processes).done();
+  const std::set<std::string> effects{"zeros", "ones",  "short", "overrun", "wrong_gpu",
+                                      "hang",  "crash", "error", "slow",    "late"};
+  if (!effects.contains(fault.effect))
+    throw std::invalid_argument("unknown effect: " + fault.effect);
+  return fault;
+}
+
+}  // namespace
+
+Spec parse_spec(const std::string& json_text) {
+  Spec spec;
+  std::string about;
+  int count = 2;
+  json every_gpu = json::object();
+  std::map<std::string, json> some_gpus;
+  std::vector<json> faults;
+  Fields read(json::parse(json_text));
+  read("about", about)("count", count)("gpu", every_gpu)("gpus", some_gpus)("faults", faults);
+  read("seed", spec.seed)("noise", spec.noise)("serial", spec.serial)("cpu", spec.cpu);
+  read("cpus", spec.cpus)("kernel", spec.kernel)("driver", spec.driver);
+  read("driver_cuda", spec.driver_cuda)("memory_mib", spec.memory_mib);
+  read("pin_limit_mib", spec.pin_limit_mib)("numa_nodes", spec.numa_nodes);
+  read("forced_node", spec.forced_node)("gpus_per_switch", spec.gpus_per_switch);
+  read("switch_gb_per_s", spec.switch_gb_per_s)("nvlink", spec.nvlink);
+  read("peer_access", spec.peer_access)("no_access", spec.no_access);
+  read("reversed_order", spec.reversed_order)("confidential", spec.confidential);
+  read("nvml", spec.nvml)("from_ptx", spec.from_ptx)("start_error", spec.start_error);
+  read("load_error", spec.load_error)("blocking_launches", spec.blocking_launches);
+  read("reverse_peer_access", spec.reverse_peer_access);
+  read("skip_synchronize", spec.skip_synchronize)("files", spec.files).done();
+
+  spec.gpus.resize(count);
+  for (GpuSpec& gpu : spec.gpus) read_gpu(every_gpu, gpu);
+  for (const auto& [number, object] : some_gpus) read_gpu(object, spec.gpus.at(std::stoul(number)));
+  for (const json& fault : faults) spec.faults.push_back(read_fault(fault));
+  return spec;
+}
+
+}  // namespace gpuxfer::sim

@@ -1,0 +1,95 @@
+// A simulated machine as its file describes it. docs/simulation.md explains the keys.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "bench/units.h"
+
+namespace gpuxfer::sim {
+
+constexpr int host = -1;
+
+struct GpuSpec {
+  std::string model = "Simulated GPU";
+  int architecture = 90;
+  std::size_t memory_mib = 81920;
+  double memory_gb_per_s = 3350;
+  int generation = 5;
+  int width = 16;
+  int best_generation = 5;
+  int best_width = 16;
+  int replays_per_second = 0;
+  int nvlinks = 18;
+  int nvlinks_down = 0;
+  std::size_t bar1_mib = 131072;
+  std::string iommu = "identity";
+  std::uint64_t clock_events = 0;
+  bool mig = false;
+  bool lost = false;               // Gone from the driver.
+  bool hidden = false;             // Gone from CUDA alone.
+  std::string neighbour = "none";  // Or idle, active, unlisted, late.
+  std::size_t neighbour_mib = 500;
+};
+
+// What happens to the transfers that match every condition given.
+struct Fault {
+  std::string effect;     // zeros, ones, short, overrun, wrong_gpu, hang, crash, error, slow, late.
+  double factor = 1;      // Of the time, for slow and late.
+  int code = 999;         // For error.
+  std::string path;       // host, local, peer (direct) or staged.
+  std::string engine;     // memcpy or kernel.
+  std::string access;     // read or write, as the GPU that does the work sees it.
+  std::vector<int> gpus;  // All of these are among the ends.
+  std::size_t from_bytes = 0;
+  bool concurrent = false;     // Another stream of the same GPU has a transfer queued.
+  std::vector<int> processes;  // By the number that gpuxfer gives each.
+};
+
+struct Spec {
+  std::uint64_t seed = 1;
+  double noise = 1;
+  std::string serial = "a";  // Machines with different serials have different UUIDs.
+  std::string cpu = "Simulated CPU";
+  int cpus = 32;
+  std::string kernel = "6.8.0";
+  std::string driver = "580.95.05";
+  int driver_cuda = 13000;
+  std::size_t memory_mib = 524288;
+  std::size_t pin_limit_mib = 524288;
+  int numa_nodes = 1;
+  int forced_node = -1;
+  int gpus_per_switch = 1;
+  double switch_gb_per_s = 55;
+  std::string nvlink = "switch";  // Or none, or bridge between neighbours.
+  bool peer_access = true;
+  std::vector<std::vector<int>> no_access;  // Ordered pairs.
+  bool reversed_order = false;
+  bool confidential = false;
+  bool nvml = true;
+  bool from_ptx = false;
+  int start_error = 0;
+  int load_error = 0;
+  bool blocking_launches = false;
+  bool reverse_peer_access = false;
+  bool skip_synchronize = false;
+  std::map<std::string, std::string> files;
+  std::vector<GpuSpec> gpus;
+  std::vector<Fault> faults;
+
+  [[nodiscard]] int node_of(int gpu) const {
+    return gpu * numa_nodes / static_cast<int>(gpus.size());
+  }
+  [[nodiscard]] int switch_of(int gpu) const { return gpu / gpus_per_switch; }
+  [[nodiscard]] bool nvlinked(int a, int b) const {
+    return nvlink == "switch" || (nvlink == "bridge" && a / 2 == b / 2);
+  }
+};
+
+// Throws for a key that it does not know.
+Spec parse_spec(const std::string& json_text);
+
+}  // namespace gpuxfer::sim

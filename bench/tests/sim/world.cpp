@@ -1,0 +1,121 @@
+#include "bench/tests/sim/world.h"
+
+#include <algorithm>
+#include <fstream>
+#include <sstream>
+
+#include "bench/machine/os.h"
+
+namespace gpuxfer::sim {
+namespace {
+
+constexpr double call_seconds = 2.5e-6;
+constexpr std::size_t queue_depth = 1000;
+
+std::unique_ptr<World>& instance() {
+  static std::unique_ptr<World> current;
+  return current;
+}
+
+std::vector<int> visible_gpus(const Spec& spec) {
+  std::vector<int> all;
+  for (int gpu = 0; gpu < std::ssize(spec.gpus); ++gpu) {
+    if (!spec.gpus[gpu].lost && !spec.gpus[gpu].hidden) all.push_back(gpu);
+  }
+  if (spec.reversed_order) std::ranges::reverse(all);
+  const auto list = os::environment("CUDA_VISIBLE_DEVICES");
+  if (!list) return all;
+  // The list ends at the first entry that names no GPU.
+  std::vector<int> chosen;
+  std::istringstream text(*list);
+  for (std::size_t index = 0; text >> index && index < all.size(); text.ignore())
+    chosen.push_back(all[index]);
+  return chosen;
+}
+
+}  // namespace
+
+World::World(Spec machine)
+    : spec(std::move(machine)),
+      links(spec, std::stoi(os::environment("GPUXFER_PROCESS").value_or("0"))),
+      visible(visible_gpus(spec)) {}
+
+void World::submit(cudaStream_t stream, Work work) {
+  if (stream->capture) {
+    stream->capture->work.push_back(std::move(work));
+    return;
+  }
+  if (queued_ == 0 && !in_parallel) links.clear();
+  now += call_seconds * links.jitter(0.02, {});
+  stream->queue.emplace_back(now, std::move(work));
+  ++queued_;
+  if (stream->queue.size() >= queue_depth) drain(stream);
+}
+
+void World::step(cudaStream_t stream) {
+  const auto [submitted, work] = std::move(stream->queue.front());
+  stream->queue.pop_front();
+  --queued_;
+  stream->time = work(std::max(stream->time, submitted));
+}
+
+void World::reach(const Mark& mark) {
+  while (!mark.reached) step(mark.stream);
+}
+
+void World::drain(cudaStream_t stream) {
+  if (stream->queue.empty() && stream->time <= now) return;
+  while (!stream->queue.empty()) step(stream);
+  now = std::max(now, stream->time) + call_seconds;
+}
+
+void World::drain_gpu(int gpu) {
+  for (cudaStream_t stream : streams) {
+    if (stream->gpu == gpu) drain(stream);
+  }
+}
+
+bool World::has_work(int gpu, cudaStream_t other_than) const {
+  return std::ranges::any_of(streams, [&](cudaStream_t stream) {
+    return stream->gpu == gpu && stream != other_than && !stream->queue.empty();
+  });
+}
+
+cudaError_t World::status(cudaError_t code) {
+  if (sticky != cudaSuccess) code = sticky;
+  if (code != cudaSuccess && code != cudaErrorNotReady) last_error = code;
+  return code;
+}
+
+bool World::can_access(int gpu, int peer) const {
+  return gpu != peer && spec.peer_access && !spec.gpus[gpu].mig &&
+         std::ranges::count(spec.no_access, std::vector{gpu, peer}) == 0;
+}
+
+std::size_t World::free_memory(int gpu) const {
+  const GpuSpec& card = spec.gpus[gpu];
+  const std::size_t taken = memory.used(Kind::device, gpu) + (400 * MiB) +
+                            (card.neighbour == "none" ? 0 : card.neighbour_mib * MiB);
+  return (card.memory_mib * MiB) - std::min(taken, card.memory_mib * MiB);
+}
+
+World& world() {
+  if (!instance()) {
+    std::ostringstream text;
+    if (const auto path = os::environment("GPUXFER_SIM_MACHINE")) {
+      const std::ifstream file(*path);
+      if (!file) throw std::invalid_argument("cannot read the machine file " + *path);
+      text << file.rdbuf();
+    } else {
+      text << "{}";
+    }
+    reset(text.str());
+  }
+  return *instance();
+}
+
+void reset(const std::string& json_text) {
+  instance() = std::make_unique<World>(parse_spec(json_text));
+}
+
+}  // namespace gpuxfer::sim

@@ -1,0 +1,99 @@
+// The state behind the simulated runtime. GPUs are known by their number in PCI order.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <deque>
+#include <functional>
+#include <optional>
+#include <set>
+
+#include "bench/tests/sim/links.h"
+#include "bench/tests/sim/memory.h"
+
+namespace gpuxfer::sim {
+
+// Takes the time at which the work can start, and gives that at which it ends.
+using Work = std::function<double(double)>;
+
+// A point in a stream.
+struct Mark {
+  cudaStream_t stream;
+  std::optional<double> reached;
+};
+
+}  // namespace gpuxfer::sim
+
+struct CUgraph_st {
+  std::vector<gpuxfer::sim::Work> work;
+};
+
+struct CUgraphExec_st {
+  CUgraph_st graph;
+};
+
+struct CUstream_st {
+  int gpu = 0;
+  std::deque<std::pair<double, gpuxfer::sim::Work>> queue;  // With the time of each submission.
+  double time = 0;
+  std::unique_ptr<CUgraph_st> capture;
+};
+
+struct CUevent_st {
+  int gpu;
+  bool timed;
+  std::shared_ptr<gpuxfer::sim::Mark> mark;
+};
+
+namespace gpuxfer::sim {
+
+class World {
+ public:
+  explicit World(Spec machine);
+
+  // Work runs only when something waits for it, so a missing wait leaves stale bytes behind.
+  void submit(cudaStream_t stream, Work work);
+  void reach(const Mark& mark);
+  void drain(cudaStream_t stream);
+  void drain_gpu(int gpu);
+  [[nodiscard]] bool has_work(int gpu, cudaStream_t other_than = nullptr) const;
+
+  // Keeps an error for cudaGetLastError, as the runtime does, and lets a sticky one override.
+  cudaError_t status(cudaError_t code = cudaSuccess);
+
+  [[nodiscard]] bool valid(int ordinal) const {
+    return ordinal >= 0 && ordinal < std::ssize(visible);
+  }
+  [[nodiscard]] int current_gpu() const { return visible.at(ordinal); }
+  [[nodiscard]] bool can_access(int gpu, int peer) const;
+  [[nodiscard]] std::size_t free_memory(int gpu) const;
+
+  const Spec spec;
+  AddressSpace memory;
+  Links links;
+  std::vector<int> visible;  // By ordinal.
+  std::set<int> contexts;
+  std::set<std::pair<int, int>> peer_access;
+  std::set<cudaStream_t> streams;
+  cudaError_t sticky = cudaSuccess;
+  double now = 0;
+
+  // Each host thread has its own of these.
+  int ordinal = 0;
+  cudaError_t last_error = cudaSuccess;
+  int node = 0;
+  bool in_parallel = false;
+
+ private:
+  void step(cudaStream_t stream);
+
+  std::size_t queued_ = 0;
+};
+
+// The machine of $GPUXFER_SIM_MACHINE, or without one a healthy pair of GPUs.
+World& world();
+
+// For tests: starts again with another machine.
+void reset(const std::string& json_text);
+
+}  // namespace gpuxfer::sim

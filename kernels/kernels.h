@@ -1,0 +1,60 @@
+// Every kernel, behind plain C++. Each function launches on the current device and returns the
+// launch's status. Pointers are aligned to 16 bytes unless a comment says otherwise.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/pattern.h"
+
+namespace gpuxfer::kernels {
+
+// The architectures that this build has machine code for, as 90 for sm_90.
+std::vector<int> architectures();
+
+// Loads every kernel on the current device. A lazy load behind a closed gate would deadlock.
+cudaError_t load(bool& compiled_from_ptx);
+
+// A copy within one GPU's memory.
+cudaError_t copy_local(std::byte* to, const std::byte* from, std::size_t bytes,
+                       cudaStream_t stream);
+
+// A copy over a link, by a fixed number of blocks, that XORs each byte with `mask`.
+cudaError_t copy_remote(std::byte* to, const std::byte* from, std::size_t bytes, std::uint8_t mask,
+                        int blocks, cudaStream_t stream);
+
+// Gather rows into one run, and scatter them again. Widths and pitches are multiples of 8.
+cudaError_t pack(std::byte* to, const std::byte* from, Layout layout, cudaStream_t stream);
+cudaError_t unpack(std::byte* to, const std::byte* from, Layout layout, cudaStream_t stream);
+
+cudaError_t paint(std::byte* to, std::size_t bytes, Pattern pattern, cudaStream_t stream);
+
+// Adds what it finds to `tally`.
+cudaError_t inspect(const std::byte* span, Expectation expected, Tally* tally, cudaStream_t stream);
+
+// Reads at full speed, and adds `bytes` to `matched` only if they all hold the pattern.
+cudaError_t read(const std::byte* from, std::size_t bytes, Pattern pattern, Tally::Count* matched,
+                 cudaStream_t stream);
+
+// Makes `hops` dependent loads from one thread, and adds the final state to `sum`.
+cudaError_t chase(const std::byte* from, Chase start, unsigned hops, Tally::Count* sum,
+                  cudaStream_t stream);
+
+// Mapped host memory through which the host ends a spinning kernel.
+struct Latch {
+  volatile std::uint32_t released;
+  volatile std::uint32_t timed_out;
+};
+
+// Holds the stream until the latch is released or the timeout passes.
+cudaError_t gate(Latch* latch, double timeout_seconds, cudaStream_t stream);
+
+// Like `gate`, but `blocks` blocks keep reading device memory meanwhile. `stop` is a zeroed word of
+// device memory through which one block tells the others, so that only one polls over the link.
+cudaError_t churn(Latch* latch, double timeout_seconds, const std::byte* memory, std::size_t bytes,
+                  Tally::Count* stop, int blocks, cudaStream_t stream);
+
+}  // namespace gpuxfer::kernels
