@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 
 file(STRINGS pyproject.toml version REGEX "^version = ")
 string(REGEX MATCH "[0-9.]+" version "${version}")
-project(gpuxfer VERSION ${version} LANGUAGES CXX)
+project(gpuxfer VERSION ${version} LANGUAGES NONE)
 
 option(GPUXFER_TESTS "Build the tests and the simulated runtime" ${PROJECT_IS_TOP_LEVEL})
 option(GPUXFER_STRICT "Treat warnings as errors" OFF)

@@ -1,7 +1,7 @@
 # Defines gpuxfer_common: the headers and flags that all host code is built with.
 
 find_package(Threads REQUIRED)
-find_package(benchmark 1.7 QUIET)
+find_package(benchmark 1.6.1 QUIET)
 find_package(nlohmann_json 3.9 QUIET)
 find_package(fmt 8 QUIET)
 find_package(CLI11 2 QUIET)

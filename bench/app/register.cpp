@@ -1,7 +1,7 @@
 #include "bench/app/register.h"
 
 #include <benchmark/benchmark.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cerrno>
 #include <fstream>
@@ -28,6 +28,20 @@ void measure(benchmark::State& state, Session& session, const Case& c) {
   if (const auto ceiling = ceiling_gb_per_s(c)) state.counters["ceiling_gb_per_s"] = *ceiling;
   state.SetLabel(fmt::format("{}{}{}", fits_in_l2(c) ? "in L2" : "",
                              fits_in_l2(c) && simulated ? ", " : "", simulated ? "simulated" : ""));
+}
+
+// Left to itself, the library answers a bad value with its help and exit status 0. Version 1.6.1,
+// which Ubuntu 22.04 has, offers no way to prevent that.
+template <class Count>
+void initialize(Count* argc, char** argv) {
+  void (*const refuse)() = [] {
+    throw UsageError("A --benchmark flag has a value that Google Benchmark does not take.");
+  };
+  if constexpr (requires { benchmark::Initialize(argc, argv, refuse); }) {
+    benchmark::Initialize(argc, argv, refuse);
+  } else {
+    benchmark::Initialize(argc, argv);
+  }
 }
 
 }  // namespace
@@ -95,10 +109,7 @@ Harness::Harness(const char* program, const Options& options, Journal& journal)
   for (std::string& argument : arguments_) argv.push_back(argument.data());
   int argc = static_cast<int>(argv.size());
   argv.push_back(nullptr);
-  // Left to itself, the library answers a bad value with its help and exit status 0.
-  benchmark::Initialize(&argc, argv.data(), [] {
-    throw UsageError("A --benchmark flag has a value that Google Benchmark does not take.");
-  });
+  initialize(&argc, argv.data());
   if (argc > 1) throw UsageError(fmt::format("Google Benchmark does not take {}.", argv[1]));
 
   benchmark::AddCustomContext("gpuxfer_version", GPUXFER_VERSION);
@@ -114,6 +125,9 @@ Harness::Harness(const char* program, const Options& options, Journal& journal)
 Harness::~Harness() = default;
 
 void Harness::run(Session& session) {
+  // Whoever reads the rows as they come can show progress with this.
+  benchmark::AddCustomContext("gpuxfer_rows",
+                              std::to_string(session.plan().cases.size() * options_.rounds));
   // Each round is registered anew. Unlike repetitions, rounds keep the plan's order, and each row
   // is written as soon as it is measured.
   for (int round = 0; round < options_.rounds; ++round) {

@@ -1,6 +1,6 @@
 #include "bench/app/watchdog.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <atomic>
 #include <csignal>

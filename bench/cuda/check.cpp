@@ -1,6 +1,6 @@
 #include "bench/cuda/check.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 

@@ -1,9 +1,14 @@
 #include "bench/machine/cpu.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <mutex>
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "bench/machine/os.h"
 #include "bench/units.h"
@@ -34,6 +39,22 @@ std::uint64_t load(const std::byte* memory) {
   return word;
 }
 
+// Lines left dirty in the CPU's caches slow the GPU's access to them by up to a third, and the
+// figure would then describe our painting. Streaming stores leave none, where the CPU has them.
+void paint_share(std::byte* span, std::size_t begin, std::size_t end, Pattern pattern) {
+  for (std::size_t at = begin; at < end; at += 16) {
+    const std::array words{pattern.eight_at(at), pattern.eight_at(at + 8)};
+#ifdef __SSE2__
+    _mm_stream_si128(reinterpret_cast<__m128i*>(span + at), std::bit_cast<__m128i>(words));
+#else
+    std::memcpy(span + at, words.data(), sizeof words);
+#endif
+  }
+#ifdef __SSE2__
+  _mm_sfence();
+#endif
+}
+
 // The common case in a loop without branches. `pattern` is a copy, so that it stays in registers.
 bool holds(const std::byte* span, std::size_t begin, std::size_t end, Pattern pattern) {
   std::uint64_t differs = 0;
@@ -62,14 +83,8 @@ Tally inspect_share(const std::byte* span, std::size_t at, std::size_t end,
 }  // namespace
 
 void paint(std::byte* span, std::size_t bytes, Pattern pattern) {
-  share_out(bytes, [&](std::size_t begin, std::size_t end) {
-    const Pattern local = pattern;
-    std::byte* const to = span;
-    for (std::size_t at = begin; at < end; at += 8) {
-      const std::uint64_t word = local.eight_at(at);
-      std::memcpy(to + at, &word, sizeof word);
-    }
-  });
+  share_out(bytes,
+            [&](std::size_t begin, std::size_t end) { paint_share(span, begin, end, pattern); });
 }
 
 Tally inspect(const std::byte* span, const Expectation& expected) {

@@ -1,6 +1,6 @@
 #include "bench/machine/discover.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "bench/machine/monitor.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "bench/machine/nvml.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nvml.h>
 
 #include <algorithm>

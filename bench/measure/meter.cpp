@@ -1,9 +1,8 @@
 #include "bench/measure/meter.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "bench/machine/os.h"
 
@@ -36,12 +35,10 @@ std::unique_ptr<Operation> make_operation(const Job& job) {
   throw std::logic_error(fmt::format("{} has no engine", job.mode().name));
 }
 
-// Interference only ever slows a batch, so the slowest quarter is left out. The rest are averaged,
-// because they ran on different streams.
-double typical(std::vector<double> seconds) {
+// Interference only ever slows a batch, and so does an unlucky stream.
+double lower_quartile(std::vector<double> seconds) {
   std::ranges::sort(seconds);
-  seconds.resize(seconds.size() - ((seconds.size() + 2) / 4));
-  return std::reduce(seconds.begin(), seconds.end()) / static_cast<double>(seconds.size());
+  return seconds[(seconds.size() - 1) / 4];
 }
 
 }  // namespace
@@ -85,13 +82,13 @@ double Meter::sample(const Case& c) {
     if (!time) throw GateFailure();
     if (*time <= 0) throw std::runtime_error(fmt::format("the clock gave a time of {} s", *time));
     seconds.push_back(*time);
-    ++turn;
+    turn += Station::turn_step;
   }
 
   for (std::size_t i = 0; i < operations.size(); ++i) {
     if (auto wrong = operations[i]->verify()) throw WrongData(c.flows[i], *wrong);
   }
-  return typical(seconds) / static_cast<double>(c.batch * operations.front()->units());
+  return lower_quartile(seconds) / static_cast<double>(c.batch * operations.front()->units());
 }
 
 std::optional<double> Meter::time_batch(const Case& c, const Operations& operations,

@@ -3,7 +3,7 @@
 namespace gpuxfer {
 namespace {
 
-constexpr std::size_t lanes_per_gpu = 32;
+constexpr std::size_t lanes_per_gpu = 64;
 
 }  // namespace
 

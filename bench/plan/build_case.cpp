@@ -1,6 +1,6 @@
 #include "bench/plan/build_case.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,6 @@
 #include "bench/plan/routes.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace gpuxfer {
 namespace {

@@ -23,3 +23,4 @@ target_link_libraries(gpuxfer-test-real PRIVATE gpuxfer_contract gpuxfer_core gp
 include(GoogleTest)
 gtest_discover_tests(gpuxfer-test-sim NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
 gtest_discover_tests(gpuxfer-test-real TEST_PREFIX real. NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)
+add_test(NAME the_whole_program COMMAND gpuxfer-bench-sim --benchmark_format=json)

@@ -114,7 +114,7 @@ TEST_F(Contract, AGpuIsNotItsOwnPeer) {
   int can = 1;
   cuda::check(cudaDeviceCanAccessPeer(&can, 0, 0));
   EXPECT_EQ(can, 0);
-  EXPECT_EQ(cudaDeviceEnablePeerAccess(0, 0), cudaErrorInvalidDevice);
+  EXPECT_EQ(cudaDeviceEnablePeerAccess(0, 0), cudaErrorPeerAccessUnsupported);
 }
 
 // The rules below need two GPUs, so each says where NVIDIA states it.

@@ -1,5 +1,5 @@
 // Reads /proc and /sys. A file that is absent or says something unexpected is an unknown fact.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>

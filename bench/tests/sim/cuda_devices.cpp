@@ -120,8 +120,10 @@ cudaError_t cudaDeviceCanAccessPeer(int* canAccessPeer, int device, int peerDevi
 cudaError_t cudaDeviceEnablePeerAccess(int peerDevice, unsigned flags) {
   World& w = world();
   if (flags != 0) return w.status(cudaErrorInvalidValue);
-  if (!w.valid(peerDevice) || !w.can_access(w.current_gpu(), w.visible[peerDevice])) {
-    return w.status(cudaErrorInvalidDevice);
+  if (!w.valid(peerDevice)) return w.status(cudaErrorInvalidDevice);
+  // The header promises InvalidDevice here too, but this is what a real runtime gives.
+  if (!w.can_access(w.current_gpu(), w.visible[peerDevice])) {
+    return w.status(cudaErrorPeerAccessUnsupported);
   }
   const auto access = access_of(peerDevice);
   if (w.peer_access.contains(access)) return w.status(cudaErrorPeerAccessAlreadyEnabled);

@@ -1,5 +1,5 @@
 // The simulation's side of the seam in os.h and cpu.h.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

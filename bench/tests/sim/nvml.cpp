@@ -1,5 +1,5 @@
 // The simulation's NVML. A handle is the GPU's number plus one.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nvml.h>
 
 #include <utility>

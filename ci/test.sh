@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# Every test and check. It needs no GPU, and installs what it does need.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source ci/setup.sh
+
+step() { printf '\n== %s\n' "$1"; }
+
+step "Set-up"
+set_up libgtest-dev libgmock-dev libbenchmark-tools ccache
+export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
+pip install -q '.[test]'
+gpuxfer-bench --version
+
+step "Format, lint and types"
+mapfile -t sources < <(find bench kernels -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
+clang-format --dry-run --Werror "${sources[@]}"
+ruff format --check report benchmarks
+ruff check report benchmarks
+mypy
+PYTHONPATH=report lint-imports --no-cache
+shellcheck ci/*.sh .ci/run
+
+step "C++"
+cmake -S . -B build -G Ninja -DGPUXFER_STRICT=ON
+cmake --build build
+ctest --test-dir build --output-on-failure --progress -j "$(nproc)" | grep -v -E '^ +Start +[0-9]+:|Passed'
+
+step "Python"
+pytest -q -n auto
+
+step "C++ under ASan and UBSan"
+cmake -S . -B build-sanitize -G Ninja -DGPUXFER_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CUDA_ARCHITECTURES=90
+cmake --build build-sanitize --target gpuxfer-test-sim gpuxfer-test-real gpuxfer-bench-sim
+# CUDA maps memory where ASan keeps its shadow gap.
+ASAN_OPTIONS=protect_shadow_gap=0 ctest --test-dir build-sanitize --output-on-failure -j "$(nproc)" |
+  grep -v -E '^ +Start +[0-9]+:|Passed'
+
+step "clang-tidy"
+find bench -name '*.cpp' -print0 | xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build --quiet 2>&1 |
+  { grep -v 'warnings generated' || true; }
+
+echo "All checks passed."

@@ -1,0 +1,1 @@
+"""Measures GPU transfers, verifies the bytes, and judges the speed against a baseline."""

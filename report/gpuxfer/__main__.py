@@ -1,0 +1,3 @@
+from gpuxfer.cli.main import main
+
+main()

@@ -1,0 +1,56 @@
+from __future__ import annotations
+
+import io
+import sys
+from typing import NoReturn
+
+import click
+
+from gpuxfer.cli import baseline, measuring, reading
+from gpuxfer.render import json_output
+from gpuxfer.render.screen import plain
+from gpuxfer.results.errors import InputError
+
+_EXIT_USAGE = 2
+_EXIT_UNFINISHED = 3
+
+
+@click.group(
+    context_settings={"help_option_names": ["-h", "--help"]},
+    commands=[
+        measuring.check,
+        measuring.run,
+        measuring.ab,
+        reading.show,
+        reading.compare,
+        reading.info,
+        baseline.baseline,
+    ],
+    epilog="Exit status: 0 pass, 1 regression, 2 wrong usage or input, 3 broken, 4 no verdict.",
+)
+@click.version_option(package_name="gpuxfer")
+def gpuxfer() -> None:
+    """Measure GPU transfers, verify the bytes, and judge the speed against a baseline."""
+
+
+def main(arguments: list[str] | None = None) -> NoReturn:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        sys.exit(gpuxfer.main(arguments, "gpuxfer", standalone_mode=False))
+    except click.UsageError as error:
+        error.show()
+        _fail(arguments, error.format_message(), _EXIT_USAGE)
+    except InputError as error:
+        print(f"gpuxfer: {plain(str(error))}", file=sys.stderr)
+        _fail(arguments, str(error), _EXIT_USAGE)
+    except click.Abort:
+        _fail(arguments, "Interrupted.", _EXIT_UNFINISHED)
+
+
+def _fail(arguments: list[str], message: str, status: int) -> NoReturn:
+    # The arguments may be the very thing that could not be parsed.
+    if "--format=json" in arguments or ("--format", "json") in zip(arguments, arguments[1:]):
+        print(json_output.to_text({"error": message}))
+    sys.exit(status)

@@ -1,0 +1,166 @@
+"""The commands that measure: check, run and ab."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from gpuxfer import verdict
+from gpuxfer.cli import options
+from gpuxfer.cli.output import Output, measuring
+from gpuxfer.explain.failures import failure_findings
+from gpuxfer.explain.reference import beside_references
+from gpuxfer.measure.sitting import Job, Sitting
+from gpuxfer.render import figures, json_output, summary
+from gpuxfer.render.screen import Screen
+from gpuxfer.results.config import Config
+from gpuxfer.results.outcome import Outcome, Verdict
+from gpuxfer.store import baselines as store
+from gpuxfer.store.runs import check_writable, new_run_path, write_run
+
+
+@click.command(epilog="Example: gpuxfer check --init")
+@click.option("--init", is_flag=True, help="Accept the run if this hardware has no baseline yet.")
+@options.baselines_option
+@click.option(
+    "--results",
+    type=options.PATH,
+    default="gpuxfer-results",
+    envvar="GPUXFER_RESULTS",
+    show_default=True,
+    help="The folder that keeps every run.",
+)
+@options.config_option
+@options.bench_option
+@options.job_options
+@options.list_option
+@options.output_options
+def check(
+    *,
+    init: bool,
+    baselines: Path,
+    results: Path,
+    config: Config,
+    job: Job,
+    only_list: bool,
+    output: Output,
+) -> None:
+    """Measure this machine and judge it against its baseline."""
+    if only_list:
+        _list(job, output)
+    store.load(baselines)  # A damaged baseline should not cost a whole run to find.
+    check_writable(results / "run.json")
+    with measuring() as sitting:
+        run = sitting.measure(job)
+        candidates = store.all_runs(baselines)
+        outcome = verdict.judge(run, candidates, config)
+        if suspects := _suspects(outcome):
+            run = run.extended(
+                sitting.measure(replace(job, modes=suspects), "Measuring suspects again")
+            )
+            outcome = verdict.judge(run, candidates, config)
+        path = new_run_path(results)
+        write_run(run, path)
+        outcome.files["run"] = str(path)
+        if not outcome.baseline:
+            _first_run(outcome, baselines if init else None)
+    output.conclude(outcome, with_figures=not outcome.baseline)
+
+
+def _suspects(outcome: Outcome) -> tuple[str, ...]:
+    if outcome.verdict is not Verdict.REGRESSION:
+        return ()
+    slow = [f for f in outcome.findings if f.verdict is Verdict.REGRESSION and not f.waived]
+    return tuple(dict.fromkeys(finding.mode for finding in slow if finding.mode))
+
+
+def _first_run(outcome: Outcome, accept_into: Path | None) -> None:
+    if outcome.run.cases and (
+        note := beside_references(outcome.run, store.all_runs(store.REFERENCES))
+    ):
+        outcome.notes.append(note)
+    if accept_into is None or not outcome.run.cases:
+        return
+    outcome.findings = [f for f in outcome.findings if f.kind != verdict.NO_BASELINE]
+    if outcome.verdict is Verdict.PASS:
+        outcome.files["new_baseline"] = str(store.save(accept_into, [outcome.run], add=True)[0])
+    else:
+        outcome.notes.append("Not accepted as the baseline, so that this does not become the norm.")
+
+
+@click.command(epilog="Example: gpuxfer run -o before.json --modes 'h2d_*' --sizes 4KiB,1GB")
+@click.option("-o", "--output", "path", type=options.PATH, help="The file to write the run to.")
+@options.config_option
+@options.bench_option
+@options.job_options
+@options.list_option
+@options.output_options
+def run(*, path: Path | None, config: Config, job: Job, only_list: bool, output: Output) -> None:
+    """Measure this machine, without a baseline."""
+    if only_list:
+        _list(job, output)
+    if path:
+        check_writable(path)
+    with measuring() as sitting:
+        measured = sitting.measure(job)
+        outcome = verdict.examine(measured, config)
+        # A run that measured nothing must not replace one that did.
+        if path and (measured.cases or not path.exists()):
+            write_run(measured, path)
+            outcome.files["run"] = str(path)
+    output.conclude(outcome, with_figures=True)
+
+
+@click.command(epilog="Example: gpuxfer ab cuda12/gpuxfer-bench cuda13/gpuxfer-bench")
+@click.argument("old_bench", type=options.BENCH)
+@click.argument("new_bench", type=options.BENCH)
+@click.option(
+    "-o", "--output", "folder", type=options.PATH, help="A folder for old.json and new.json."
+)
+@options.config_option
+@options.job_options
+@options.output_options
+def ab(
+    *,
+    old_bench: Path,
+    new_bench: Path,
+    folder: Path | None,
+    config: Config,
+    job: Job,
+    output: Output,
+) -> None:
+    """Alternate two builds of gpuxfer-bench, and judge the new one against the old."""
+    if folder:
+        check_writable(folder / "new.json")
+    builds = [replace(job, bench=old_bench), replace(job, bench=new_bench)]
+    with measuring() as sitting:
+        old, new = sitting.alternate(builds, "Alternating")
+        outcome = verdict.judge(new, [old], config)
+        if suspects := _suspects(outcome):
+            jobs = [replace(build, modes=suspects) for build in builds]
+            more_old, more_new = sitting.alternate(jobs, "Alternating the suspects again")
+            old, new = old.extended(more_old), new.extended(more_new)
+            outcome = verdict.judge(new, [old], config)
+    if folder:
+        for name, measured in (("old", old), ("new", new)):
+            write_run(measured, folder / f"{name}.json")
+            outcome.files[name] = str(folder / f"{name}.json")
+    output.conclude(outcome)
+
+
+def _list(job: Job, output: Output) -> NoReturn:
+    planned = Sitting().ask(job, "--list")
+    if planned.failures or planned.evidence is None:
+        output.conclude(Outcome(planned, findings=failure_findings(planned)))
+    cases = planned.evidence.listed or []
+
+    def show(screen: Screen) -> None:
+        summary.show_stamps(screen, planned)
+        screen.lines(f"  {name}" for name in cases)
+        figures.show_skips(screen, planned)
+
+    skipped = [skip.model_dump() for skip in planned.evidence.skips]
+    output.emit({**json_output.run_json(planned), "cases": cases, "skipped": skipped}, show)

@@ -1,0 +1,131 @@
+"""The options that several commands share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gpuxfer.cli.output import Output
+from gpuxfer.measure.sitting import PROFILES, Job
+from gpuxfer.read.config import read_config
+from gpuxfer.results.outcome import Verdict
+
+Command = Callable[..., Any]
+PATH = click.Path(path_type=Path)
+
+_FAILING = [verdict.value for verdict in Verdict if verdict is not Verdict.PASS]
+
+
+def _split(
+    _context: click.Context, _option: click.Parameter, given: tuple[str, ...]
+) -> tuple[str, ...]:
+    items = tuple(item.strip() for value in given for item in value.split(",") if item.strip())
+    if given and not items:
+        raise click.BadParameter("the list is empty.")
+    return items
+
+
+def _verdicts(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> set[Verdict]:
+    choice = click.Choice([*_FAILING, "none"])
+    chosen = [choice.convert(item, option, context) for item in _split(context, option, given)]
+    return {Verdict(name) for name in chosen or _FAILING if name != "none"}
+
+
+def _apply(command: Command, *options: Callable[[Command], Command]) -> Command:
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def output_options(command: Command) -> Command:
+    """Passes the command an `output`."""
+
+    @functools.wraps(command)
+    def wrapped(*, form: str, everything: bool, fail_on: set[Verdict], **rest: object) -> None:
+        command(output=Output(form == "json", everything, fail_on), **rest)
+
+    return _apply(
+        wrapped,
+        click.option(
+            "--format",
+            "form",
+            type=click.Choice(["text", "json"]),
+            default="text",
+            help="With json, one object goes to stdout and nothing else.",
+        ),
+        click.option("--all", "everything", is_flag=True, help="Show every case and finding."),
+        click.option(
+            "--fail-on",
+            multiple=True,
+            callback=_verdicts,
+            metavar="VERDICTS",
+            help=f"Which of {', '.join(_FAILING)} exit non-zero, or none.  [default: all]",
+        ),
+    )
+
+
+def job_options(command: Command) -> Command:
+    """Passes the command a `job`."""
+
+    @functools.wraps(command)
+    def wrapped(**given: Any) -> None:  # noqa: ANN401
+        fields = {name: given.pop(name) for name in Job.__dataclass_fields__ if name in given}
+        command(job=Job(**fields), **given)
+
+    listed: dict[str, Any] = {"multiple": True, "callback": _split, "metavar": "LIST"}
+    return _apply(
+        wrapped,
+        click.option(
+            "--profile",
+            type=click.Choice(list(PROFILES)),
+            default="default",
+            show_default=True,
+            help="How many modes, sizes and processes.",
+        ),
+        click.option("--modes", **listed, help="Such as h2d_pinned,'p2p_*'."),
+        click.option("--sizes", **listed, help="Such as 4099,64MiB,1GB."),
+        click.option("--devices", **listed, help="GPUs by their number in PCI order, such as 0,2."),
+        click.option(
+            "--processes", type=click.IntRange(1, 1000), help="How many fresh processes measure."
+        ),
+        click.option(
+            "--deadline",
+            type=click.FloatRange(0.1, 1e6),
+            default=30,
+            show_default=True,
+            help="Seconds after which a small case counts as hung. Large ones get more.",
+        ),
+    )
+
+
+BENCH = click.Path(exists=True, dir_okay=False, path_type=Path)
+bench_option = click.option(
+    "--bench", type=BENCH, envvar="GPUXFER_BENCH", help="The gpuxfer-bench to run."
+)
+list_option = click.option(
+    "--list",
+    "only_list",
+    is_flag=True,
+    help="Show every case, or why it is skipped, without measuring.",
+)
+baselines_option = click.option(
+    "--baselines",
+    type=PATH,
+    default="baselines",
+    envvar="GPUXFER_BASELINES",
+    show_default=True,
+    help="The folder of baselines.",
+)
+config_option = click.option(
+    "--config",
+    type=PATH,
+    envvar="GPUXFER_CONFIG",
+    callback=lambda _context, _option, path: read_config(path),
+    help="Tolerances and waivers.  [default: gpuxfer.toml, if there]",
+)

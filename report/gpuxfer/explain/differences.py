@@ -1,0 +1,55 @@
+"""The facts that differ between a baseline's machine and a run's."""
+
+from __future__ import annotations
+
+from gpuxfer.results import words
+from gpuxfer.results.evidence import Gpu, Machine
+from gpuxfer.results.outcome import Difference
+
+
+def differences(was: Machine, now: Machine) -> list[Difference]:
+    """Peer access comes first, as it explains more than any figure."""
+    found = _between(_machine_facts(was), _machine_facts(now))
+    shared = [(before, gpu) for gpu in now.gpus if (before := was.gpu(gpu.name))]
+    present = {gpu.name for _, gpu in shared}
+    gpus_with: dict[Difference, list[str]] = {}
+    for before, gpu in shared:
+        for difference in _between(_gpu_facts(before, present), _gpu_facts(gpu, present)):
+            gpus_with.setdefault(difference, []).append(gpu.name)
+    for (fact, old, new), gpus in gpus_with.items():
+        found.append(Difference(f"{fact} of {words.listed(gpus)}", old, new))
+    return sorted(found, key=lambda difference: not difference.fact.startswith("peer access"))
+
+
+def _between(was: dict[str, object], now: dict[str, object]) -> list[Difference]:
+    return [
+        Difference(fact, str(was[fact]), str(value))
+        for fact, value in now.items()
+        if value is not None and was[fact] is not None and value != was[fact]
+    ]
+
+
+def _machine_facts(machine: Machine) -> dict[str, object]:
+    return {
+        "driver": machine.driver,
+        "toolkit": words.cuda_version(machine.toolkit) if machine.toolkit else None,
+        "kernel": machine.kernel,
+        "usable CPUs": machine.cpus or None,
+        "NUMA nodes": len(machine.numa_nodes) or None,
+    }
+
+
+def _gpu_facts(gpu: Gpu, present: set[str]) -> dict[str, object]:
+    peers = [peer for peer in gpu.can_access if peer in present]
+    code = {True: "compiled from PTX", False: "machine code", None: None}
+    return {
+        "peer access": "all" if len(peers) == len(present) - 1 else ", ".join(peers) or "none",
+        "link": gpu.link if gpu.link.width else None,
+        "active NVLinks": gpu.active_nvlinks,
+        "IOMMU": gpu.iommu,
+        "BAR1": gpu.bar1 and words.size(gpu.bar1),
+        "buffers' NUMA node": gpu.buffer_node,
+        "kernels": code[gpu.compiled_from_ptx],
+        "ECC": gpu.properties.get("ecc"),
+        "memory clock in kHz": gpu.properties.get("memory_clock_khz"),
+    }

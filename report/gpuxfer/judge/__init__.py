@@ -1,0 +1,1 @@
+"""Decides what changed between a baseline and a run."""

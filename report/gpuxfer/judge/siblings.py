@@ -1,0 +1,57 @@
+"""Finds GPUs and pairs that are far slower than their like. This needs no baseline."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from gpuxfer.judge.peers import BULK
+from gpuxfer.results import words
+from gpuxfer.results.run import Result, Run
+
+# A link of half the width gives 0.5. Healthy direct copies have been seen at 0.8 of staged ones, and
+# faulty ones at up to 0.5.
+FAR_BELOW = 0.6
+
+
+class Outlier(NamedTuple):
+    result: Result
+    yardstick: float  # In GB/s.
+    against: str
+
+    def __str__(self) -> str:
+        curve = self.result.curve
+        ends = curve.src if curve.src == curve.dst else f"{curve.src} → {curve.dst}"
+        return (
+            f"{ends} reaches {words.number(self.result.gb_per_s or 0)} GB/s, "
+            f"against {words.number(self.yardstick)} {self.against}"
+        )
+
+
+def outliers(run: Run) -> list[Outlier]:
+    """Looks only at plain copies: GPUs share uplinks, so healthy ones differ in all the others."""
+    groups: dict[tuple[object, ...], dict[int, list[Result]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    for result in run.results.values():
+        mode = run.mode(result.curve.mode)
+        if mode and mode.plain and mode.core and result.gb_per_s and (result.size or 0) >= BULK:
+            groups[result.curve.mode, _kind(run, result)][result.size or 0].append(result)
+    found = []
+    for by_size in groups.values():
+        _, results = max(by_size.items(), key=lambda item: (len(item[1]), item[0]))
+        best = max(result.gb_per_s or 0 for result in results)
+        against = "on the fastest like it"
+        found += [
+            Outlier(r, best, against) for r in results if (r.gb_per_s or 0) < FAR_BELOW * best
+        ]
+    return found
+
+
+def _kind(run: Run, result: Result) -> tuple[object, ...]:
+    """Transfers of one kind are between the same models, connected alike."""
+    source, destination = run.machine.gpu(result.curve.src), run.machine.gpu(result.curve.dst)
+    models = tuple(gpu.model if gpu else None for gpu in (source, destination))
+    if source is None or destination is None or source is destination:
+        return models
+    return (*models, source.nvlinks_to(destination) or source.pcie_to.get(destination.name))

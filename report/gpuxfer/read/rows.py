@@ -1,0 +1,101 @@
+"""From Google Benchmark's rows to one time for each case and process."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpuxfer.results import names
+from gpuxfer.results.errors import InputError
+from gpuxfer.results.run import Case
+
+_UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
+
+# Before 2018, only the end of its name marked an aggregate.
+_OLD_AGGREGATE = re.compile(r"(.*)_(mean|median|stddev|cv|BigO|RMS)")
+
+
+@dataclass
+class Rows:
+    """Samples are kept by process. A file that is not a gpuxfer run is one process."""
+
+    samples: dict[int, dict[str, list[float]]] = field(
+        default_factory=lambda: defaultdict(lambda: defaultdict(list))
+    )
+    cases: dict[str, Case] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
+
+
+def gather(rows: list[Any], source: str, *, by_process: bool) -> Rows:
+    gathered = Rows()
+    aggregates: dict[str, dict[str, Any]] = {}
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, dict) or not isinstance(row.get("name"), str):
+            raise InputError(f"{source}: benchmark number {number} has no name.")
+        name, aggregate = _name_of(row)
+        if row.get("error_occurred") or row.get("skipped"):
+            message = row.get("error_message") or f"skipped: {row.get('skip_message')}"
+            gathered.errors.setdefault(name, str(message))
+        elif aggregate is None:
+            process = row.get("repetition_index", 0) if by_process else 0
+            if not isinstance(process, int) or process < 0:
+                raise InputError(f"{source}: {name} has no valid repetition_index.")
+            _add(gathered, process, name, row, source)
+        elif aggregate == "median" or (aggregate == "mean" and name not in aggregates):
+            aggregates[name] = row
+    for name, row in aggregates.items():
+        if name not in gathered.cases:
+            _add(gathered, 0, name, row, source)
+    return gathered
+
+
+def _name_of(row: dict[str, Any]) -> tuple[str, str | None]:
+    name, aggregate = row["name"], None
+    if row.get("run_type") != "iteration" and (old := _OLD_AGGREGATE.fullmatch(name)):
+        name, aggregate = old.groups()
+    elif row.get("run_type") == "aggregate":
+        aggregate = "other"
+    return names.without_suffixes(name), aggregate
+
+
+def _add(gathered: Rows, process: int, name: str, row: dict[str, Any], source: str) -> None:
+    time, unit = _positive(row.get("real_time")), _UNITS.get(str(row.get("time_unit", "ns")))
+    if unit is None:
+        raise InputError(f"{source}: {name} has the unknown time unit {row['time_unit']!r}.")
+    if time is None:
+        raise InputError(
+            f"{source}: {name} has a time of {row.get('real_time')!r}, not a positive number."
+        )
+    gathered.samples[process][name].append(time * unit)
+    if name not in gathered.cases:
+        speed = _positive(row.get("bytes_per_second"))
+        gathered.cases[name] = Case(
+            payload=speed * time * unit if speed else None,
+            ceiling=_positive(row.get("ceiling_gb_per_s")),
+            label=str(row.get("label", "")),
+        )
+
+
+def _positive(value: object) -> float | None:
+    # The bounds keep every later product and ratio finite.
+    if isinstance(value, (int, float)) and not isinstance(value, bool) and 1e-30 < value < 1e30:
+        return float(value)
+    return None
+
+
+def lower_quartile(samples: list[float]) -> float:
+    """Interference only ever slows a copy, so the faster samples say most about the machine."""
+    ordered = sorted(samples)
+    index, fraction = divmod((len(ordered) - 1) / 4, 1)
+    low = ordered[int(index)]
+    return low + fraction * (ordered[int(index) + 1] - low) if fraction else low
+
+
+def scatter(samples: list[float]) -> float:
+    """The standard deviation of the logarithms, from the quartiles so that a stray does not count."""
+    ordered = sorted(samples)
+    quarter = len(ordered) // 4
+    return math.log(ordered[-1 - quarter] / ordered[quarter]) / 1.35

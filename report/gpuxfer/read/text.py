@@ -1,0 +1,28 @@
+"""From a path to text."""
+
+from __future__ import annotations
+
+import gzip
+import json
+import lzma
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from gpuxfer.results.errors import InputError, blaming
+
+LARGEST_FILE = 256 * 2**20  # After decompression.
+
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open}
+
+
+def read_text(path: Path) -> str:
+    try:
+        with blaming(path), _OPENERS.get(path.suffix, open)(path, "rb") as file:
+            data: bytes = file.read(LARGEST_FILE + 1)
+    except (EOFError, lzma.LZMAError, zlib.error) as error:
+        raise InputError(f"{path}: the compressed data is damaged or cut short.") from error
+    if len(data) > LARGEST_FILE:
+        raise InputError(f"{path}: larger than the limit of {LARGEST_FILE // 2**20} MiB.")
+    return data.decode(json.detect_encoding(data), errors="replace")

@@ -1,0 +1,1 @@
+"""Shows results, with one module for each kind of output."""

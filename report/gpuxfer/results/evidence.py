@@ -1,0 +1,201 @@
+"""The evidence block that gpuxfer-bench writes. None is a fact that could not be read."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+FORMAT = 1
+
+
+class Record(BaseModel):
+    # Keys from a later release of the same format are kept, so that storing a run loses none.
+    model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
+
+
+class PcieLink(Record):
+    generation: int | None = None
+    width: int | None = None
+
+    def __str__(self) -> str:
+        return f"PCIe {self.generation or '?'} x{self.width or '?'}"
+
+
+class NvLink(Record):
+    index: int
+    active: bool
+    version: str | None = None
+    remote: str | None = None
+    capabilities: list[str] = []
+
+
+class Gpu(Record):
+    name: str
+    model: str
+    id: str
+    pci_address: str
+    architecture: int
+    multiprocessors: int
+    memory: int
+    free_memory: int = 0
+    l2_bytes: int = 0
+    host_link_is_pcie: bool = True
+    properties: dict[str, int] = {}
+    compiled_from_ptx: bool | None = None
+    numa_node: int | None = None
+    iommu: str | None = None
+    bar1: int | None = None
+    mig: bool | None = None
+    best_link: PcieLink = PcieLink()
+    card_generation: int | None = None
+    nvlinks: list[NvLink] | None = None
+    can_access: list[str] = []
+    pcie_to: dict[str, str] = {}
+    link: PcieLink = PcieLink()
+    replays: int | None = None
+    clock_events: list[str] | None = None
+    buffer_node: int | None = None
+    other_processes: int | None = None
+    others_memory: int | None = None
+    disturbance: str | None = None
+
+    @property
+    def active_nvlinks(self) -> int | None:
+        return None if self.nvlinks is None else sum(link.active for link in self.nvlinks)
+
+    def nvlinks_to(self, other: Gpu) -> int:
+        if not other.active_nvlinks:
+            return 0
+        return sum(link.remote in ("switch", other.pci_address) for link in self.nvlinks or [])
+
+
+class Allocation(Record):
+    variable: str
+    gpus: int
+
+
+class Machine(Record):
+    cpu: str | None = None
+    cpus: int = 0
+    kernel: str | None = None
+    numa_nodes: list[int] = []
+    driver: str | None = None
+    driver_cuda: int = 0
+    toolkit: int = 0
+    architectures: list[int] = []
+    confidential: bool | None = None
+    installed_gpus: int | None = None
+    allocation: Allocation | None = None
+    gpus: list[Gpu] = []
+
+    def gpu(self, name: str | None) -> Gpu | None:
+        return next((gpu for gpu in self.gpus if gpu.name == name), None)
+
+    @property
+    def narrowed(self) -> bool:
+        """Whether the job was given its GPUs on purpose, and found all that it was given."""
+        return self.allocation is not None and len(self.gpus) >= self.allocation.gpus
+
+
+class Mode(Record):
+    path: str
+    engine: str
+    clock: str
+    metric: str
+    plain: bool
+    concurrent: bool
+    pulled: bool
+    peer_access: bool | None
+    core: bool
+    method: int
+
+
+class Request(Record):
+    profile: str = "default"
+    modes: list[str] = []
+    devices: list[int] = []
+    sizes: list[int] = []
+    filter: str = ""
+
+
+class Skip(Record):
+    name: str
+    cause: str
+    reason: str
+
+
+class WrongBytes(Record):
+    src: str
+    dst: str
+    first: int | None
+    count: int | None
+    outside: int
+    what: str
+
+
+class Failure(Record):
+    kind: Literal["wrong_data", "error", "hang", "interrupted", "not_run"]
+    name: str = ""
+    message: str
+    cuda_error: int | None = None
+    wrong: WrongBytes | None = None
+
+
+class Evidence(Record):
+    format: int
+    kind: Literal["process"]
+    version: str
+    simulated: bool
+    finished: bool
+    seconds: float
+    request: Request
+    machine: Machine
+    modes: dict[str, Mode]
+    planned: int
+    listed: list[str] | None = None
+    skips: list[Skip]
+    failures: list[Failure]
+    notes: list[str]
+
+
+def merged(blocks: Sequence[Evidence]) -> Evidence:
+    """One account of several processes on one machine."""
+    first = blocks[0]
+    sightings: dict[str, list[Gpu]] = {}
+    for block in blocks:
+        for gpu in block.machine.gpus:
+            sightings.setdefault(gpu.id, []).append(gpu)
+    gpus = [_merged_gpu(sightings[gpu.id]) for gpu in first.machine.gpus]
+    return first.model_copy(
+        update={
+            "machine": first.machine.model_copy(update={"gpus": gpus}),
+            "simulated": any(block.simulated for block in blocks),
+            "finished": all(block.finished for block in blocks),
+            "seconds": sum(block.seconds for block in blocks),
+            "modes": {name: mode for block in blocks for name, mode in block.modes.items()},
+            "skips": list({skip.name: skip for block in blocks for skip in block.skips}.values()),
+            "failures": [failure for block in blocks for failure in block.failures],
+            "notes": list(dict.fromkeys(note for block in blocks for note in block.notes)),
+        }
+    )
+
+
+def _merged_gpu(seen: Sequence[Gpu]) -> Gpu:
+    events = [gpu.clock_events for gpu in seen if gpu.clock_events is not None]
+    replays = [gpu.replays for gpu in seen if gpu.replays is not None]
+    others = [gpu.other_processes for gpu in seen if gpu.other_processes is not None]
+    return seen[0].model_copy(
+        update={
+            # One process may catch a link as it wakes, so the majority decides.
+            "link": Counter(gpu.link for gpu in seen).most_common(1)[0][0],
+            "clock_events": sorted({event for some in events for event in some})
+            if events
+            else None,
+            "replays": sum(replays) if replays else None,
+            "other_processes": max(others, default=None),
+            "disturbance": next((gpu.disturbance for gpu in seen if gpu.disturbance), None),
+        }
+    )

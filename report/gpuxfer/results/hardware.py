@@ -1,0 +1,59 @@
+"""What a baseline belongs to. Whatever a regression can change stays out of it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from gpuxfer.results.evidence import Gpu
+from gpuxfer.results.run import Run
+
+
+@dataclass(frozen=True)
+class Hardware:
+    gpus: tuple[str, ...] = ()  # Their models, sorted.
+    arrangement: str = ""
+    cpu: str | None = None
+    mig: bool = False
+    confidential: bool = False
+    simulated: bool = False
+
+    def __str__(self) -> str:
+        parts = [f"{count} × {model}" for model, count in Counter(self.gpus).items()]
+        modes = [
+            name for name, on in (("MIG", self.mig), ("confidential", self.confidential)) if on
+        ]
+        text = " + ".join(parts) or "unknown hardware"
+        return f"{text} in {' and '.join(modes)} mode" if modes else text
+
+    def is_part_of(self, whole: Hardware) -> bool:
+        """Whether `whole` would look like this with none or some of its GPUs gone."""
+        rest_agrees = replace(self, gpus=whole.gpus, arrangement=whole.arrangement) == whole
+        return rest_agrees and not Counter(self.gpus) - Counter(whole.gpus)
+
+
+def hardware_of(run: Run) -> Hardware:
+    machine = run.machine
+    if not machine.gpus:
+        model = run.context.get("gpu")
+        return Hardware((model,) if isinstance(model, str) else (), simulated=run.simulated)
+    return Hardware(
+        gpus=tuple(sorted(gpu.model for gpu in machine.gpus)),
+        arrangement=_arrangement(machine.gpus),
+        cpu=machine.cpu,
+        mig=any(gpu.mig for gpu in machine.gpus),
+        confidential=bool(machine.confidential),
+        simulated=run.simulated,
+    )
+
+
+def _arrangement(gpus: list[Gpu]) -> str:
+    """How many GPUs share each PCIe switch and each NUMA node, as in `switches 2+2, nodes 4`."""
+    switches = {
+        frozenset({gpu.name, *(name for name, level in gpu.pcie_to.items() if level == "switch")})
+        for gpu in gpus
+    }
+    nodes = Counter(gpu.numa_node for gpu in gpus)
+    by_switch = "+".join(map(str, sorted(map(len, switches))))
+    by_node = "+".join(map(str, sorted(nodes.values())))
+    return f"switches {by_switch}, nodes {by_node}"
