@@ -139,7 +139,8 @@ void Harness::run(Session& session) {
           ->UseManualTime();
     }
   }
-  benchmark::RunSpecifiedBenchmarks(display_.get(), file_.get(), "all");
+  // The plan has applied the filter. For "all" or ".", the library takes quadratic time to list.
+  benchmark::RunSpecifiedBenchmarks(display_.get(), file_.get(), "^");
 }
 
 bool Harness::close() {

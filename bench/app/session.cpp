@@ -12,7 +12,7 @@ namespace gpuxfer {
 namespace {
 
 // Deadlines grow with the bytes, so that a slow link is measured and not taken for a hang.
-constexpr double slowest_bytes_per_second = 50e6;
+constexpr double bytes_per_deadline = GiB;
 
 // Starting a context takes seconds on each GPU when the driver is not persistent.
 constexpr double start_deadlines = 4;
@@ -81,25 +81,36 @@ void Session::start_gpus() {
   }
 }
 
-// Free memory does not show every limit: WSL2 caps pinning, for one. So plan again until it fits.
+// The facts do not show every limit: WSL2 caps pinning, and a cpuset withholds NUMA nodes. So plan
+// again until the machine gives what the plan asks.
 void Session::allocate() {
-  for (Refusals refusals; !meter_;) {
-    const PoolSizes pools = plan_.pools();
-    double bytes = 0;
-    for (const auto& [pool, size] : pools) bytes += static_cast<double>(size);
-    watchdog_.expect("", options_.deadline_seconds + (bytes / slowest_bytes_per_second));
-    try {
-      meter_.emplace(gpus_of(options_.request, machine_), pools);
-    } catch (const Refused& refused) {
-      if (refused.code() == cudaErrorMemoryAllocation) {
-        note_refusal(refusals, pools, refused.pool);
-      } else if (std::exchange(refusals.registration, true)) {
-        throw;
-      }
-      plan_ = make_plan(machine_, options_.request, refusals);
-    }
+  for (Refusals refusals; !try_to_allocate(refusals);) {
+    meter_.reset();
+    plan_ = make_plan(machine_, options_.request, refusals);
   }
-  for (Gpu* gpu : gpus_) gpu->seen.buffer_node = meter_->arena().node_beside(*gpu);
+}
+
+bool Session::try_to_allocate(Refusals& refusals) {
+  const PoolSizes pools = plan_.pools();
+  double bytes = 0;
+  for (const auto& [pool, size] : pools) bytes += static_cast<double>(size);
+  watchdog_.expect("", deadline_for(bytes));
+  try {
+    const Arena& arena = meter_.emplace(gpus_of(options_.request, machine_), pools).arena();
+    for (Gpu* gpu : gpus_) gpu->seen.buffer_node = arena.real_node(gpu->numa_node);
+    const std::size_t withheld = refusals.nodes.size();
+    for (const int node : machine_.numa_nodes) {
+      if (arena.real_node(node).value_or(node) != node) refusals.nodes.insert(node);
+    }
+    return refusals.nodes.size() == withheld;
+  } catch (const Refused& refused) {
+    if (refused.code() == cudaErrorMemoryAllocation) {
+      note_refusal(refusals, pools, refused.pool);
+    } else if (std::exchange(refusals.registration, true)) {
+      throw;
+    }
+    return false;
+  }
 }
 
 std::variant<double, std::string> Session::sample(const Case& c) {
@@ -120,8 +131,7 @@ std::optional<Failure> Session::attempt(const Case& c, double& seconds) {
   if (stopped) return Failure{.kind = FailureKind::not_run, .name = c.name, .message = *stopped};
 
   const auto bytes = static_cast<double>(c.geometry.span() * c.flows.size());
-  watchdog_.expect(c.name,
-                   options_.deadline_seconds * (1 + (bytes / slowest_bytes_per_second / 30)));
+  watchdog_.expect(c.name, deadline_for(bytes));
   try {
     seconds = meter_.value().sample(c);
     monitor_.value().glance();
@@ -151,6 +161,10 @@ void Session::finish() {
     evidence.finished =
         std::ranges::count(evidence.failures, FailureKind::not_run, &Failure::kind) == 0;
   });
+}
+
+double Session::deadline_for(double bytes) const {
+  return options_.deadline_seconds * (1 + (bytes / bytes_per_deadline));
 }
 
 void Session::publish() {

@@ -32,6 +32,8 @@ class Session {
  private:
   void start_gpus();
   void allocate();
+  bool try_to_allocate(Refusals& refusals);
+  [[nodiscard]] double deadline_for(double bytes) const;
   void publish();
   std::optional<Failure> attempt(const Case& c, double& seconds);
   void draw_consequences(const Case& c, const Failure& failure);

@@ -68,8 +68,8 @@ std::byte* Arena::at(const Buffer& buffer) const {
                                             : pools_.at(buffer.pool).get() + buffer.offset;
 }
 
-std::optional<int> Arena::node_beside(const Gpu& gpu) const {
-  const auto pool = pools_.find({Memory::pinned, nullptr, gpu.numa_node});
+std::optional<int> Arena::real_node(std::optional<int> node) const {
+  const auto pool = pools_.find({Memory::pinned, nullptr, node});
   return pool != pools_.end() ? os::node_of(pool->second.get()) : std::nullopt;
 }
 

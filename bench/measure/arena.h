@@ -24,8 +24,8 @@ class Arena {
 
   [[nodiscard]] std::byte* at(const Buffer& buffer) const;
 
-  // The NUMA node on which the pinned memory meant for this GPU really lies.
-  [[nodiscard]] std::optional<int> node_beside(const Gpu& gpu) const;
+  // The NUMA node on which the pinned memory that was asked of `node` really lies.
+  [[nodiscard]] std::optional<int> real_node(std::optional<int> node) const;
 
  private:
   std::map<Pool, std::shared_ptr<std::byte>> pools_;

@@ -32,8 +32,8 @@ class Station {
  public:
   explicit Station(cuda::Device device);
 
-  // Streams come in blocks of 16 whose latency differs by 7%, and differently in each process. Eight
-  // steps of this length visit every block and every hardware queue.
+  // Streams come in blocks of 16 whose latency differs by 7%, and differently in each process.
+  // Eight steps of this length visit every block and every hardware queue.
   static constexpr std::size_t turn_step = 9;
 
   [[nodiscard]] const Lane& lane(std::size_t turn) const { return lanes_[turn % lanes_.size()]; }

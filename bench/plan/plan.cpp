@@ -68,6 +68,12 @@ std::optional<Objection> objection(const Case& c, const Machine& machine,
   if (auto reason = lack_of_support(c, machine, refusals)) {
     return Objection{SkipCause::unsupported, *reason};
   }
+  for (const auto& [pool, bytes] : c.needs) {
+    if (c.mode->fan == Fan::each_node && pool.node && refusals.nodes.contains(*pool.node)) {
+      return Objection{SkipCause::numa_node,
+                       fmt::format("this job gets no memory on NUMA node {}", *pool.node)};
+    }
+  }
   return peer_objection(c);
 }
 

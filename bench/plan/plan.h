@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -10,7 +11,7 @@
 
 namespace gpuxfer {
 
-enum class SkipCause { too_few_gpus, no_peer_access, unsupported, size, budget, memory };
+enum class SkipCause { too_few_gpus, no_peer_access, unsupported, size, budget, memory, numa_node };
 
 struct Skip {
   std::string name;  // Of a case, or of a mode that has none here.
@@ -32,6 +33,7 @@ struct Refusals {
   std::size_t host_bytes = SIZE_MAX;
   std::size_t device_bytes = SIZE_MAX;
   bool registration = false;
+  std::set<int> nodes;  // Memory that was asked of these came from others.
 };
 
 // The plan points into `machine`, which must outlive it. Throws UsageError.

@@ -120,7 +120,7 @@ json mode_json(const Mode& mode) {
 json skip_json(const Skip& skip) {
   return {{"name", skip.name},
           {"cause", name_of(skip.cause, {"too_few_gpus", "no_peer_access", "unsupported", "size",
-                                         "budget", "memory"})},
+                                         "budget", "memory", "numa_node"})},
           {"reason", skip.reason}};
 }
 

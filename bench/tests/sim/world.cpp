@@ -38,7 +38,8 @@ std::vector<int> visible_gpus(const Spec& spec) {
 World::World(Spec machine)
     : spec(std::move(machine)),
       links(spec, std::stoi(os::environment("GPUXFER_PROCESS").value_or("0"))),
-      visible(visible_gpus(spec)) {}
+      visible(visible_gpus(spec)),
+      queued_on_(spec.gpus.size()) {}
 
 void World::submit(cudaStream_t stream, Work work) {
   if (stream->capture) {
@@ -49,6 +50,7 @@ void World::submit(cudaStream_t stream, Work work) {
   now += call_seconds * links.jitter(0.02, {});
   stream->queue.emplace_back(now, std::move(work));
   ++queued_;
+  ++queued_on_[stream->gpu];
   if (stream->queue.size() >= queue_depth) drain(stream);
 }
 
@@ -56,6 +58,7 @@ void World::step(cudaStream_t stream) {
   const auto [submitted, work] = std::move(stream->queue.front());
   stream->queue.pop_front();
   --queued_;
+  --queued_on_[stream->gpu];
   stream->time = work(std::max(stream->time, submitted));
 }
 
@@ -76,9 +79,7 @@ void World::drain_gpu(int gpu) {
 }
 
 bool World::has_work(int gpu, cudaStream_t other_than) const {
-  return std::ranges::any_of(streams, [&](cudaStream_t stream) {
-    return stream->gpu == gpu && stream != other_than && !stream->queue.empty();
-  });
+  return queued_on_[gpu] > (other_than != nullptr ? other_than->queue.size() : 0);
 }
 
 cudaError_t World::status(cudaError_t code) {

@@ -88,6 +88,7 @@ class World {
   void step(cudaStream_t stream);
 
   std::size_t queued_ = 0;
+  std::vector<std::size_t> queued_on_;
 };
 
 // The machine of $GPUXFER_SIM_MACHINE, or without one a healthy pair of GPUs.

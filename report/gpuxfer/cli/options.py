@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from gpuxfer.cli.output import Output
-from gpuxfer.measure.sitting import PROFILES, Job
+from gpuxfer.measure.sitting import PROCESSES, Job
 from gpuxfer.read.config import read_config
 from gpuxfer.results.outcome import Verdict
 
@@ -83,7 +83,7 @@ def job_options(command: Command) -> Command:
         wrapped,
         click.option(
             "--profile",
-            type=click.Choice(list(PROFILES)),
+            type=click.Choice(list(PROCESSES)),
             default="default",
             show_default=True,
             help="How many modes, sizes and processes.",

@@ -12,6 +12,7 @@ from gpuxfer.results.evidence import Request, Skip
 from gpuxfer.results.run import Run
 
 _PROFILES = {"quick": 0, "default": 1, "full": 2}
+_BY_ALLOCATION = ("budget", "numa_node")  # Skips that follow from what the job was given.
 
 
 @dataclass
@@ -44,7 +45,7 @@ def coverage_of(run: Run, baseline: Match) -> Coverage:
                 continue
             accounted.add(name)
             skip = skips.get(name) or skips.get(names.parse(name).curve.mode)
-            if _left_out(name, run, base) or (skip and skip.cause == "budget"):
+            if _left_out(name, run, base) or (skip and skip.cause in _BY_ALLOCATION):
                 coverage.left_out.append(name)
             elif skip:
                 coverage.skipped[name] = skip

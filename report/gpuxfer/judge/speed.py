@@ -21,7 +21,8 @@ from gpuxfer.results.run import Process, Result, Run
 
 # The smallest drops worth an alarm, however certain: on the machine's own history, and on another's.
 # What crosses the host varies with its other work, and what the host times varies most.
-SMALLEST_DROP = {"gpu": (0.02, 0.02), "host link": (0.025, 0.12), "host clock": (0.15, 0.35)}
+SMALLEST_DROP = {"gpu": (0.02, 0.02), "host link": (0.035, 0.12), "host clock": (0.15, 0.35)}
+LONE_SIZE_MARGIN = 0.03
 
 
 @dataclass
@@ -66,12 +67,15 @@ class _Batch:
         self.scatter = self._table([process.scatter for process in everyone], 0).max(0)
         drops = [self._smallest_drop(names.parse(curve[0]).curve, tolerances) for curve in curves]
         self.floor = -np.log1p(-np.array(drops))[:, None]
+        # A size that moves while its neighbours do not must move further to be believed.
+        alone = (self.matrix == 1).any(0) & (len(curves[0]) > 1)
+        self.floors = np.where(alone, self.floor + LONE_SIZE_MARGIN, self.floor)
 
     def add_to(self, speeds: Speeds) -> None:
         first = self._test([p for p in self.run.processes if not p.confirming], self.tests)
         slower = self._beyond(first, 1)
         faster = self._beyond(first, -1) & ~slower.any(1, keepdims=True)
-        detectable = -np.expm1(-np.maximum(first.detectable, self.floor).min(1))
+        detectable = -np.expm1(-np.maximum(first.detectable, self.floors).min(1))
         for curve, drop in zip(self.curves, detectable.tolist()):
             speeds.detectable.update(dict.fromkeys(curve, drop))
 
@@ -82,14 +86,14 @@ class _Batch:
             # together must still pass the bar for the whole run, as the baseline is the same.
             held = slower & self._beyond(self._test(again, int(slower.sum())), 1)
             held &= self._beyond(self._test(self.run.processes, self.tests), 1)
-        for index in np.flatnonzero(slower.any(1)):
+        for index in np.flatnonzero(slower.any(1)).tolist():
             more = sum(self.curves[index][0] in process.seconds for process in again)
             if held[index].any() or not more:
                 found = held[index] if more else slower[index]
                 speeds.slower.append(self._shift(index, found, 1, more))
             else:
                 speeds.unconfirmed.append(self._shift(index, slower[index], 1, 0))
-        for index in np.flatnonzero(faster.any(1)):
+        for index in np.flatnonzero(faster.any(1)).tolist():
             speeds.faster.append(self._shift(index, faster[index], -1, 0))
 
     def _table(self, columns: Sequence[dict[str, float]], missing: float) -> Floats:
@@ -110,7 +114,7 @@ class _Batch:
         )
 
     def _beyond(self, test: WindowTest, sign: int) -> NDArray[np.bool_]:
-        return sign * test.change > np.maximum(test.noise, self.floor)
+        return np.greater(sign * test.change, np.maximum(test.noise, self.floors))
 
     def _smallest_drop(self, curve: names.Curve, tolerances: Sequence[Tolerance]) -> float:
         mode = self.run.mode(curve.mode)

@@ -16,7 +16,7 @@ from scipy.special import ndtri, stdtrit
 Floats = NDArray[np.float64]
 
 # The chance of any false alarm in a whole run, if noise were normal and steady.
-FALSE_ALARM_RATE = 0.04
+FALSE_ALARM_RATE = 0.025
 
 # No figure is trusted to repeat more closely than this.
 STEADIEST = 0.002
@@ -24,7 +24,7 @@ STEADIEST = 0.002
 # Below this many degrees of freedom, processes say too little of their own spread. It is then taken
 # to be a multiple of the scatter within a process, and at least what small copies show.
 FEWEST_DEGREES = 4
-ASSUMED_SPREAD = 0.04
+ASSUMED_SPREAD = 0.06
 SPREAD_PER_SCATTER = 2.0
 
 # A few nights or machines give a poor estimate of their spread. Student's t alone would then let

@@ -17,8 +17,10 @@ from gpuxfer.measure.process import failed_run, run_bench
 from gpuxfer.results.errors import blaming
 from gpuxfer.results.run import Run, pooled
 
-# Processes, and rounds in each.
-PROFILES = {"quick": (4, 2), "default": (5, 3), "full": (8, 3)}
+PROCESSES = {"quick": 3, "default": 5, "full": 10}  # By profile.
+
+# The same in every profile, so that a process's figure always means the same.
+ROUNDS = 2
 
 
 @dataclass(frozen=True)
@@ -33,13 +35,13 @@ class Job:
 
     @property
     def process_count(self) -> int:
-        return self.processes or PROFILES[self.profile][0]
+        return self.processes or PROCESSES[self.profile]
 
     def arguments(self) -> list[str]:
         lists = {"modes": self.modes, "sizes": self.sizes, "devices": self.devices}
         return [
             f"--profile={self.profile}",
-            f"--rounds={PROFILES[self.profile][1]}",
+            f"--rounds={ROUNDS}",
             *(f"--{flag}={','.join(values)}" for flag, values in lists.items() if values),
         ]
 

@@ -89,9 +89,9 @@ def _show_group(screen: Screen, run: Run, group: Sequence[Finding], *, everythin
         )
     else:
         label = "fault" if first.kind == "regression" else first.kind.replace("_", " ")
-        lead = plain(f"{label} {devices}".strip(), style)
+        lead = f"{label} {devices}".strip()
         others = f" Likewise {words.listed(modes[1:], 3)}." if modes[1:] and not everything else ""
-        screen.say(lead, f"   {first.observation}{others}".rstrip(), indent=2)
+        screen.say(plain(lead, style), f"   {first.observation}{others}".rstrip(), indent=2)
     if everything:
         for finding in group[0 if shifts else 1 :]:
             screen.say(finding.observation, indent=6)

@@ -1,0 +1,97 @@
+import json
+import shutil
+import tarfile
+from dataclasses import dataclass
+
+import pytest
+
+from gpuxfer.cli.main import main
+from helpers import MACHINES, SHARED, SIM, strict_json
+
+
+@dataclass
+class Reply:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return strict_json(self.out)
+
+    def findings(self, **wanted):
+        found = self.json["findings"]
+        return [f for f in found if all(f[key] == value for key, value in wanted.items())]
+
+
+@pytest.fixture(autouse=True)
+def _workplace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GPUXFER_BENCH", str(SIM))
+    monkeypatch.setenv("GPUXFER_LOCK", str(tmp_path / "lock"))
+    for name in (
+        "CUDA_VISIBLE_DEVICES",
+        "SLURM_JOB_GPUS",
+        "SLURM_STEP_GPUS",
+        "GPUXFER_SIM_MACHINE",
+    ):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    """Switches to a machine file, with changes, and to fresh noise."""
+    seeds = iter(range(1, 1000))
+
+    def use(name="healthy/one_gpu", **changes):
+        spec = json.loads((MACHINES / f"{name}.json").read_text())
+        path = tmp_path / "machine.sim"
+        path.write_text(json.dumps({**spec, "seed": next(seeds), **changes}))
+        monkeypatch.setenv("GPUXFER_SIM_MACHINE", str(path))
+
+    use()
+    return use
+
+
+@pytest.fixture
+def gpuxfer(capsys):
+    def call(*arguments, text=False):
+        with pytest.raises(SystemExit) as ended:
+            main([*map(str, arguments), *([] if text else ["--format", "json"])])
+        return Reply(ended.value.code, *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def check(gpuxfer, machine):
+    return lambda *arguments, **how: gpuxfer("check", "--profile", "quick", *arguments, **how)
+
+
+@pytest.fixture
+def record(gpuxfer, machine, tmp_path):
+    def run(name, *arguments):
+        gpuxfer("run", "--profile", "quick", "-o", name, *arguments)
+        return tmp_path / name
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("../shared/data is absent")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def real_runs(shared, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("real")
+    for name in ("h100-a", "h100-b", "h200-b"):
+        with tarfile.open(shared / "gpu-runs" / f"{name}.tar.xz") as archive:
+            for member in archive:
+                if member.name.endswith(".json"):
+                    (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+                    with (folder / member.name).open("wb") as file:
+                        shutil.copyfileobj(archive.extractfile(member), file)
+    return folder

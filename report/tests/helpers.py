@@ -1,0 +1,45 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+SIM = ROOT / "build" / "gpuxfer-bench-sim"
+MACHINES = ROOT / "bench" / "tests" / "machines"
+SHARED = ROOT.parent / "shared" / "data"
+
+
+def strict_json(text):
+    def refuse(constant):
+        raise ValueError(f"{constant} is not JSON")
+
+    return json.loads(text, parse_constant=refuse)
+
+
+def start(*arguments, program=("-m", "gpuxfer"), **how):
+    """gpuxfer in a process of its own."""
+    return subprocess.Popen(
+        [sys.executable, *program, *map(str, arguments)],
+        env={**os.environ, "PYTHONPATH": str(ROOT / "report")},
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **how},
+    )
+
+
+def edit(path, change):
+    content = json.loads(path.read_text())
+    change(content)
+    path.write_text(json.dumps(content))
+    return path
+
+
+def benchmark_file(path, times, **context):
+    """A file as another program would write it, from names and nanoseconds."""
+    rows = [
+        {"name": name, "run_type": "iteration", "real_time": time, "time_unit": "ns"}
+        for name, samples in times.items()
+        for time in samples
+    ]
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps({"context": context, "benchmarks": rows}, indent=1))
+    return path

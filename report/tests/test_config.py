@@ -1,0 +1,74 @@
+"""Tolerances and waivers."""
+
+from pathlib import Path
+
+import pytest
+
+
+def configure(table, until="2999-01-01", **keys):
+    lines = [f"[[{table}]]", 'reason = "known"', f"until = {until}"]
+    Path("gpuxfer.toml").write_text("\n".join([*lines, *(f"{k} = {v!r}" for k, v in keys.items())]))
+
+
+@pytest.fixture
+def slower(check, machine):
+    check("--init")
+    machine(faults=[{"effect": "slow", "factor": 1.1, "path": "local"}])
+
+
+@pytest.mark.parametrize(
+    ("table", "keys", "code"),
+    [
+        ("tolerance", {"mode": "d2d_*", "percent": 12}, 0),
+        ("tolerance", {"mode": "d2d_*", "percent": 5}, 1),
+        ("tolerance", {"devices": ["gpu1"], "percent": 12}, 1),
+        ("tolerance", {"percent": 12, "until": "2020-01-01"}, 1),
+        ("waiver", {"mode": "d2d_*", "devices": ["gpu0"]}, 0),
+        ("waiver", {"mode": "d2d_kernel"}, 1),
+        ("waiver", {"cause": "pcie_link_narrow"}, 1),
+    ],
+)
+def test_a_rule_covers_only_what_it_names(check, slower, table, keys, code):
+    configure(table, **keys)
+    assert check().code == code
+
+
+def test_a_waived_finding_is_still_shown_and_comes_back_after_its_end(check, slower):
+    configure("waiver", mode="d2d_*")
+    assert check().findings(mode="d2d_kernel")[0]["waived"] == "known (until 2999-01-01)"
+    configure("waiver", mode="d2d_*", until="2020-01-01")
+    reply = check()
+    assert (reply.code, reply.json["notes"]) == (1, ["A waiver ended on 2020-01-01: known"])
+
+
+def test_a_link_that_is_narrow_by_design_can_become_the_baseline(check, machine):
+    machine("healthy/pcie_4", gpus={"2": {"width": 8}})
+    configure("waiver", cause="pcie_link_narrow", devices=["gpu2"])
+    assert check("--init").code == 0
+    Path("gpuxfer.toml").unlink()
+    reply = check()
+    assert (reply.code, reply.findings()) == (0, [])
+
+
+def test_wrong_bytes_cannot_be_waived(check, machine):
+    machine(faults=[{"effect": "short", "path": "local"}])
+    configure("waiver", mode="*")
+    assert check("--init").code == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        ('[[waiver]]\nmode = "x"\nreason = "y"', "waiver.0.until: Field required"),
+        ('[[waiver]]\nreason = "y"\nuntil = 2999-01-01', "needs a mode, devices or a cause"),
+        ('[[tolerance]]\nreason = "y"\npercent = 0', "percent"),
+        ("tolerence = 1", "tolerence"),
+        ("[[waiver]\n", "line 1"),
+    ],
+)
+def test_a_mistake_in_the_file_is_named(check, text, told):
+    Path("gpuxfer.toml").write_text(text)
+    reply = check()
+    assert reply.code == 2
+    assert reply.err.startswith("gpuxfer: gpuxfer.toml: ")
+    assert told in reply.err
