@@ -21,10 +21,10 @@ def missing_gpus(run: Run, baseline: Match | None) -> Iterator[Finding]:
     installed, found = machine.installed_gpus or 0, len(machine.gpus)
     hidden = installed > found and not machine.allocation and not any(g.mig for g in machine.gpus)
     where = (
-        f"The driver lists {installed} GPUs and CUDA offers {found}. Look at the container's devices."
+        f"The driver lists {installed} GPUs and CUDA offers {found}. Look at the job's devices."
         if hidden
         else "Look for it in nvidia-smi, in the kernel's log and among the container's devices. If "
-        "this machine is meant to have fewer GPUs, accept this run with `baseline accept --fewer-gpus`."
+        "this machine is meant to have fewer GPUs, use `baseline accept --fewer-gpus`."
     )
     if baseline and baseline.absent:
         lost = words.listed([f"{gpu.name} ({gpu.pci_address})" for gpu in baseline.absent])

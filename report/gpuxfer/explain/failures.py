@@ -92,9 +92,9 @@ def _peer_cause(run: Run, failure: Failure) -> tuple[str | None, str]:
     if sound:
         return "one_path_corrupts", (
             f"Between the same GPUs, {words.listed(sound)} delivered the right bytes, so the fault "
-            "likely lies in one engine or direction. Trust no peer access here, and report it to NVIDIA."
+            "likely lies in one engine or direction. Trust no peer access here, and tell NVIDIA."
         )
     return "peer_access_broken", (
-        "The driver offers peer access, and the first path tried did not deliver, so it likely does "
-        "not work here. Try a newer driver, and trust no peer access until then."
+        "The driver offers peer access, and the first path tried did not deliver, so it likely "
+        "does not work here. Try a newer driver, and trust no peer access until then."
     )

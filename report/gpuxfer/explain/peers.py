@@ -50,7 +50,7 @@ def peer_access_lost(situation: Situation) -> Iterator[Cause]:
             "peer_access_lost",
             names.in_order(gpu for pair in pairs for gpu in pair),
             f"The driver no longer offers peer access for {lost}, so copies go through the host.",
-            "If an upgrade did this, read its notes: drivers have withdrawn access that corrupted data.",
+            "Read the driver's release notes: access has been withdrawn for corrupting data.",
             _direct_between(pairs),
             fault=True,
         )

@@ -21,7 +21,7 @@ _FIXED_ERRORS = {
     ),
     803: (
         "driver_mismatch",
-        "The driver's library and its kernel module are of different versions, as after an upgrade. "
+        "The driver's library and its kernel module differ in version, as after an upgrade. "
         "Reboot, or reload the module.",
     ),
     804: (

@@ -74,7 +74,7 @@ def _by_same_method(base: Run, run: Run) -> Run:
 
 
 def _left_out(name: str, run: Run, base: Run) -> bool:
-    """Whether what the user asked for, as against what the baseline asked for, excludes the case."""
+    """Whether this run's request, as against the baseline's, excludes the case."""
     if run.evidence is None:
         return False
     asked = run.evidence.request

@@ -9,8 +9,8 @@ from gpuxfer.judge.peers import BULK
 from gpuxfer.results import words
 from gpuxfer.results.run import Result, Run
 
-# A link of half the width gives 0.5. Healthy direct copies have been seen at 0.8 of staged ones, and
-# faulty ones at up to 0.5.
+# A link of half the width gives 0.5. Healthy direct copies have been seen at 0.8 of staged ones,
+# and faulty ones at up to 0.5.
 FAR_BELOW = 0.6
 
 

@@ -19,7 +19,7 @@ from gpuxfer.results.config import Tolerance
 from gpuxfer.results.outcome import Shift
 from gpuxfer.results.run import Process, Result, Run
 
-# The smallest drops worth an alarm, however certain: on the machine's own history, and on another's.
+# The smallest drops worth an alarm, however certain: on a machine's own history, and on others'.
 # What crosses the host varies with its other work, and what the host times varies most.
 SMALLEST_DROP = {"gpu": (0.02, 0.02), "host link": (0.035, 0.12), "host clock": (0.15, 0.35)}
 LONE_SIZE_MARGIN = 0.03

@@ -83,7 +83,7 @@ def window_test(
     ) / nights  # Of the variance, in a sitting's mean.
     within = variance * (share / nights + 1 / np.maximum(after.count, 1)) + STEADIEST**2
 
-    # Bare processes from many nights are sittings of one, and their spread is all there is to go by.
+    # What the sittings' means differ by, beyond what their processes account for.
     spread_of_means = ((means - before) ** 2 * present).sum(0) / np.maximum(nights - 1, 1)
     between = np.maximum(spread_of_means - variance * share, 0)
     if unseen_machine:  # What differs between processes differs at least as much between machines.

@@ -29,7 +29,7 @@ def parse_runs(text: str, source: str) -> list[Run]:
     version = header.get("format")
     if isinstance(version, int) and version > FORMAT:
         raise InputError(
-            f"{source}: has format {version}, and this gpuxfer reads up to {FORMAT}. Upgrade gpuxfer."
+            f"{source}: has format {version}, and this release reads {FORMAT}. Upgrade gpuxfer."
         )
     with blaming(source):
         if header.get("kind") == "baseline":

@@ -95,7 +95,7 @@ def lower_quartile(samples: list[float]) -> float:
 
 
 def scatter(samples: list[float]) -> float:
-    """The standard deviation of the logarithms, from the quartiles so that a stray does not count."""
+    """The standard deviation of the logarithms, from the quartiles, which ignore strays."""
     ordered = sorted(samples)
     quarter = len(ordered) // 4
     return math.log(ordered[-1 - quarter] / ordered[quarter]) / 1.35

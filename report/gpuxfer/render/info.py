@@ -65,7 +65,8 @@ def _facts(machine: Machine, gpu: Gpu) -> Iterator[tuple[str, str]]:
     )
     yield (
         "Memory",
-        f"{gpu.memory // 2**20:,} MiB on {fact('memory_bus_bits')} bits, ECC {'on' if fact('ecc') else 'off'}",
+        f"{gpu.memory // 2**20:,} MiB on {fact('memory_bus_bits')} bits, "
+        f"ECC {'on' if fact('ecc') else 'off'}",
     )
     yield "L2 cache", words.size(gpu.l2_bytes)
     yield (

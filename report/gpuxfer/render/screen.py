@@ -1,4 +1,4 @@
-"""What the terminal outputs share. Names from files are text here, never markup or control codes."""
+"""What the terminal outputs share. Names from files are text, never markup or control codes."""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ from statistics import median
 from gpuxfer.render.screen import Screen, plain
 from gpuxfer.results import names, words
 from gpuxfer.results.hardware import hardware_of
-from gpuxfer.results.outcome import Finding, Outcome, Verdict
+from gpuxfer.results.outcome import Finding, Outcome, PeerRoute, Verdict
 from gpuxfer.results.run import Run
 
 _MOST_GROUPS = 5
@@ -126,13 +126,14 @@ def _footer(outcome: Outcome) -> Iterator[str]:
 def _extent(outcome: Outcome) -> str:
     run = outcome.run
     if not outcome.compared or any(finding.kind == "disturbed" for finding in outcome.findings):
-        return f"{words.counted(len(run.cases), 'case')} in {words.counted(len(run.processes), 'process')}"
+        processes = words.counted(len(run.processes), "process")
+        return f"{words.counted(len(run.cases), 'case')} in {processes}"
     other = "case" if outcome.unchanged == outcome.compared else "other case"
     drops = sorted(outcome.detectable.values())
     return (
         f"{words.counted(outcome.unchanged, other)} unchanged (would have seen a drop of "
-        f"{words.percent(median(drops))} on half of them, {words.percent(drops[len(drops) * 9 // 10])} "
-        "on nine in ten)"
+        f"{words.percent(median(drops))} on half of them, "
+        f"{words.percent(drops[len(drops) * 9 // 10])} on nine in ten)"
     )
 
 
@@ -149,22 +150,15 @@ def _verification(run: Run) -> str:
 def _routes(outcome: Outcome) -> str:
     kinds: dict[str, list[str]] = {}
     for route in outcome.routes:
-        text = {
-            "direct": "direct",
-            None: "direct by the driver's word, which the figures cannot confirm",
-        }.get(
-            route.route,
-            "through the host "
-            + (
-                "although the driver offers peer access" if route.claimed else "without peer access"
-            ),
-        )
-        kinds.setdefault(text, []).append(f"{route.src} → {route.dst}")
+        kinds.setdefault(_route(route), []).append(f"{route.src} → {route.dst}")
     most = max(kinds, key=lambda text: len(kinds[text]))
     told = [f"{text} for {words.listed(pairs)}" for text, pairs in kinds.items() if text != most]
-    return "; ".join(
-        [
-            *told,
-            f"{most} for {'the other' if told else 'all'} {words.counted(len(kinds[most]), 'route')}",
-        ]
-    )
+    return "; ".join([*told, f"{most} for every {'other ' if told else ''}pair"])
+
+
+def _route(route: PeerRoute) -> str:
+    if route.route is None:
+        return "direct by the driver's word, which the figures do not confirm,"
+    if route.route == "direct":
+        return "direct"
+    return f"through the host ({'despite' if route.claimed else 'without'} peer access)"

@@ -98,7 +98,7 @@ def _case(run: Run, name: str) -> dict[str, Any]:
 
 
 def _spread(value: object, levels: int, indent: str = " ") -> str:
-    """JSON with a line for each fact or case, so that a change makes a diff that can be reviewed."""
+    """JSON with a line for each fact or case, so that a change makes a readable diff."""
     deeper = indent + " "
     if levels and isinstance(value, dict) and value:
         lines = []

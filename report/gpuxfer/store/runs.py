@@ -79,7 +79,7 @@ def _rows(run: Run) -> Iterator[dict[str, Any]]:
                 "repetition_index": index,
                 "threads": 1,
                 "iterations": 1,
-                # The host's CPU time would mostly be that of verifying, so both hold the transfer's.
+                # CPU time would mostly be that of verifying, so both hold the transfer's.
                 "real_time": nanoseconds,
                 "cpu_time": nanoseconds,
                 "time_unit": "ns",
