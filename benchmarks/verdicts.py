@@ -9,8 +9,10 @@ machine. Slowdowns are planted by scaling the samples of the later processes.
 from __future__ import annotations
 
 import json
+import subprocess
 import sys
 import tarfile
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -27,6 +29,7 @@ from gpuxfer.results import names
 from gpuxfer.results.config import Config
 from gpuxfer.results.outcome import Verdict
 from gpuxfer.results.run import Case, Process, Run, pooled
+from gpuxfer.store.runs import write_run
 from gpuxfer.verdict import judge
 
 MIB = 2**20
@@ -168,8 +171,8 @@ def rate(rule: str, comparisons: list[Comparison], planted: list[Factor]) -> flo
     return right / len(comparisons) / len(planted)
 
 
-def many_cases(side: Side, count: int) -> tuple[Verdict, float]:
-    """Judges copies of one machine's curves, each with its processes shuffled anew."""
+def many_cases(side: Side, count: int) -> tuple[int, float]:
+    """Times `compare` on copies of one machine's curves, each with its processes shuffled anew."""
     random = np.random.default_rng(1)
     processes = [Process({}) for _ in range(15)]
     cases: dict[str, Case] = {}
@@ -178,10 +181,14 @@ def many_cases(side: Side, count: int) -> tuple[Verdict, float]:
             for name, seconds in side[index].run.processes[0].seconds.items():
                 process.seconds[f"{name}/copy:{number}"] = seconds
                 cases[f"{name}/copy:{number}"] = side[0].run.cases[name]
-    base = replace(side[0].run, processes=tuple(processes[:10]), cases=cases)
-    began = time.perf_counter()
-    outcome = judge(replace(base, processes=tuple(processes[10:])), [base], Config())
-    return outcome.verdict, time.perf_counter() - began
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, "base.json"), Path(folder, "new.json")]
+        for file, some in zip(files, (processes[:10], processes[10:])):
+            write_run(replace(side[0].run, processes=tuple(some), cases=cases), file)
+        command = [sys.executable, "-m", "gpuxfer", "compare", *map(str, files)]
+        began = time.perf_counter()
+        status = subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode
+        return status, time.perf_counter() - began
 
 
 def main(folder: Path) -> None:
@@ -191,8 +198,8 @@ def main(folder: Path) -> None:
         rates = " | ".join(f"{rate(rule, comparisons, planted):.1%}" for rule in RULES)
         print(f"| {title} | {len(comparisons) * len(planted)} | {rates} |", flush=True)
     for count in (2_000, 20_000):
-        verdict, seconds = many_cases(max(machines.values(), key=len), count)
-        print(f"\n{count:,} unchanged cases: {verdict.value} in {seconds:.2f} s", end="")
+        status, seconds = many_cases(max(machines.values(), key=len), count)
+        print(f"\n{count:,} unchanged cases: exit {status} in {seconds:.2f} s", end="")
     print()
 
 

@@ -107,7 +107,7 @@ struct Expectation {
     const std::uint8_t sent = pattern.byte_at(offset);
     const auto before = static_cast<std::uint8_t>(~sent);
     if (found == (payload ? sent : before)) return;
-    if (offset < tally.first) tally.first = offset;
+    tally.first = offset < tally.first ? offset : tally.first;  // Device code has no std::min.
     tally.wrong += 1;
     tally.zeros += found == 0 ? 1 : 0;
     tally.ones += found == 0xFF ? 1 : 0;

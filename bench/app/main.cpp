@@ -12,6 +12,7 @@ constexpr int exit_broken = 3;
 
 void list(const Plan& plan, Journal& journal, bool quietly) {
   std::vector<std::string> names;
+  names.reserve(plan.cases.size());
   for (const Case& c : plan.cases) names.push_back(c.name);
   journal.with([&](Evidence& evidence) { evidence.listed = names; });
   if (quietly) return;

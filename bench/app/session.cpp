@@ -72,7 +72,7 @@ void Session::start_gpus() {
   for (const Gpu* gpu : gpus_of(options_.request, machine_)) {
     gpus_.push_back(&machine_.gpus[gpu - machine_.gpus.data()]);
   }
-  if (options_.action == Action::measure) monitor_.emplace(gpus_);
+  if (options_.action == Action::measure) monitor_ = std::make_unique<Monitor>(gpus_);
   for (Gpu* gpu : gpus_) {
     watchdog_.expect("", options_.deadline_seconds * start_deadlines);
     gpuxfer::start(*gpu);
@@ -96,7 +96,8 @@ bool Session::try_to_allocate(Refusals& refusals) {
   for (const auto& [pool, size] : pools) bytes += static_cast<double>(size);
   watchdog_.expect("", deadline_for(bytes));
   try {
-    const Arena& arena = meter_.emplace(gpus_of(options_.request, machine_), pools).arena();
+    meter_ = std::make_unique<Meter>(gpus_of(options_.request, machine_), pools);
+    const Arena& arena = meter_->arena();
     for (Gpu* gpu : gpus_) gpu->seen.buffer_node = arena.real_node(gpu->numa_node);
     const std::size_t withheld = refusals.nodes.size();
     for (const int node : machine_.numa_nodes) {
@@ -133,8 +134,8 @@ std::optional<Failure> Session::attempt(const Case& c, double& seconds) {
   const auto bytes = static_cast<double>(c.geometry.span() * c.flows.size());
   watchdog_.expect(c.name, deadline_for(bytes));
   try {
-    seconds = meter_.value().sample(c);
-    monitor_.value().glance();
+    seconds = meter_->sample(c);
+    monitor_->glance();
     return std::nullopt;
   } catch (const GateFailure& error) {
     all_stopped_ = "not run: the gate does not hold";
@@ -149,7 +150,7 @@ void Session::draw_consequences(const Case& c, const Failure& failure) {
   if (failure.kind == FailureKind::wrong_data || c.mode->path() == Path::peer) {
     peers_stopped_ = "not run: probing peer paths after a failure has wedged drivers";
   }
-  if (!meter_.value().recover())
+  if (!meter_->recover())
     all_stopped_ = "not run: CUDA did not recover from an earlier error";
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -45,8 +46,8 @@ class Session {
   Machine machine_;
   std::vector<Gpu*> gpus_;
   Plan plan_;
-  std::optional<Monitor> monitor_;
-  std::optional<Meter> meter_;
+  std::unique_ptr<Monitor> monitor_;
+  std::unique_ptr<Meter> meter_;
 
   std::map<const Case*, std::string> failed_;
   std::optional<std::string> peers_stopped_;

@@ -61,12 +61,13 @@ def test_a_failure_among_repetitions_leaves_a_whole_file(machine, gpuxfer):
 
 
 def test_the_docs_list_every_mode_and_no_other():
+    table = (ROOT / "docs/modes.md").read_text().split("## Profiles")[0]
     listed = {
         line.split("/")[0] for line in bench("--list", "--modes=*,*managed*").stdout.splitlines()
     }
     rows = [
         line.split("|")[1]
-        for line in (ROOT / "docs/modes.md").read_text().splitlines()
+        for line in table.splitlines()
         if line.startswith("| `")
     ]
     assert {name for row in rows for name in re.findall(r"`(\w+)`", row)} == listed

@@ -114,7 +114,8 @@ class _Batch:
         )
 
     def _beyond(self, test: WindowTest, sign: int) -> NDArray[np.bool_]:
-        return np.greater(sign * test.change, np.maximum(test.noise, self.floors))
+        beyond: NDArray[np.bool_] = sign * test.change > np.maximum(test.noise, self.floors)
+        return beyond
 
     def _smallest_drop(self, curve: names.Curve, tolerances: Sequence[Tolerance]) -> float:
         mode = self.run.mode(curve.mode)
