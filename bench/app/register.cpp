@@ -132,7 +132,6 @@ void Harness::run(Session& session) {
   // is written as soon as it is measured.
   for (int round = 0; round < options_.rounds; ++round) {
     for (const Case& c : session.plan().cases) {
-      // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns it.
       benchmark::RegisterBenchmark(c.name.c_str(),
                                    [&](benchmark::State& state) { measure(state, session, c); })
           ->Iterations(1)

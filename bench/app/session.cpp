@@ -150,8 +150,7 @@ void Session::draw_consequences(const Case& c, const Failure& failure) {
   if (failure.kind == FailureKind::wrong_data || c.mode->path() == Path::peer) {
     peers_stopped_ = "not run: probing peer paths after a failure has wedged drivers";
   }
-  if (!meter_->recover())
-    all_stopped_ = "not run: CUDA did not recover from an earlier error";
+  if (!meter_->recover()) all_stopped_ = "not run: CUDA did not recover from an earlier error";
 }
 
 void Session::finish() {

@@ -60,6 +60,7 @@ std::vector<Route> peer_routes(const Mode& mode, const Gpus& gpus) {
   if (mode.fan == Fan::all_to_all) return {together("all", "all", pairs, gpus)};
   if (mode.fan == Fan::ring) {
     std::vector<Leg> legs;
+    legs.reserve(gpus.size());
     for (std::size_t i = 0; i < gpus.size(); ++i)
       legs.push_back({gpus[i], gpus[(i + 1) % gpus.size()]});
     return {together("all", "all", legs, gpus)};

@@ -21,7 +21,8 @@ class KernelCopy : public Operation {
   // A GPU that drives many flows shares its multiprocessors out, so that they all run at once.
   [[nodiscard]] int blocks() const {
     const auto flows = std::ranges::count(job.c.flows, job.flow.driver, &Flow::driver);
-    return std::max(1, job.flow.driver->multiprocessors / static_cast<int>((flows + 1) / 2));
+    return std::max(
+        1, job.flow.driver->multiprocessors / std::max(1, static_cast<int>(flows + 1) / 2));
   }
 };
 

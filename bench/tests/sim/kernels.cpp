@@ -165,6 +165,7 @@ cudaError_t gate(Latch* latch, double timeout_seconds, cudaStream_t stream) {
 
 cudaError_t churn(Latch* latch, double timeout_seconds, const std::byte* memory, std::size_t bytes,
                   Tally::Count* stop, int /*blocks*/, cudaStream_t stream) {
+  *stop = 1;  // As the real kernel leaves it.
   return launch(stream, {{latch, sizeof *latch}, {memory, bytes}, {stop, sizeof *stop, 8}},
                 spin(latch, timeout_seconds));
 }

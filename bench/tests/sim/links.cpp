@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 namespace gpuxfer::sim {
 namespace {
@@ -34,7 +35,7 @@ double Links::jitter(double spread, std::initializer_list<std::uint64_t> what) c
   double sum = 0;
   for (unsigned draw = 0; draw < 4; ++draw)
     sum += static_cast<double>((state >> (16 * draw)) & 0xFFFFU) / 0xFFFF;
-  return std::exp(spread * spec_.noise * (sum - 2) * std::sqrt(3.0));
+  return std::exp(spread * spec_.noise * (sum - 2) * std::numbers::sqrt3);
 }
 
 std::vector<const Fault*> Links::faults_of(const Transfer& transfer) const {

@@ -13,8 +13,8 @@ namespace {
 constexpr double late_arrival_seconds = 0.8;
 
 nvmlDevice_t handle_of(int gpu) {
-  return reinterpret_cast<nvmlDevice_t>(static_cast<std::intptr_t>(gpu) +
-                                        1);  // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return reinterpret_cast<nvmlDevice_t>(static_cast<std::intptr_t>(gpu) + 1);
 }
 int number(nvmlDevice_t device) {
   return static_cast<int>(reinterpret_cast<std::intptr_t>(device) - 1);

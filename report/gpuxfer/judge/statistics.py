@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cache
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri, stdtrit
 
 Floats = NDArray[np.float64]
 
@@ -32,7 +32,7 @@ SPREAD_PER_SCATTER = 2.0
 CREDITED_DEGREES = 12
 
 _WIDTHS = (1, 2, 3, 5)
-_POWER = float(ndtri(0.8))
+_POWER = NormalDist().inv_cdf(0.8)
 
 
 @cache
@@ -134,6 +134,8 @@ def _nearer_zero(a: Floats, b: Floats) -> Floats:
 
 
 def _quantile(degrees: NDArray[np.int64], level: float) -> Floats:
+    from scipy.special import stdtrit  # Slow to import, and only judging needs it.
+
     distinct, where = np.unique(degrees, return_inverse=True)
     quantiles: Floats = -stdtrit(distinct, level)[where].reshape(degrees.shape)
     return quantiles
