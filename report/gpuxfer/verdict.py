@@ -11,7 +11,9 @@ from gpuxfer.explain.attribute import diagnose, improvement_findings, slow_findi
 from gpuxfer.explain.cause import Situation
 from gpuxfer.explain.differences import differences
 from gpuxfer.explain.failures import failure_findings
+from gpuxfer.explain.logs import comparison_notes
 from gpuxfer.judge.coverage import Coverage, coverage_of
+from gpuxfer.judge.logs import match_logs
 from gpuxfer.judge.match import Match, match
 from gpuxfer.judge.peers import peer_routes
 from gpuxfer.judge.siblings import Outlier, outliers
@@ -32,15 +34,31 @@ def examine(run: Run, config: Config) -> Outcome:
 
 def judge(run: Run, candidates: Sequence[Run], config: Config) -> Outcome:
     """Judges a run against those of the candidates that are of its hardware."""
-    baseline = match(run, [base for base in candidates if base.cases]) if run.cases else None
+    baseline = _baseline_of(run, candidates)
     outcome = _assess(run, baseline, config)
     unsound = _unsound(
         baseline.runs if baseline else [base for base in candidates if not base.cases]
     )
     outcome.findings += unsound
-    if baseline is None and run.cases and not unsound:
+    if baseline is None and _has_content(run) and not unsound:
         outcome.findings.append(_no_baseline(run, candidates))
+    if run.origin:  # It explains more than any figure, and even a log without figures shows it.
+        outcome.findings.sort(key=lambda finding: finding.cause != "peer_access_lost")
     return outcome
+
+
+def _has_content(run: Run) -> bool:
+    """A log in which the tool waived its test still tells of peer access."""
+    return bool(run.cases or (run.origin and run.finished and not run.failures))
+
+
+def _baseline_of(run: Run, candidates: Sequence[Run]) -> Match | None:
+    if not _has_content(run):
+        return None
+    if run.origin:
+        return match_logs(run, [base for base in candidates if base.cases or base.origin])
+    own = match(run, [base for base in candidates if base.cases and not base.origin])
+    return own or match_logs(run, [base for base in candidates if base.origin])
 
 
 def _unsound(bases: Sequence[Run]) -> list[Finding]:
@@ -59,6 +77,10 @@ def _assess(run: Run, baseline: Match | None, config: Config) -> Outcome:
     outcome = Outcome(
         run, routes=peer_routes(run), notes=[*(run.evidence.notes if run.evidence else [])]
     )
+    if run.skipped:
+        name, why = next(iter(run.skipped.items()))
+        skipped = words.counted(len(run.skipped), "case")
+        outcome.notes.append(f"The program skipped {skipped}, such as {name}: {why.rstrip('.')}.")
     outcome.findings += failure_findings(run)
     outcome.findings += absences.missing_gpus(run, baseline)
     outcome.findings += absences.nothing_measured(run)
@@ -94,6 +116,8 @@ def _account(outcome: Outcome, baseline: Match, coverage: Coverage, speeds: Spee
         outcome.findings += absences.uncovered(run, coverage)
     if not coverage.shared and not coverage.other_method:
         text = "The run and the baseline have no case in common."
+        if any(side.origin for side in (run, *baseline.runs)):
+            text = "The run and the base have no case in common that was measured alike."
         outcome.findings.append(Finding("incomparable", Verdict.NO_VERDICT, text))
 
 
@@ -103,6 +127,19 @@ def _coverage_notes(run: Run, baseline: Match, coverage: Coverage, speeds: Speed
 
     if not baseline.own_history:
         yield "This machine is not in the baseline, so it is judged against others of its hardware."
+    if run.origin or any(base.origin for base in baseline.runs):
+        yield from comparison_notes(run, baseline.runs, coverage)
+    else:
+        yield from _narrowing_notes(run, baseline, coverage)
+    if coverage.new:
+        new = words.counted(len(coverage.new), "case")
+        yield f"Not judged, for lack of a baseline: {new} of {modes_of(coverage.new)}."
+    if speeds.unconfirmed:
+        suspects = modes_of([shift.now.name for shift in speeds.unconfirmed])
+        yield f"Looked slower at first, but not when measured again: {suspects}."
+
+
+def _narrowing_notes(run: Run, baseline: Match, coverage: Coverage) -> Iterator[str]:
     gpus = [gpu.name for gpu in run.measured_gpus]
     total = len(run.machine.gpus) + len(baseline.absent)
     if len(gpus) < total and (run.machine.narrowed or not baseline.absent):
@@ -110,12 +147,6 @@ def _coverage_notes(run: Run, baseline: Match, coverage: Coverage, speeds: Speed
     if coverage.left_out and (run.machine.narrowed or not baseline.absent):
         left_out = words.counted(len(coverage.left_out), "case")
         yield f"Narrowed on purpose: {left_out} of the baseline not measured."
-    if coverage.new:
-        new = words.counted(len(coverage.new), "case")
-        yield f"Not judged, for lack of a baseline: {new} of {modes_of(coverage.new)}."
-    if speeds.unconfirmed:
-        suspects = modes_of([shift.now.name for shift in speeds.unconfirmed])
-        yield f"Looked slower at first, but not when measured again: {suspects}."
 
 
 def _speed_findings(outcome: Outcome, baseline: Match | None, speeds: Speeds) -> list[Finding]:

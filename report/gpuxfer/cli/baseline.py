@@ -50,6 +50,9 @@ def accept(
 ) -> None:
     """Make these runs the baseline of their hardware. A run with a fault is refused."""
     runs = read_runs(files)
+    for run in runs:
+        if run.origin and not run.cases and not run.failures and run.finished:
+            raise InputError(f"{run.source}: holds no figure, so it cannot be a baseline.")
     kinds = dict.fromkeys(hardware_of(run) for run in runs)
     if len(kinds) > 1:
         told = words.listed([f"{kind} with {kind.cpu or 'an unknown CPU'}" for kind in kinds])

@@ -26,7 +26,7 @@ from gpuxfer.results.outcome import Outcome
 @options.config_option
 @options.output_options
 def show(*, file: Path, config: Config, output: Output) -> None:
-    """Show a run, a baseline, any Google Benchmark file, or a folder of them."""
+    """Show a run, a baseline, a Google Benchmark file, a log of NVIDIA's tools, or a folder."""
     outcome = verdict.examine(read_run(file), config)
     outcome.judges_speed = False
     output.conclude(outcome, with_figures=True)
@@ -50,7 +50,7 @@ def compare(*, base: Path, new: Path, config: Config, output: Output) -> None:
 def info(*, file: Path | None, bench: Path | None, output: Output) -> None:
     """Describe the GPUs and their links: this machine's, or those that FILE recorded."""
     run = read_run(file) if file else Sitting().ask(Job(bench), "--info")
-    if file and run.evidence is None:
+    if file and (run.evidence is None or run.origin):
         raise InputError(f"{file}: records no facts of its machine.")
     outcome = Outcome(run, findings=[] if file else failure_findings(run))
 

@@ -37,7 +37,7 @@ def missing_gpus(run: Run, baseline: Match | None) -> Iterator[Finding]:
 
 
 def nothing_measured(run: Run) -> Iterator[Finding]:
-    if run.cases or run.failures or not run.finished:
+    if run.cases or run.failures or not run.finished or run.origin:  # A tool may waive its test.
         return
     skips = run.evidence.skips if run.evidence else []
     short = [skip for skip in skips if skip.cause == "memory"]

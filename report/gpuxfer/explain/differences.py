@@ -42,8 +42,10 @@ def _machine_facts(machine: Machine) -> dict[str, object]:
 def _gpu_facts(gpu: Gpu, present: set[str]) -> dict[str, object]:
     peers = [peer for peer in gpu.can_access if peer in present]
     code = {True: "compiled from PTX", False: "machine code", None: None}
+    access = "all" if len(peers) == len(present) - 1 else ", ".join(peers) or "none"
+    told = gpu.access_told is None or present <= {gpu.name, *gpu.access_told}
     return {
-        "peer access": "all" if len(peers) == len(present) - 1 else ", ".join(peers) or "none",
+        "peer access": access if told else None,
         "link": gpu.link if gpu.link.width else None,
         "active NVLinks": gpu.active_nvlinks,
         "IOMMU": gpu.iommu,

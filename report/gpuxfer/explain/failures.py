@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from gpuxfer.explain.logs import log_cause
 from gpuxfer.explain.peers import pcie_obstacle
 from gpuxfer.explain.toolkit import explain_error
 from gpuxfer.results import names, words
@@ -48,9 +49,18 @@ def _finding(run: Run, failures: list[Failure]) -> Finding:
     where = first.name
     if first.wrong and size:  # Its message names the ends.
         where = f"{curve.mode} at {words.size(size)}"
-    text = f"{where}: {first.message}" if where else first.message[:1].upper() + first.message[1:]
+    if run.origin:  # Its words stay the tool's, and it may not know the ends.
+        where = curve.mode + (f" {curve.src} → {curve.dst}" if curve.gpus else "")
+        text = f"{where}: {first.message}" if where else first.message
+    else:
+        text = (
+            f"{where}: {first.message}" if where else first.message[:1].upper() + first.message[1:]
+        )
     more = f" Also in {words.counted(others, 'more case')}." if others else ""
-    cause, explanation = explain_error(first.cuda_error, run.machine) or _peer_cause(run, first)
+    if run.origin:
+        cause, explanation = log_cause(run, first)
+    else:
+        cause, explanation = explain_error(first.cuda_error, run.machine) or _peer_cause(run, first)
     return Finding(
         _KINDS[first.kind],
         Verdict.BROKEN,

@@ -42,7 +42,7 @@ def peer_access_lost(situation: Situation) -> Iterator[Cause]:
         (gpu.name, peer)
         for gpu, before in situation.gpus()
         for peer in (before.can_access if before else [])
-        if peer in measured and peer not in gpu.can_access
+        if peer in measured and gpu.denies(peer)
     ]
     if pairs:
         lost = words.listed([f"{src} → {dst}" for src, dst in pairs])
@@ -104,7 +104,13 @@ def shared_uplink(situation: Situation) -> Iterator[Cause]:
 
     slow = situation.slow
     many_gpus = len(situation.run.measured_gpus) > 2
-    if many_gpus and slow and all(is_concurrent(c, situation.run.mode(c.mode)) for c in slow):
+    links_known = not situation.run.origin
+    if (
+        many_gpus
+        and links_known
+        and slow
+        and all(is_concurrent(c, situation.run.mode(c.mode)) for c in slow)
+    ):
         yield Cause(
             "shared_uplink",
             (),

@@ -60,7 +60,7 @@ def compiled_from_ptx(situation: Situation) -> Iterator[Cause]:
 
 def fewer_cpus(situation: Situation) -> Iterator[Cause]:
     now, before = situation.run.machine.cpus, situation.before
-    if before and now < before.cpus:
+    if before and 0 < now < before.cpus:
         yield Cause(
             "fewer_cpus",
             (),
@@ -80,7 +80,7 @@ def software_change(situation: Situation) -> Iterator[Cause]:
         (what, old, new)
         for what, old, new in (
             ("driver", was.driver, now.driver),
-            ("toolkit", words.cuda_version(was.toolkit), words.cuda_version(now.toolkit)),
+            ("toolkit", *(m.toolkit and words.cuda_version(m.toolkit) for m in (was, now))),
             ("kernel", was.kernel, now.kernel),
         )
         if old and new and old != new

@@ -14,7 +14,7 @@ _FIRST_TOOLKIT = {
     **{110: "13.0", 120: "12.8", 121: "12.9"},
 }
 
-_FIXED_ERRORS = {
+FIXED_ERRORS = {
     802: (
         "fabric_manager",
         "The NVSwitch fabric is not ready. Start nvidia-fabricmanager, in the driver's version.",
@@ -83,7 +83,7 @@ def explain_error(code: int | None, machine: Machine) -> tuple[str, str] | None:
                 f"This build has no usable machine code for sm_{gpu.architecture}{ptx}. Build it "
                 f"with {toolkits} and CUDAARCHS={gpu.architecture}."
             )
-    return _FIXED_ERRORS.get(code or 0)
+    return FIXED_ERRORS.get(code or 0)
 
 
 def _driver_trouble(machine: Machine) -> tuple[str, str]:

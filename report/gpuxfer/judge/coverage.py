@@ -55,6 +55,9 @@ def coverage_of(run: Run, baseline: Match) -> Coverage:
 
 
 def _by_same_method(base: Run, run: Run) -> Run:
+    if base.origin or run.origin:  # A log's cases are named for their tool and its method.
+        return base
+
     def method(side: Run, mode: str) -> int | None:
         about = side.mode(mode)
         return about.method if about else None
@@ -75,6 +78,8 @@ def _by_same_method(base: Run, run: Run) -> Run:
 
 def _left_out(name: str, run: Run, base: Run) -> bool:
     """Whether this run's request, as against the baseline's, excludes the case."""
+    if run.origin or base.origin:  # Logs do not say, so they get the benefit of the doubt.
+        return True
     if run.evidence is None:
         return False
     asked = run.evidence.request

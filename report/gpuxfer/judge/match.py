@@ -34,7 +34,7 @@ def match(run: Run, candidates: Sequence[Run]) -> Match | None:
     chosen = [base for base, kind in exact or larger if kind == nearest]
     new_names = [_new_names(base, run) for base in chosen]
     return Match(
-        runs=[_renamed(base, renames) for base, renames in zip(chosen, new_names)],
+        runs=[renamed(base, renames) for base, renames in zip(chosen, new_names)],
         own_history=bool(own),
         absent=[gpu for gpu in chosen[-1].machine.gpus if gpu.name not in new_names[-1]],
     )
@@ -56,7 +56,7 @@ def _new_names(base: Run, run: Run) -> dict[str, str]:
     return renames
 
 
-def _renamed(base: Run, renames: dict[str, str]) -> Run:
+def renamed(base: Run, renames: dict[str, str]) -> Run:
     evidence = base.evidence
     if evidence is None or all(renames.get(g.name) == g.name for g in evidence.machine.gpus):
         return base
@@ -70,6 +70,9 @@ def _renamed(base: Run, renames: dict[str, str]) -> Run:
             update={
                 "name": renames[gpu.name],
                 "can_access": [renames[peer] for peer in gpu.can_access if peer in renames],
+                "access_told": gpu.access_told
+                and [renames[peer] for peer in gpu.access_told if peer in renames],
+                **({"id": renames[gpu.name]} if evidence.origin else {}),
                 "pcie_to": {renames[p]: far for p, far in gpu.pcie_to.items() if p in renames},
             }
         )

@@ -16,6 +16,11 @@ _ALIKE = 0.07
 Pair = tuple[str, str]
 
 
+def is_bulk(result: Result) -> bool:
+    """The tools that print no size copy 40 MB or more, unless told otherwise."""
+    return bool(result.curve.tool) if result.size is None else result.size >= BULK
+
+
 def peer_routes(run: Run) -> list[PeerRoute]:
     bulk, latency = _by_access(run, "memcpy"), _by_access(run, "synchronized")
     routes = []
@@ -24,6 +29,8 @@ def peer_routes(run: Run) -> list[PeerRoute]:
             pair = (source.name, destination.name)
             if pair not in bulk and pair not in latency:
                 continue
+            if destination.name not in source.can_access and not source.denies(destination.name):
+                continue  # A log that does not say.
             claimed = (
                 destination.name in source.can_access and source.name in destination.can_access
             )
@@ -66,8 +73,9 @@ def _by_access(run: Run, engine: str) -> dict[Pair, dict[bool, dict[int, Result]
             or mode.pulled
         ):
             continue
-        too_small = mode.metric == "bandwidth" and (result.size or 0) < BULK
-        if curve.src and curve.dst and "/shape:" not in result.name and not too_small:
+        too_small = mode.metric == "bandwidth" and not is_bulk(result)
+        usual = "/shape:" not in result.name and "by:dst" not in curve.keys
+        if curve.src and curve.dst and usual and not too_small:
             found[curve.src, curve.dst][bool(mode.peer_access)][result.size or 0] = result
     return dict(found)
 

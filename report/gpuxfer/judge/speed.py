@@ -11,9 +11,10 @@ from statistics import median
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuxfer.judge import logs
 from gpuxfer.judge.fit import what_moved
 from gpuxfer.judge.match import Match
-from gpuxfer.judge.statistics import Floats, WindowTest, window_test, windows
+from gpuxfer.judge.statistics import ASSUMED_SPREAD, Floats, WindowTest, window_test, windows
 from gpuxfer.results import names
 from gpuxfer.results.config import Tolerance
 from gpuxfer.results.outcome import Shift
@@ -65,7 +66,13 @@ class _Batch:
         self.sittings = [self._logs(base.processes) for base in baseline.runs]
         everyone = [*run.processes, *(p for base in baseline.runs for p in base.processes)]
         self.scatter = self._table([process.scatter for process in everyone], 0).max(0)
-        drops = [self._smallest_drop(names.parse(curve[0]).curve, tolerances) for curve in curves]
+        converted = {name for base in baseline.runs for name in base.converted}
+        drops, spreads = [], []
+        for cases in curves:
+            curve, across = names.parse(cases[0]).curve, not converted.isdisjoint(cases)
+            drops.append(self._smallest_drop(curve, tolerances, across_tools=across))
+            spreads.append(logs.assumed_spread(curve, run.mode(curve.mode)) or ASSUMED_SPREAD)
+        self.spread = np.array(spreads)[:, None]
         self.floor = -np.log1p(-np.array(drops))[:, None]
         # A size that moves while its neighbours do not must move further to be believed.
         alone = (self.matrix == 1).any(0) & (len(curves[0]) > 1)
@@ -111,18 +118,24 @@ class _Batch:
             self.scatter,
             tests=tests,
             unseen_machine=not self.baseline.own_history,
+            least_spread=self.spread,
         )
 
     def _beyond(self, test: WindowTest, sign: int) -> NDArray[np.bool_]:
         return np.greater(sign * test.change, np.maximum(test.noise, self.floors))
 
-    def _smallest_drop(self, curve: names.Curve, tolerances: Sequence[Tolerance]) -> float:
+    def _smallest_drop(
+        self, curve: names.Curve, tolerances: Sequence[Tolerance], *, across_tools: bool
+    ) -> float:
         mode = self.run.mode(curve.mode)
         kind = "host link" if "host" in (curve.src, curve.dst) else "gpu"
         if mode and (mode.clock == "host" or self.run.machine.confidential):
             kind = "host clock"
         chosen = [rule.percent / 100 for rule in tolerances if rule.covers(curve.mode, curve.gpus)]
-        return chosen[-1] if chosen else SMALLEST_DROP[kind][not self.baseline.own_history]
+        usual = SMALLEST_DROP[kind][not self.baseline.own_history]
+        if curve.tool or across_tools:
+            usual = max(usual, logs.smallest_drop(mode), logs.ACROSS_TOOLS * across_tools)
+        return chosen[-1] if chosen else usual
 
     def _shift(self, index: int, found: NDArray[np.bool_], sign: int, more: int) -> Shift:
         curve = self.curves[index]

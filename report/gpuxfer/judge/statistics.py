@@ -56,7 +56,13 @@ class WindowTest:
 
 
 def window_test(
-    sittings: list[Floats], new: Floats, scatter: Floats, *, tests: int, unseen_machine: bool
+    sittings: list[Floats],
+    new: Floats,
+    scatter: Floats,
+    *,
+    tests: int,
+    unseen_machine: bool,
+    least_spread: Floats | float = ASSUMED_SPREAD,
 ) -> WindowTest:
     """Compares `new` with the baseline's sittings, as one of `tests` windows in the whole run."""
     matrix = windows(new.shape[2])
@@ -76,7 +82,7 @@ def window_test(
     degrees = counts.sum(0) - present.sum(0) + np.maximum(after.count - 1, 0)
     variance = (sum(group.squares for group in groups) + after.squares) / np.maximum(degrees, 1)
     few = degrees < FEWEST_DEGREES
-    assumed = np.maximum(ASSUMED_SPREAD, SPREAD_PER_SCATTER * scatter) @ matrix
+    assumed = np.maximum(least_spread, SPREAD_PER_SCATTER * scatter) @ matrix
     variance = np.where(few, np.maximum(variance, assumed**2), variance)
     share = (present / np.maximum(counts, 1)).sum(
         0

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from gpuxfer.read import baseline, google_benchmark
 from gpuxfer.read.document import parse_document
+from gpuxfer.read.logs.runs import LARGEST_LOG, run_of_log
 from gpuxfer.read.text import read_text
 from gpuxfer.results.errors import InputError, blaming
 from gpuxfer.results.evidence import FORMAT
-from gpuxfer.results.hardware import hardware_of
+from gpuxfer.results.hardware import alike_models, hardware_of
 from gpuxfer.results.run import Run, pooled
 
 _ENDINGS = (".json", ".json.gz", ".json.xz")
+# Such a file in a folder counts if it turns out to hold a log. Slurm and PBS number theirs.
+_MAYBE_LOG = re.compile(r"(?:[^.]+|.+\.(?:txt|log|out|err|stdout|csv|[oe]?[\d_-]+))(?:\.[gx]z)?")
+_OWN_KEY = re.compile(r'"(?:benchmarks"\s*:\s*\[|gpuxfer"\s*:\s*\{)')
 
 # Files of one process each belong to one sitting until this much time passes between two.
 _PAUSE = timedelta(hours=1)
@@ -23,6 +30,9 @@ _UNDATED = datetime.fromtimestamp(0, timezone.utc)
 
 
 def parse_runs(text: str, source: str) -> list[Run]:
+    with blaming(source):
+        if not _OWN_KEY.search(text) and (log := run_of_log(text, source)):
+            return [log]
     document = parse_document(text, source)
     block = document.content.get("gpuxfer")
     header = block if isinstance(block, dict) else {}
@@ -40,10 +50,11 @@ def parse_runs(text: str, source: str) -> list[Run]:
 def read_runs(paths: Iterable[Path]) -> list[Run]:
     """Every run in these files and folders, oldest first."""
     runs = []
-    for file in dict.fromkeys(file for path in paths for file in _files_in(path)):
+    for file in dict.fromkeys(file for path in paths for file in files_in(path)):
         for run in parse_runs(read_text(file), str(file)):
             if not run.cases and run.finished and not run.failures and not run.evidence:
-                raise InputError(f"{file}: holds no benchmarks.")
+                skipped = " but skipped ones" if run.skipped else ""
+                raise InputError(f"{file}: holds no benchmarks{skipped}.")
             runs.append(run)
     return _in_sittings(sorted(runs, key=lambda run: run.date or _UNDATED))
 
@@ -51,24 +62,49 @@ def read_runs(paths: Iterable[Path]) -> list[Run]:
 def read_run(path: Path) -> Run:
     """All the processes in a file or folder, as one run."""
     runs = read_runs([path])
-    if not all(hardware_of(run) == hardware_of(runs[0]) for run in runs):
+    # A log says too little of its machine to be taken as one more process of another run.
+    runs = [run for run in runs if not run.origin] or runs
+    if not all(_one_hardware(run, runs[0]) for run in runs):
         kinds = " and ".join(sorted({str(hardware_of(run)) for run in runs}))
         raise InputError(f"{path}: holds runs of different hardware ({kinds}). Name one of them.")
     return replace(pooled(runs), source=str(path))
 
 
-def _files_in(path: Path) -> list[Path]:
+def files_in(path: Path) -> list[Path]:
+    """The file itself, or the JSON files and logs under a folder."""
     with blaming(path):
         if not path.is_dir():
             return [path]
         files = [
             file
             for file in sorted(path.rglob("*"))
-            if file.name.lower().endswith(_ENDINGS) and not file.name.startswith(".")
+            if not any(part.startswith(".") for part in file.relative_to(path).parts)
+            and not file.is_dir()
+            and (file.name.lower().endswith(_ENDINGS) or _holds_log(file))
         ]
     if not files:
-        raise InputError(f"{path}: the folder holds no .json file.")
+        raise InputError(f"{path}: the folder holds no .json file and no log of NVIDIA's tools.")
     return files
+
+
+def _holds_log(file: Path) -> bool:
+    if not _MAYBE_LOG.fullmatch(file.name.lower()) or not file.is_file():
+        return False
+    if file.stat().st_size > 2 * LARGEST_LOG:  # As UTF-16.
+        return False
+    try:
+        text = read_text(file)
+        # The tools' own executables hold their banners too.
+        return "\0" not in text[:64] and bool(run_of_log(text[:LARGEST_LOG], str(file)))
+    except (InputError, ValidationError):
+        return True  # So that reading it says what is wrong.
+
+
+def _one_hardware(a: Run, b: Run) -> bool:
+    if a.origin and b.origin:  # Each tool lists only the GPUs that it used.
+        pairs = [(gpu, b.machine.gpu(gpu.name)) for gpu in a.machine.gpus]
+        return all(alike_models(gpu.model, other.model) for gpu, other in pairs if other)
+    return hardware_of(a) == hardware_of(b)
 
 
 def _in_sittings(runs: list[Run]) -> list[Run]:
@@ -88,5 +124,7 @@ def _follows(run: Run, previous: Run) -> bool:
         and len(previous.processes) <= 1
         and (run.date or _UNDATED) - (previous.date or _UNDATED) < _PAUSE
         and run.same_machine(previous)
+        and bool(run.origin) == bool(previous.origin)
+        and not (run.origin and run.machine.driver != previous.machine.driver)
         and hardware_of(run) == hardware_of(previous)
     )

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
-from gpuxfer.read.document import Document
+from gpuxfer.read.document import UNKNOWN_FORMAT, Document
 from gpuxfer.read.rows import gather, lower_quartile, scatter
 from gpuxfer.results.errors import InputError
 from gpuxfer.results.evidence import Evidence, Failure, Record
@@ -35,7 +35,7 @@ def run_of(document: Document, source: str) -> Run:
     content = document.content
     context, rows = content.get("context", {}), content.get("benchmarks")
     if not isinstance(rows, list) or not isinstance(context, dict):
-        raise InputError(f"{source}: not a Google Benchmark file or a gpuxfer baseline.")
+        raise InputError(f"{source}: {UNKNOWN_FORMAT}")
     block = _block_of(content.get("gpuxfer"))
     gathered = gather(rows, source, by_process=PROCESS_STAMP in context)
 
@@ -70,6 +70,7 @@ def run_of(document: Document, source: str) -> Run:
         cut_short=document.cut_short or not block.finished,
         own_failures=tuple(failures),
         recorded=block.recorded,
+        skipped=gathered.skipped,
     )
 
 

@@ -27,6 +27,7 @@ class Rows:
     )
     cases: dict[str, Case] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
 
 
 def gather(rows: list[Any], source: str, *, by_process: bool) -> Rows:
@@ -36,9 +37,10 @@ def gather(rows: list[Any], source: str, *, by_process: bool) -> Rows:
         if not isinstance(row, dict) or not isinstance(row.get("name"), str):
             raise InputError(f"{source}: benchmark number {number} has no name.")
         name, aggregate = _name_of(row)
-        if row.get("error_occurred") or row.get("skipped"):
-            message = row.get("error_message") or f"skipped: {row.get('skip_message')}"
-            gathered.errors.setdefault(name, str(message))
+        if row.get("error_occurred"):
+            gathered.errors.setdefault(name, str(row.get("error_message") or "failed"))
+        elif row.get("skipped"):
+            gathered.skipped.setdefault(name, str(row.get("skip_message") or "no reason given"))
         elif aggregate is None:
             process = row.get("repetition_index", 0) if by_process else 0
             if not isinstance(process, int) or process < 0:

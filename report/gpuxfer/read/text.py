@@ -12,14 +12,14 @@ from typing import Any
 
 from gpuxfer.results.errors import InputError, blaming
 
-LARGEST_FILE = 256 * 2**20  # After decompression.
+LARGEST_FILE = 512 * 2**20  # After decompression. A full run of 16 GPUs has about 110 MiB.
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open}
 
 
 def read_text(path: Path) -> str:
     try:
-        with blaming(path), _OPENERS.get(path.suffix, open)(path, "rb") as file:
+        with blaming(path), _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
             data: bytes = file.read(LARGEST_FILE + 1)
     except (EOFError, lzma.LZMAError, zlib.error) as error:
         raise InputError(f"{path}: the compressed data is damaged or cut short.") from error

@@ -16,10 +16,13 @@ def show_modes(screen: Screen, run: Run) -> None:
     """A line for each of the main modes, with the range over its GPUs or pairs."""
     by_mode: dict[str, list[Result]] = defaultdict(list)
     for result in run.results.values():
-        by_mode[result.curve.mode].append(result)
+        tool = f" ({result.curve.tool})" if run.origin and run.origin.tools[1:] else ""
+        by_mode[result.curve.mode + tool].append(result)
     shown = list(by_mode)
     if len(shown) > _MOST_MODES:
-        shown = [name for name in shown if (mode := run.mode(name)) and mode.core] or shown
+        shown = [
+            name for name in shown if (mode := run.mode(by_mode[name][0].curve.mode)) and mode.core
+        ] or shown
     shown = shown[:_MOST_MODES]
     if shown:
         screen.say()
@@ -43,8 +46,8 @@ def _mode_row(mode: str, results: Sequence[Result]) -> list[str]:
     return [
         mode,
         words.size(min(sizes)) if min(sizes) else "",
-        _span([result.seconds for result in small], words.duration),
-        words.size(max(sizes)) if large else "",
+        _span([result.seconds for result in small if result.timed], words.duration),
+        words.size(max(sizes)) if large and max(sizes) else "",
         _span([result.gb_per_s or 0 for result in large], words.number),
         _span(shares, "{:.0%}".format)
         or ("in L2" if large and "in L2" in large[0].case.label else ""),
@@ -61,7 +64,7 @@ def show_cases(screen: Screen, run: Run) -> None:
     width = max(map(len, run.cases), default=0)
     screen.say()
     screen.lines(
-        f"  {result.name:{width}}  {words.duration(result.seconds):>9}"
+        f"  {result.name:{width}}  {words.duration(result.seconds) if result.timed else '':>9}"
         + (f"  {words.number(result.gb_per_s):>7} GB/s" if result.gb_per_s else "")
         + (f"  {result.share_of_ceiling:4.0%} of ceiling" if result.share_of_ceiling else "")
         + (f"  {result.case.label}" if result.case.label else "")
@@ -72,4 +75,5 @@ def show_cases(screen: Screen, run: Run) -> None:
 
 def show_skips(screen: Screen, run: Run) -> None:
     skips = run.evidence.skips if run.evidence else []
-    screen.lines(f"  {skip.name}  skipped: {skip.reason}" for skip in skips)
+    reasons = [*((skip.name, skip.reason) for skip in skips), *run.skipped.items()]
+    screen.lines(f"  {name}  skipped: {reason}" for name, reason in reasons)

@@ -37,7 +37,11 @@ def show_heading(screen: Screen, outcome: Outcome) -> None:
     judged = outcome.judges_speed or verdict is Verdict.BROKEN
     title = verdict.value.upper().replace("_", " ") if judged else "MEASURED"
     hardware = hardware_of(run)
-    parts = [f" on {hardware}" if hardware.gpus else f" on {run.host or 'this machine'}"]
+    parts = [
+        f" on {hardware}"
+        if hardware.gpus
+        else f" on {run.host or ('an unnamed machine' if run.origin else 'this machine')}"
+    ]
     driver = f"driver {run.machine.driver}" if run.machine.driver else ""
     if outcome.baseline:
         base = outcome.baseline[-1]
@@ -47,6 +51,8 @@ def show_heading(screen: Screen, outcome: Outcome) -> None:
         driver = f"now {driver}" if upgraded and driver else driver
     elif run.date and run.cases:
         parts.append(f"{run.date:%Y-%m-%d %H:%M}")
+    if run.origin:
+        parts.append(f"log of {words.listed(run.origin.tools)}")
     screen.say(plain(title, _STYLES[verdict]), " · ".join(filter(None, [*parts, driver])))
 
 
@@ -89,6 +95,8 @@ def _show_group(screen: Screen, run: Run, group: Sequence[Finding], *, everythin
         )
     else:
         label = "fault" if first.kind == "regression" else first.kind.replace("_", " ")
+        if first.cause == "peer_access_lost":
+            label = "peer access lost"
         lead = f"{label} {devices}".strip()
         others = f" Likewise {words.listed(modes[1:], 3)}." if modes[1:] and not everything else ""
         screen.say(plain(lead, style), f"   {first.observation}{others}".rstrip(), indent=2)
@@ -97,6 +105,8 @@ def _show_group(screen: Screen, run: Run, group: Sequence[Finding], *, everythin
             screen.say(finding.observation, indent=6)
     if first.explanation:
         screen.say(first.explanation, indent=6)
+    elif first.kind in ("regression", "outlier") and run.origin:
+        screen.say("The log cannot say why. `gpuxfer check` also reads the links' state.", indent=6)
     elif first.kind in ("regression", "outlier") and run.evidence:
         screen.say("None of the recorded facts explains it.", indent=6)
     if first.waived:
@@ -140,6 +150,8 @@ def _extent(outcome: Outcome) -> str:
 def _verification(run: Run) -> str:
     if any(failure.kind == "wrong_data" for failure in run.failures):
         return "not counting those with wrong bytes"
+    if run.origin and run.verified:
+        return "verified by the tool's own check"
     return (
         "all bytes verified"
         if run.verified

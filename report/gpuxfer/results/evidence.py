@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 FORMAT = 1
+
+UNKNOWN_GPU = "unnamed GPU"  # The model, in a log without a device list.
 
 
 class Record(BaseModel):
@@ -53,6 +55,7 @@ class Gpu(Record):
     card_generation: int | None = None
     nvlinks: list[NvLink] | None = None
     can_access: list[str] = []
+    access_told: list[str] | None = None  # A log may tell of only some peers. None is all.
     pcie_to: dict[str, str] = {}
     link: PcieLink = PcieLink()
     replays: int | None = None
@@ -65,6 +68,12 @@ class Gpu(Record):
     @property
     def active_nvlinks(self) -> int | None:
         return None if self.nvlinks is None else sum(link.active for link in self.nvlinks)
+
+    def denies(self, peer: str | None) -> bool:
+        """Whether it is known to have no access to that GPU."""
+        return peer not in self.can_access and (
+            self.access_told is None or peer in self.access_told
+        )
 
     def nvlinks_to(self, other: Gpu) -> int:
         if not other.active_nvlinks:
@@ -144,6 +153,13 @@ class Failure(Record):
     wrong: WrongBytes | None = None
 
 
+class Origin(Record):
+    """Marks evidence that was pieced together from the log of another tool."""
+
+    tools: list[Annotated[str, Field(pattern=r"\S")]]  # Each with its version, if it prints one.
+    verified: bool
+
+
 class Evidence(Record):
     format: int
     kind: Literal["process"]
@@ -159,6 +175,7 @@ class Evidence(Record):
     skips: list[Skip]
     failures: list[Failure]
     notes: list[str]
+    origin: Origin | None = None
 
 
 def merged(blocks: Sequence[Evidence]) -> Evidence:
@@ -169,9 +186,21 @@ def merged(blocks: Sequence[Evidence]) -> Evidence:
         for gpu in block.machine.gpus:
             sightings.setdefault(gpu.id, []).append(gpu)
     gpus = [_merged_gpu(sightings[gpu.id]) for gpu in first.machine.gpus]
+    machine = first.machine.model_copy(update={"gpus": gpus})
+    origin = None
+    if origins := [block.origin for block in blocks if block.origin]:
+        # Each log tells of only some GPUs, and some facts.
+        gpus = sorted(map(_pieced_gpu, sightings.values()), key=lambda g: (len(g.name), g.name))
+        driver = next((block.machine.driver for block in blocks if block.machine.driver), None)
+        machine = machine.model_copy(update={"gpus": gpus, "driver": driver})
+        origin = Origin(
+            tools=list(dict.fromkeys(tool for one in origins for tool in one.tools)),
+            verified=all(one.verified for one in origins),
+        )
     return first.model_copy(
         update={
-            "machine": first.machine.model_copy(update={"gpus": gpus}),
+            "machine": machine,
+            "origin": origin,
             "simulated": any(block.simulated for block in blocks),
             "finished": all(block.finished for block in blocks),
             "seconds": sum(block.seconds for block in blocks),
@@ -179,6 +208,18 @@ def merged(blocks: Sequence[Evidence]) -> Evidence:
             "skips": list({skip.name: skip for block in blocks for skip in block.skips}.values()),
             "failures": [failure for block in blocks for failure in block.failures],
             "notes": list(dict.fromkeys(note for block in blocks for note in block.notes)),
+        }
+    )
+
+
+def _pieced_gpu(seen: Sequence[Gpu]) -> Gpu:
+    access = {peer: peer in gpu.can_access for gpu in seen for peer in gpu.access_told or []}
+    return seen[0].model_copy(
+        update={
+            "model": next((gpu.model for gpu in seen if gpu.model != UNKNOWN_GPU), UNKNOWN_GPU),
+            "pci_address": next((gpu.pci_address for gpu in seen if gpu.pci_address), ""),
+            "can_access": [peer for peer, can in access.items() if can],
+            "access_told": list(access),
         }
     )
 

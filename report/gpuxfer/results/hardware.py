@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from gpuxfer.results.evidence import Gpu
+from gpuxfer.results.evidence import UNKNOWN_GPU, Gpu
 from gpuxfer.results.run import Run
 
 
@@ -45,6 +45,12 @@ def hardware_of(run: Run) -> Hardware:
         confidential=bool(machine.confidential),
         simulated=run.simulated,
     )
+
+
+def alike_models(a: str | None, b: str | None) -> bool:
+    """An unknown model may be any. Newer drivers put NVIDIA before the name."""
+    known = {model.removeprefix("NVIDIA ") for model in (a, b) if model and model != UNKNOWN_GPU}
+    return len(known) < 2
 
 
 def _arrangement(gpus: list[Gpu]) -> str:

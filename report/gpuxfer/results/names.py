@@ -35,6 +35,12 @@ class Curve(NamedTuple):
         """The GPUs that are named as ends. An end of `all` names none."""
         return frozenset(end for end in (self.src, self.dst) if end and _GPU.fullmatch(end))
 
+    @property
+    def tool(self) -> str | None:
+        """The tool from whose log it comes. Cases of two tools never share a name."""
+        last = self.keys[-1] if self.keys else ""
+        return last.removeprefix("tool:") if last.startswith("tool:") else None
+
     def touches(self, gpus: Iterable[str]) -> bool:
         return "all" in (self.src, self.dst) or not self.gpus.isdisjoint(gpus)
 

@@ -10,7 +10,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from gpuxfer.results import names
-from gpuxfer.results.evidence import Evidence, Failure, Gpu, Machine, Mode, merged
+from gpuxfer.results.evidence import Evidence, Failure, Gpu, Machine, Mode, Origin, merged
 
 
 class Case(NamedTuple):
@@ -32,8 +32,15 @@ class Result(NamedTuple):
 
     @property
     def size(self) -> int | None:
-        named = names.parse(self.name).size
+        curve, named = names.parse(self.name)
+        if named is None and curve.tool:  # It printed none.
+            return None
         return round(self.case.payload) if named is None and self.case.payload else named
+
+    @property
+    def timed(self) -> bool:
+        """False for a log's speed without a size, whose `seconds` is then that of a gigabyte."""
+        return self.size is not None or not self.case.payload
 
     @property
     def gb_per_s(self) -> float | None:
@@ -66,6 +73,8 @@ class Run:
     cut_short: bool = False
     own_failures: tuple[Failure, ...] = ()  # Those that no process's evidence records.
     recorded: bool = False  # An example that ships with gpuxfer.
+    skipped: dict[str, str] = field(default_factory=dict)  # Another program's rows, and why.
+    converted: frozenset[str] = frozenset()  # Cases that were given another tool's names.
 
     @cached_property
     def evidence(self) -> Evidence | None:
@@ -87,7 +96,14 @@ class Run:
         return name if isinstance(name, str) else None
 
     @property
+    def origin(self) -> Origin | None:
+        """Set for a run that was read from a log."""
+        return self.evidence.origin if self.evidence else None
+
+    @property
     def verified(self) -> bool:
+        if self.origin:
+            return self.origin.verified
         return self.evidence is not None or "gpuxfer_version" in self.context
 
     @property
@@ -121,6 +137,8 @@ class Run:
 
     def same_machine(self, other: Run) -> bool:
         """Cloud runners share a host name, so it decides only between files without GPU ids."""
+        if self.origin or other.origin:
+            return self.host == other.host
         mine = {gpu.id for gpu in self.machine.gpus}
         theirs = {gpu.id for gpu in other.machine.gpus}
         return not mine.isdisjoint(theirs) if mine and theirs else self.host == other.host
@@ -136,4 +154,5 @@ def pooled(runs: Sequence[Run]) -> Run:
         cut_short=any(run.cut_short for run in runs),
         own_failures=tuple(failure for run in runs for failure in run.own_failures),
         recorded=any(run.recorded for run in runs),
+        skipped={name: why for run in runs for name, why in run.skipped.items()},
     )

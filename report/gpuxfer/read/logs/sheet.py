@@ -1,0 +1,89 @@
+"""What one run of one tool printed, in gpuxfer's names and units but with the tool's numbering."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gpuxfer.results import names
+from gpuxfer.results.errors import InputError
+from gpuxfer.results.evidence import Failure
+from gpuxfer.results.run import Case
+
+# Where a tool does not print its size, a time is that of moving this much.
+_NOMINAL_BYTES = 1e9
+
+
+class Figure(NamedTuple):
+    value: float
+    step: float  # The worth of the last digit printed.
+    where: str  # In the file.
+
+    def times(self, factor: float) -> Figure:
+        return Figure(self.value * factor, self.step * factor, self.where)
+
+    def plus(self, other: Figure) -> Figure:
+        return Figure(self.value + other.value, self.step + other.step, self.where)
+
+
+def figure_of(text: str, where: str) -> Figure:
+    return Figure(float(text), 10.0 ** -len(text.partition(".")[2][:9]), where)
+
+
+def gpu(number: int | str) -> str:
+    return f"gpu{int(number)}"
+
+
+@dataclass
+class Sheet:
+    tool: str
+    source: str
+    version: str | None = None
+    verified: bool = False
+    host: str | None = None
+    driver: str | None = None
+    models: dict[str, str] = field(default_factory=dict)
+    addresses: dict[str, tuple[int, int, int]] = field(default_factory=dict)  # Domain, bus, device.
+    access: dict[tuple[str, str], bool] = field(default_factory=dict)
+    cases: dict[str, Case] = field(default_factory=dict)
+    samples: dict[str, list[float]] = field(default_factory=dict)
+    rounding: dict[str, float] = field(default_factory=dict)  # As a share of the figure.
+    failures: list[Failure] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    waived: bool = False  # The tool ended in good order without measuring something.
+    cut_short: bool = False
+    selection: tuple[int, ...] = ()  # The GPUs that the command line or a wrapper says it had.
+
+    def name(
+        self, mode: str, src: str, dst: str, size: int | None = None, keys: Sequence[str] = ()
+    ) -> str:
+        sized = [] if size is None else [f"bytes:{size}"]
+        return "/".join([mode, f"src:{src}", f"dst:{dst}", *sized, *keys, f"tool:{self.tool}"])
+
+    def add_speed(self, name: str, gb_per_s: Figure) -> None:
+        if self._is_sound(name, gb_per_s):
+            payload = names.parse(name).size or _NOMINAL_BYTES
+            self._add(name, payload / gb_per_s.value / 1e9, gb_per_s, Case(payload))
+
+    def add_time(self, name: str, seconds: Figure) -> None:
+        if self._is_sound(name, seconds):
+            self._add(name, seconds.value, seconds, Case())
+
+    def fail(self, message: str, name: str = "", cuda_error: int | None = None) -> None:
+        self.failures.append(
+            Failure(kind="error", name=name, message=message, cuda_error=cuda_error)
+        )
+
+    def _is_sound(self, name: str, figure: Figure) -> bool:
+        if figure.value < 0:
+            raise InputError(f"{self.source}: {figure.where} has a negative figure.")
+        if 1e-15 < figure.value < 1e15:
+            return True
+        self.fail(f"{self.tool} gives {figure.value:g} in place of a measurement", name)
+        return False
+
+    def _add(self, name: str, seconds: float, figure: Figure, case: Case) -> None:
+        self.cases[name] = case
+        self.samples.setdefault(name, []).append(seconds)
+        self.rounding[name] = figure.step / figure.value / 2
