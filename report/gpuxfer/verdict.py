@@ -128,12 +128,12 @@ def _coverage_notes(run: Run, baseline: Match, coverage: Coverage, speeds: Speed
     if not baseline.own_history:
         yield "This machine is not in the baseline, so it is judged against others of its hardware."
     if run.origin or any(base.origin for base in baseline.runs):
-        yield from comparison_notes(run, baseline.runs, coverage)
+        yield from comparison_notes(run, baseline.runs, coverage, slower=bool(speeds.slower))
     else:
         yield from _narrowing_notes(run, baseline, coverage)
-    if coverage.new:
-        new = words.counted(len(coverage.new), "case")
-        yield f"Not judged, for lack of a baseline: {new} of {modes_of(coverage.new)}."
+        if coverage.new:
+            new = words.counted(len(coverage.new), "case")
+            yield f"Not judged, for lack of a baseline: {new} of {modes_of(coverage.new)}."
     if speeds.unconfirmed:
         suspects = modes_of([shift.now.name for shift in speeds.unconfirmed])
         yield f"Looked slower at first, but not when measured again: {suspects}."

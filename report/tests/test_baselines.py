@@ -1,5 +1,6 @@
 """Accepting baselines, and losing nothing on the way."""
 
+import ctypes
 import resource
 import signal
 
@@ -111,6 +112,45 @@ def test_a_kill_while_writing_leaves_the_old_baseline(gpuxfer, record, machine, 
     assert (process.returncode, accepted.read_bytes()) == (-9, before)
     assert gpuxfer("baseline", "accept", "--add", "second.json").code == 0
     assert runs_in(gpuxfer) == [2]
+
+
+def test_a_read_only_folder_gets_one_message_and_keeps_its_baseline(record, machine, accepted):
+    def obey_permissions():
+        ctypes.CDLL(None).prctl(24, 1, 0, 0, 0)  # Takes CAP_DAC_OVERRIDE from root.
+
+    before = accepted.read_bytes()
+    machine()
+    second = record("second.json")
+    accepted.parent.chmod(0o555)
+    for command in (
+        ("baseline", "accept", second),
+        ("check", "--profile", "quick", "--results", "baselines"),
+    ):
+        process = start(*command, preexec_fn=obey_permissions)
+        (message,) = process.communicate(timeout=60)[1].splitlines()
+        assert (process.returncode, accepted.read_bytes()) == (2, before)
+        assert message.startswith("gpuxfer: baselines")
+        assert "ermission" in message
+    accepted.parent.chmod(0o755)
+
+
+def test_two_checks_at_once_keep_both_runs(gpuxfer, accepted, tmp_path):
+    processes = [start("check", "--profile", "quick") for _ in range(2)]
+    for process in processes:
+        process.communicate(timeout=60)
+    assert [process.returncode for process in processes] == [0, 0]
+    stored = tmp_path.glob("gpuxfer-results/*/run.json")
+    assert [gpuxfer("show", path).code for path in stored] == [0, 0]
+
+
+def test_two_accepts_at_once_keep_both_runs(gpuxfer, record, machine, accepted):
+    paths = []
+    for name in ("second.json", "third.json"):
+        machine()
+        paths.append(record(name))
+    for process in [start("baseline", "accept", "--add", path) for path in paths]:
+        process.communicate(timeout=60)
+    assert runs_in(gpuxfer) == [3]
 
 
 def test_a_damaged_baseline_is_never_overwritten(gpuxfer, check, accepted):

@@ -32,6 +32,8 @@ ONE = rows({"name": "BM_copy/64", "real_time": 2, "time_unit": "us", "bytes_per_
         ("bom.json", ONE.encode("utf-8-sig")),
         ("powershell.json", ONE.replace("\n", "\r\n").encode("utf-16")),
         ("console.json", f"Run on {{2 CPUs}}\n{ONE}\ndone\n".encode()),
+        ("open_line.json", f"Warming up... {ONE}".encode()),
+        ("other_json.json", f'{{"seed": 1}}\n{ONE}'.encode()),
         ("packed.json.gz", gzip.compress(ONE.encode(), mtime=0)),
         ("packed.json.xz", lzma.compress(ONE.encode())),
     ],
@@ -75,6 +77,25 @@ def test_an_unfinished_file_shows_its_whole_rows(gpuxfer, tmp_path):
     assert (reply.code, [r["name"] for r in reply.json["results"]]) == (3, ["a", "b"])
 
 
+def test_a_file_that_is_cut_anywhere_is_unfinished_or_refused():
+    whole = rows(*({"name": f"BM<a[{n}]>{{}}", "real_time": 1.5e3} for n in range(2)))
+    for end in range(whole.index("[") + 1):
+        with pytest.raises(InputError):
+            parse_runs(whole[:end], "f")
+    for end in range(whole.index("[") + 1, len(whole)):
+        (run,) = parse_runs(whole[:end], "f")
+        assert (run.finished, len(run.cases)) == (False, whole[:end].count("\n  }"))
+
+
+def test_a_skipped_row_is_listed_and_is_missing_against_a_base(gpuxfer, tmp_path):
+    skipped = {"name": "b", "skipped": True, "skip_message": "needs AVX", "real_time": 0}
+    (tmp_path / "f.json").write_text(rows({"name": "a", "real_time": 1}, skipped))
+    reply = gpuxfer("show", "f.json", "--all", text=True)
+    assert (reply.code, "b  skipped: needs AVX" in reply.out) == (0, True)
+    base = benchmark_file(tmp_path / "base.json", {"a": [1], "b": [1]})
+    assert gpuxfer("compare", base, "f.json").code == 3
+
+
 def test_an_error_row_is_broken(gpuxfer, tmp_path):
     (tmp_path / "f.json").write_text(
         rows({"name": "a/1", "error_occurred": True, "error_message": "no"})
@@ -98,6 +119,8 @@ def test_an_error_row_is_broken(gpuxfer, tmp_path):
         ('{"gpuxfer": {"format": 99}}', "Upgrade gpuxfer"),
         ('{"gpuxfer": {"format": 1, "kind": "baseline"}, "runs": []}', "runs"),
         ('{"a": ' + "[" * 200_000, "nested too deeply"),
+        (rows({"name": "a", "x": json.loads("[" * 64 + "]" * 64)}), "limit is 64 levels"),
+        (rows({"name": "a", "skipped": True}), "no benchmarks but skipped ones"),
     ],
     ids=lambda value: value[:20],
 )

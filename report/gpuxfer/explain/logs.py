@@ -8,7 +8,8 @@ from gpuxfer.explain.toolkit import FIXED_ERRORS
 from gpuxfer.judge.coverage import Coverage
 from gpuxfer.judge.logs import ACROSS_TOOLS
 from gpuxfer.results import names, words
-from gpuxfer.results.evidence import Failure
+from gpuxfer.results.evidence import UNKNOWN_GPU, Failure
+from gpuxfer.results.hardware import hardware_of
 from gpuxfer.results.run import Run
 
 _KERNEL_LOG = "Look for Xid errors in the kernel's log."
@@ -73,7 +74,9 @@ def log_cause(run: Run, failure: Failure) -> tuple[str | None, str]:
     )
 
 
-def comparison_notes(run: Run, bases: Sequence[Run], coverage: Coverage) -> Iterator[str]:
+def comparison_notes(
+    run: Run, bases: Sequence[Run], coverage: Coverage, *, slower: bool
+) -> Iterator[str]:
     if converted := sorted(name for base in bases for name in base.converted):
         yield (
             f"The methods differ: the base is from {_tools(bases)} and this run from "
@@ -87,6 +90,16 @@ def comparison_notes(run: Run, bases: Sequence[Run], coverage: Coverage) -> Iter
         )
     elif any(run.results[name].size is None for name in coverage.shared):
         yield "These logs print neither sizes nor options, which are taken to be the same."
+    if "p2pBandwidthLatencyTest" in _tools([run, *bases]) and slower:
+        yield (
+            "p2pBandwidthLatencyTest prints the same headings with --sm_copy, whose kernel copies "
+            "were 20 to 40% slower on an A100. Check that both runs had the same options."
+        )
+    if any(set(hardware_of(side).gpus) <= {UNKNOWN_GPU} for side in (run, *bases)):
+        yield "One side does not name its GPUs, so they are taken to be the same."
+    if coverage.new:
+        new = words.counted(len(coverage.new), "case")
+        yield f"Not judged, as only this run has them: {new} of {_modes(coverage.new)}."
     if coverage.left_out:
         left_out = words.counted(len(coverage.left_out), "case")
         yield f"Not judged, as only the base has them: {left_out} of {_modes(coverage.left_out)}."
@@ -126,4 +139,4 @@ def _own(run: Run) -> str:
 
 
 def _modes(cases: Sequence[str]) -> str:
-    return words.listed(list(dict.fromkeys(names.parse(name).curve.mode for name in cases)), 8)
+    return words.listed(list(dict.fromkeys(names.parse(name).curve.mode for name in cases)), 40)

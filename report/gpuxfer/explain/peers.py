@@ -104,7 +104,7 @@ def shared_uplink(situation: Situation) -> Iterator[Cause]:
 
     slow = situation.slow
     many_gpus = len(situation.run.measured_gpus) > 2
-    links_known = not situation.run.origin
+    links_known = not situation.run.origin  # A log does not tell NVLink from PCIe.
     if (
         many_gpus
         and links_known

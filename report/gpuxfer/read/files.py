@@ -64,7 +64,7 @@ def read_run(path: Path) -> Run:
     runs = read_runs([path])
     # A log says too little of its machine to be taken as one more process of another run.
     runs = [run for run in runs if not run.origin] or runs
-    if not all(_one_hardware(run, runs[0]) for run in runs):
+    if not _of_one_hardware(runs):
         kinds = " and ".join(sorted({str(hardware_of(run)) for run in runs}))
         raise InputError(f"{path}: holds runs of different hardware ({kinds}). Name one of them.")
     return replace(pooled(runs), source=str(path))
@@ -100,11 +100,12 @@ def _holds_log(file: Path) -> bool:
         return True  # So that reading it says what is wrong.
 
 
-def _one_hardware(a: Run, b: Run) -> bool:
-    if a.origin and b.origin:  # Each tool lists only the GPUs that it used.
-        pairs = [(gpu, b.machine.gpu(gpu.name)) for gpu in a.machine.gpus]
+def _of_one_hardware(runs: list[Run]) -> bool:
+    if runs[0].origin:  # Each log lists only the GPUs that it used, if any.
+        machine = pooled(runs).machine
+        pairs = [(gpu, machine.gpu(gpu.name)) for run in runs for gpu in run.machine.gpus]
         return all(alike_models(gpu.model, other.model) for gpu, other in pairs if other)
-    return hardware_of(a) == hardware_of(b)
+    return all(hardware_of(run) == hardware_of(runs[0]) for run in runs)
 
 
 def _in_sittings(runs: list[Run]) -> list[Run]:

@@ -40,14 +40,15 @@ def show_modes(screen: Screen, run: Run) -> None:
 
 def _mode_row(mode: str, results: Sequence[Result]) -> list[str]:
     sizes = [result.size or 0 for result in results]
+    largest = max(sizes)
     small = [result for result in results if (result.size or 0) == min(sizes)]
-    large = [result for result in results if (result.size or 0) == max(sizes) and result.gb_per_s]
+    large = [result for result in results if (result.size or 0) == largest and result.gb_per_s]
     shares = [share for result in large if (share := result.share_of_ceiling)]
     return [
         mode,
         words.size(min(sizes)) if min(sizes) else "",
         _span([result.seconds for result in small if result.timed], words.duration),
-        words.size(max(sizes)) if large and max(sizes) else "",
+        words.size(largest) if large and largest else "",
         _span([result.gb_per_s or 0 for result in large], words.number),
         _span(shares, "{:.0%}".format)
         or ("in L2" if large and "in L2" in large[0].case.label else ""),

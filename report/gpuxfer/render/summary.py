@@ -37,11 +37,10 @@ def show_heading(screen: Screen, outcome: Outcome) -> None:
     judged = outcome.judges_speed or verdict is Verdict.BROKEN
     title = verdict.value.upper().replace("_", " ") if judged else "MEASURED"
     hardware = hardware_of(run)
-    parts = [
-        f" on {hardware}"
-        if hardware.gpus
-        else f" on {run.host or ('an unnamed machine' if run.origin else 'this machine')}"
-    ]
+    unnamed = (
+        "an unnamed machine" if run.origin or (run.cases and not run.evidence) else "this machine"
+    )
+    parts = [f" on {hardware if hardware.gpus else run.host or unnamed}"]
     driver = f"driver {run.machine.driver}" if run.machine.driver else ""
     if outcome.baseline:
         base = outcome.baseline[-1]
@@ -62,6 +61,8 @@ def show_findings(screen: Screen, outcome: Outcome, *, everything: bool) -> None
         key = (finding.kind, finding.cause, finding.explanation, finding.waived)
         groups.setdefault(key, []).append(finding)
     ordered = sorted(groups.values(), key=lambda g: (bool(g[0].waived), -g[0].verdict.rank))
+    if outcome.run.origin:
+        ordered.sort(key=lambda group: group[0].cause != "peer_access_lost")
     shown = ordered if everything else ordered[:_MOST_GROUPS]
     for group in shown:
         screen.say()

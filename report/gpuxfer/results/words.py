@@ -8,7 +8,7 @@ from collections.abc import Sequence
 def size(count: int) -> str:
     for unit, name in ((2**20, "MiB"), (2**10, "KiB")):
         if count >= unit:
-            return f"{count / unit:.6g} {name}"
+            return f"{count / unit:{'.6g' if count < 1e5 * unit else ',.0f'}} {name}"
     return f"{count} B"
 
 

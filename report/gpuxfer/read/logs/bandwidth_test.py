@@ -21,7 +21,7 @@ _HEADING = re.compile(
     r"\.* ?(Host|Device) to (Host|Device) Bandwidth(?:, ([0-9]{1,3}) Device\(s\)| for |$)"
 )
 _UNIT = re.compile(r"Transfer Size \(Bytes\) ?Bandwidth ?\(([GM])B/s\)")
-_ROW = re.compile(rf"([0-9]{{1,15}}) ({_NUMBER})(?: .*)?")
+_ROW = re.compile(rf"([0-9]{{1,15}}) ({_NUMBER})(?: [^0-9].*)?")
 _CSV = re.compile(
     rf"\.*bandwidthTest-(H2D|D2H|D2D)([-\w]*), ?Bandwidth = ({_NUMBER}) ([GM])B/s, ?Time = \S+ s, ?"
     r"Size = ([0-9]{1,15}) bytes, ?NumDevsUsed = ([0-9]{1,3})"
@@ -62,7 +62,7 @@ def read(lines: Sequence[Line], sheet: Sheet) -> None:
         elif (found := _DEVICE.fullmatch(text)) and not tables:
             sheet.models[gpu(found[1])] = found[2]
         elif table and table.unit is None:
-            found = _UNIT.match(text)
+            found = _UNIT.search(text)
             table.unit = found[1] if found else None
             table.memory += f" {text}"
         elif table and (found := _ROW.fullmatch(text)):

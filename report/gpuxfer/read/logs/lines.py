@@ -9,9 +9,14 @@ from typing import NamedTuple
 
 _LONGEST = 4096  # A row for 256 GPUs is shorter.
 _ESCAPE = re.compile(r"(?:\x1b|\^\[|␛)(?:\[[0-9;?]*[A-Za-z]|\][^\x07\n]{0,200}\x07|\(B)")
+_ENTITY = re.compile(r"&#?\w{2,8};")
+# Quoting in mail and Markdown, and the time stamps of job logs.
 _MARGIN = re.compile(
-    r"(?:[>|`\"] ?|#+ |\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\]? |<(?:pre|code)>)*"
+    r"^(?:[ \t]*(?:[>|`]|#+ |<(?:pre|code)>"
+    r"|\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\]? )){1,16}",
+    re.MULTILINE,
 )
+_CLOSING = re.compile(r"(?:```|</code>|</pre>){1,3}$")
 _TYPOGRAPHY = {
     **dict.fromkeys(range(0x2010, 0x2016), "-"),
     0x2212: "-",
@@ -30,12 +35,18 @@ class Line(NamedTuple):
     whole: bool  # Whether a line end follows, so that its last figure cannot have been cut.
 
 
+def as_printed(text: str) -> str:
+    """Keeps the lines where they are, so that a message can name one."""
+    plain = unicodedata.normalize(
+        "NFKC", _ENTITY.sub(lambda found: html.unescape(found[0]), _ESCAPE.sub("", text))
+    )
+    return _MARGIN.sub("", re.sub(r"\r\r?\n?", "\n", plain).translate(_TYPOGRAPHY))
+
+
 def lines_of(text: str) -> list[Line]:
     """The lines that are not blank, with single spaces between their words."""
     lines = []
-    for number, raw in enumerate(_ESCAPE.sub("", text).splitlines(keepends=True), 1):
-        plain = unicodedata.normalize("NFKC", html.unescape(raw[:_LONGEST])).translate(_TYPOGRAPHY)
-        words = _MARGIN.sub("", " ".join(plain.split()), count=1).removesuffix("```")
-        if words:
+    for number, raw in enumerate(text.splitlines(keepends=True), 1):
+        if words := _CLOSING.sub("", " ".join(raw[:_LONGEST].split())):
             lines.append(Line(number, words, raw[-1].isspace()))
     return lines

@@ -8,7 +8,7 @@ from gpuxfer.results.evidence import Mode
 
 _DESCRIPTIONS = {
     "host memcpy plain core": "h2d_pinned d2h_pinned",
-    "host memcpy": "h2d_write_combined d2h_write_combined",
+    "host memcpy plain": "h2d_write_combined d2h_write_combined",
     "host memcpy host_clock core": "h2d_pageable d2h_pageable",
     "host memcpy concurrent core": "duplex_pinned",
     "host memcpy concurrent": "h2d_all d2h_all duplex_all",

@@ -22,6 +22,7 @@ _DESCRIPTION = re.compile(r"(?:memcpy|memory latency|Device to Device Latency) .
 _ANY_DESCRIPTION = re.compile(r".*\((?:GB/s|ns)\):?")
 _ONE_DIRECTION = re.compile(r" (?:Read|Write)[12] ")  # Their total follows.
 _DRIVER = re.compile(r"Driver Version: ([0-9][0-9.]*)")
+_OWN_ERROR = re.compile(r" in expression |^ERROR: Testcase|when checking the pattern")
 _WAIVED = re.compile(r"Waiv(?:ed|ing)\b")
 MARK = re.compile(rf"Running {_NAME}_(?:ce|sm|copy)\.?$|{_DESCRIPTION.pattern}$")
 
@@ -32,13 +33,15 @@ _BEFORE_PEER_TESTS = "device_to_host_bidirectional_memcpy_ce"
 def read(lines: Sequence[Line], sheet: Sheet) -> None:
     tests: list[Test] = []
     preamble: list[Line] = []
+    early: list[Line] = []  # In a file, an error can come before the name of its test.
     peers_waived = False
     if found := BANNER.search(lines[0].text):
         sheet.version = found[1]
     for index, line in enumerate(lines):
         text = line.text
         if found := _RUNNING.fullmatch(text):
-            tests.append(Test(found[1]))
+            tests.append(Test(found[1], lines=early))
+            early = []
         elif _ANY_DESCRIPTION.fullmatch(text) and not _ONE_DIRECTION.search(text):
             _add_table(tests, lines, index)
         elif (found := _SUM.match(text)) and tests and not tests[-1].name:
@@ -50,11 +53,13 @@ def read(lines: Sequence[Line], sheet: Sheet) -> None:
             peers_waived |= bool(tests) and tests[-1].name == _BEFORE_PEER_TESTS
             if tests and tests[-1].matrix is None and not tests[-1].lines:
                 tests.pop()
-        elif tests:
-            tests[-1].lines.append(line)
-        else:
+        elif not tests:
             preamble.append(line)
-    _read_preamble(preamble, sheet)
+        elif tests[-1].matrix is None:
+            tests[-1].lines.append(line)
+        elif _OWN_ERROR.search(text):  # Any other is from the next program.
+            early.append(line)
+    _read_preamble([*preamble, *early], sheet)
     if not all(test.name for test in tests):
         sheet.notes.append("A table is left out, as no Running or SUM line names its test.")
     add_tests(sheet, [test for test in tests if test.name], peers_waived=peers_waived)

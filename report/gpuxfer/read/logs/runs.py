@@ -7,7 +7,7 @@ from itertools import islice
 from statistics import median
 
 from gpuxfer.read.logs import nvbandwidth_json, sections
-from gpuxfer.read.logs.lines import lines_of
+from gpuxfer.read.logs.lines import as_printed, lines_of
 from gpuxfer.read.logs.modes import described_modes
 from gpuxfer.read.logs.numbering import numberings
 from gpuxfer.read.logs.sheet import Sheet
@@ -29,6 +29,7 @@ def run_of_log(text: str, source: str) -> Run | None:
         return None
     if len(text) > LARGEST_LOG:
         raise InputError(f"{source}: larger than the limit of {LARGEST_LOG // 2**20} MiB for logs.")
+    text = as_printed(text)
     sheets = list(islice(nvbandwidth_json.sheets_of(text, source), MOST_RUNS + 1))
     printed = islice(sections.sheets_of(lines_of(text), source), MOST_RUNS + 1)
     # An error inside the JSON also looks like one that was printed alone.

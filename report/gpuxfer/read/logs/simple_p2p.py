@@ -13,7 +13,7 @@ from gpuxfer.results.evidence import Failure
 
 TOOL = "simpleP2P"
 BANNER = re.compile(r"simpleP2P(?:\.exe)?\] ?-? [Ss]tarting")
-END = re.compile(r"Test (?:passed|failed!?)$|.*[Ww]aiving test")
+END = re.compile(r"Test (?:passed|failed)\b|(?:PASSED|FAILED)$|.*[Ww]aiving test")
 
 _GPU = r"GPU([0-9]{1,3})"
 _ACCESS = re.compile(
@@ -57,21 +57,21 @@ def read(lines: Sequence[Line], sheet: Sheet) -> None:
 
     ending = lines[-1].text
     name = sheet.name("p2p_unified", *pair, size)
-    if wrong or ending.startswith("Test failed"):
+    if wrong or ending.startswith(("Test failed", "FAILED")):
         seen = f": element {wrong[1]} is {wrong[2]} and should be {wrong[3]}" if wrong else ""
         void = f". Its {words.number(speeds[-1][1].value)} GB/s is void" if speeds else ""
         message = f"simpleP2P read wrong data between {pair[0]} and {pair[1]}{seen}{void}"
         sheet.failures.append(Failure(kind="wrong_data", name=name, message=message))
+        sheet.verified = True
         return
     for case, speed in speeds:
         sheet.add_speed(case, speed)
-    sheet.verified = ending == "Test passed"
+    sheet.verified = ending.startswith(("Test passed", "PASSED"))
     if error := first_error(lines):
         sheet.failures.append(error)
     elif sheet.waived:
         sheet.notes.append("simpleP2P measured nothing, as it found no two GPUs with peer access.")
-    elif not sheet.verified and not _SPEED.match(ending):
-        # Someone who quotes only the speed has not shown a run that stopped.
-        sheet.cut_short = any(line.text.startswith("Preparing host") for line in lines)
-    else:
-        sheet.cut_short = not sheet.verified and bool(BANNER.search(lines[0].text))
+    elif not sheet.verified:  # Someone who quotes only the speed has not shown a run that stopped.
+        sheet.cut_short = bool(BANNER.search(lines[0].text)) or any(
+            line.text.startswith("Preparing host") for line in lines
+        )
