@@ -13,7 +13,7 @@ from gpuxfer.explain.differences import differences
 from gpuxfer.explain.failures import failure_findings
 from gpuxfer.explain.logs import comparison_notes
 from gpuxfer.judge.coverage import Coverage, coverage_of
-from gpuxfer.judge.logs import match_logs
+from gpuxfer.judge.logs import match_logs, with_parts
 from gpuxfer.judge.match import Match, match
 from gpuxfer.judge.peers import peer_routes
 from gpuxfer.judge.siblings import Outlier, outliers
@@ -34,6 +34,7 @@ def examine(run: Run, config: Config) -> Outcome:
 
 def judge(run: Run, candidates: Sequence[Run], config: Config) -> Outcome:
     """Judges a run against those of the candidates that are of its hardware."""
+    run, candidates = with_parts(run, candidates), [with_parts(b, [run]) for b in candidates]
     baseline = _baseline_of(run, candidates)
     outcome = _assess(run, baseline, config)
     unsound = _unsound(

@@ -144,6 +144,13 @@ def test_logs_are_judged_on_what_they_share(compare):
         assert "14 cases of d2h_pinned, p2p_memcpy_pull" in " ".join(reply.json["notes"])
 
 
+def test_one_direction_of_a_duplex_test_is_judged_against_a_log_with_both(compare):
+    half = "device_to_host_bidirectional_memcpy_ce"
+    same, slower = (nvbandwidth({half: [[22, speed]]}) for speed in (23, 11))
+    assert [compare(*pair).code for pair in ((NVB, same), (same, NVB))] == [0, 0]
+    assert told(compare(NVB, slower), "mode", "devices") == (1, [[half, ["gpu1"]]])
+
+
 def test_a_drop_is_put_down_to_the_driver_that_changed(compare):
     reply = compare(NVB, NVB_JSON.replace('"92"', '"78"').replace("570.10", "580.10"))
     assert told(reply, "mode", "cause") == (1, [["p2p_memcpy", "driver_change"]])

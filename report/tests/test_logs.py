@@ -187,6 +187,13 @@ def test_a_log_reads_the_same_however_it_was_saved(tmp_path, name, encoding, end
     assert figures(read_run(tmp_path / "log")) == figures(read(SAMPLES[name]))
 
 
+@pytest.mark.parametrize("form", ['"{}"', "{};;"])
+def test_a_csv_log_reads_the_same_from_a_spreadsheet(form):
+    text = SAMPLES["bandwidthTest.csv"]
+    run = read(each_line(lambda line: form.format(line.replace(",", ";")))(text))
+    assert (run.results, run.machine) == (read(text).results, read(text).machine)
+
+
 def test_a_log_without_its_top_is_read():
     for text, start in ((NVB, "Running"), (NVB, "memcpy CE"), (P2P, "Unidirectional")):
         assert figures(read(text[text.index(start) :])) == figures(read(text))

@@ -43,6 +43,15 @@ def match_logs(run: Run, candidates: Sequence[Run]) -> Match | None:
     return Match([_in_terms_of(run, base) for base in runs], not elsewhere, absent=[])
 
 
+def with_parts(run: Run, others: Sequence[Run]) -> Run:
+    """Brings out the single directions of a duplex figure where another log has only those."""
+    if not run.parts:
+        return run
+    modes = {names.parse(name).curve.mode for other in others for name in other.cases}
+    parts = {n: case for n, case in run.parts.items() if names.parse(n).curve.mode in modes}
+    return replace(run, cases={**run.cases, **parts})
+
+
 def smallest_drop(mode: Mode | None) -> float:
     """A log has one sample. Healthy ones vary by a fifth in duplex, and twofold in latency."""
     if mode and mode.engine == "synchronized":

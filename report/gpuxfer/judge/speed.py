@@ -76,7 +76,7 @@ class _Batch:
         self.floor = -np.log1p(-np.array(drops))[:, None]
         # A size that moves while its neighbours do not must move further to be believed.
         alone = (self.matrix == 1).any(0) & (len(curves[0]) > 1)
-        self.floors = np.where(alone, self.floor + LONE_SIZE_MARGIN, self.floor)
+        self.floors: Floats = np.where(alone, self.floor + LONE_SIZE_MARGIN, self.floor)
 
     def add_to(self, speeds: Speeds) -> None:
         first = self._test([p for p in self.run.processes if not p.confirming], self.tests)

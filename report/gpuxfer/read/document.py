@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from gpuxfer.results.errors import InputError
 
-DEEPEST = 64  # Levels of nesting. A run has 9.
+DEEPEST = 64  # Levels of nesting. A run has about ten.
 UNKNOWN_FORMAT = (
     "not a Google Benchmark file, a gpuxfer baseline, or a log of nvbandwidth, bandwidthTest, "
     "p2pBandwidthLatencyTest or simpleP2P."

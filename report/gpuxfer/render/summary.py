@@ -163,7 +163,10 @@ def _verification(run: Run) -> str:
 def _routes(outcome: Outcome) -> str:
     kinds: dict[str, list[str]] = {}
     for route in outcome.routes:
-        kinds.setdefault(_route(route), []).append(f"{route.src} → {route.dst}")
+        # nvbandwidth has no figure through the host that could confirm anything.
+        alone = outcome.run.origin and route.route is None and route.staged_gb_per_s is None
+        text = "direct by the driver's word" if alone else _route(route)
+        kinds.setdefault(text, []).append(f"{route.src} → {route.dst}")
     most = max(kinds, key=lambda text: len(kinds[text]))
     told = [f"{text} for {words.listed(pairs)}" for text, pairs in kinds.items() if text != most]
     return "; ".join([*told, f"{most} for every {'other ' if told else ''}pair"])

@@ -74,6 +74,7 @@ class Run:
     own_failures: tuple[Failure, ...] = ()  # Those that no process's evidence records.
     recorded: bool = False  # An example that ships with gpuxfer.
     skipped: dict[str, str] = field(default_factory=dict)  # Another program's rows, and why.
+    parts: dict[str, Case] = field(default_factory=dict)  # Timed, but shown only in a sum.
     converted: frozenset[str] = frozenset()  # Cases that were given another tool's names.
 
     @cached_property
@@ -154,5 +155,6 @@ def pooled(runs: Sequence[Run]) -> Run:
         cut_short=any(run.cut_short for run in runs),
         own_failures=tuple(failure for run in runs for failure in run.own_failures),
         recorded=any(run.recorded for run in runs),
+        parts={name: case for run in runs for name, case in run.parts.items()},
         skipped={name: why for run in runs for name, why in run.skipped.items()},
     )

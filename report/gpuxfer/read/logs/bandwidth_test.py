@@ -16,17 +16,18 @@ BANNER = re.compile(r"\[CUDA Bandwidth Test\]|bandwidthTest(?:\.exe)?\]? [Ss]tar
 END = re.compile(r"Result = (?:PASS|FAIL)")
 
 _NUMBER = r"-?(?:[0-9]+\.[0-9]+|inf|nan)"
-_DEVICE = re.compile(r"Device ([0-9]{1,3}): ([^\"].*)")
+_DEVICE = re.compile(r"Device ([0-9]{1,3}): ([^\",;]+)(?:[,;].*)?")
 _HEADING = re.compile(
     r"\.* ?(Host|Device) to (Host|Device) Bandwidth(?:, ([0-9]{1,3}) Device\(s\)| for |$)"
 )
 _UNIT = re.compile(r"Transfer Size \(Bytes\) ?Bandwidth ?\(([GM])B/s\)")
 _ROW = re.compile(rf"([0-9]{{1,15}}) ({_NUMBER})(?: [^0-9].*)?")
+_CSV_START = r"\.*bandwidthTest-(H2D|D2H|D2D)([-\w]*)[ ,;]+"
 _CSV = re.compile(
-    rf"\.*bandwidthTest-(H2D|D2H|D2D)([-\w]*), ?Bandwidth = ({_NUMBER}) ([GM])B/s, ?Time = \S+ s, ?"
-    r"Size = ([0-9]{1,15}) bytes, ?NumDevsUsed = ([0-9]{1,3})"
+    rf"{_CSV_START}Bandwidth = ({_NUMBER}) ([GM])B/s[ ,;]+Time = \S+ s[ ,;]+"
+    r"Size = ([0-9]{1,15}) bytes[ ,;]+NumDevsUsed = ([0-9]{1,3})"
 )
-MARK = re.compile(rf"{_HEADING.pattern}|\.*bandwidthTest-(?:H2D|D2H|D2D)[-\w]*,")
+MARK = re.compile(rf"{_HEADING.pattern}|\.*bandwidthTest-(?:H2D|D2H|D2D)")
 
 # The SDK's releases, which put the kind of memory in the heading, meant MiB/s. The samples that
 # followed came to take a second for 1,024 ms.

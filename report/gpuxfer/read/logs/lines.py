@@ -47,6 +47,9 @@ def lines_of(text: str) -> list[Line]:
     """The lines that are not blank, with single spaces between their words."""
     lines = []
     for number, raw in enumerate(text.splitlines(keepends=True), 1):
-        if words := _CLOSING.sub("", " ".join(raw[:_LONGEST].split())):
+        words = _CLOSING.sub("", " ".join(raw[:_LONGEST].split()))
+        # A spreadsheet quotes the cells of bandwidthTest's CSV, and pads the other lines.
+        words = (words.replace('"', "") if words.startswith('"') else words).strip(",; ")
+        if words:
             lines.append(Line(number, words, raw[-1].isspace()))
     return lines

@@ -69,11 +69,12 @@ def _fill(sheet: Sheet, report: _Report, said_before: str) -> None:
         add_device(sheet, device)
     tests, waived = [], []
     for entry in report.testcases:
-        if entry.status == "Waived":
+        status = entry.status.strip(" .").lower()
+        if status == "waived":
             waived.append(entry.name)
             continue
         test = Test(entry.name, entry.bandwidth_description, _matrix(entry, sheet.source))
-        if entry.error or entry.status not in ("Passed", "Running"):
+        if entry.error or status not in ("passed", "running"):
             test.lines = lines_of(f"Error: {entry.error or f'its status is {entry.status}'}")
         tests.append(test)
     wrong = [line for line in lines_of(said_before) if "checking the pattern" in line.text]

@@ -113,7 +113,7 @@ def add_tests(sheet: Sheet, tests: Sequence[Test], *, peers_waived: bool) -> Non
             if meaning.halves_of:
                 both = halves.setdefault((meaning.halves_of, column), {})
                 both.setdefault(test.name, []).append(figure)
-            elif "(ns)" in test.description:
+            elif "latency" in test.name or "(ns)" in test.description:
                 sheet.add_time(_name(sheet, meaning, row, column), figure.times(1e-9))
             else:
                 sheet.add_speed(_name(sheet, meaning, row, column), figure)
@@ -175,17 +175,20 @@ def _figures(
 
 
 def _add_halves(sheet: Sheet, mode: str, column: int, both: dict[str, list[Figure]]) -> None:
-    if len(both) == 2 and all(one.value > 0 for some in both.values() for one in some):
-        for there, back in zip(*both.values()):
-            name = _name(sheet, Meaning(mode, "host", "column"), 0, column)
-            sheet.add_speed(name, there.plus(back))
-        return
+    whole = len(both) == 2 and all(one.value > 0 for some in both.values() for one in some)
     for test, figures in both.items():
+        name = _name(sheet, MEANINGS[test], 0, column)
         for figure in figures:
-            sheet.add_speed(_name(sheet, MEANINGS[test], 0, column), figure)
-    sheet.notes.append(
-        "A bidirectional test without its opposite gives one direction only, so it keeps its name."
-    )
+            sheet.add_speed(name, figure)
+        if whole:
+            sheet.parts.add(name)
+    if not whole:
+        sheet.notes.append(
+            "A bidirectional test without its opposite is one direction only, and keeps its name."
+        )
+        return
+    for there, back in zip(*both.values()):
+        sheet.add_speed(_name(sheet, Meaning(mode, "host", "column"), 0, column), there.plus(back))
 
 
 def _name(sheet: Sheet, meaning: Meaning, row: int, column: int) -> str:

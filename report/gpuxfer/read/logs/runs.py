@@ -83,8 +83,13 @@ def _run(sheet: Sheet, ours: dict[str, str]) -> Run:
         {renamed[name]: share for name, share in sheet.rounding.items()},
         evidence,
     )
-    cases = {renamed[name]: case for name, case in sheet.cases.items()}
-    return Run(sheet.source, (process,), cases, {"host_name": sheet.host} if sheet.host else {})
+    return Run(
+        sheet.source,
+        (process,),
+        {renamed[name]: case for name, case in sheet.cases.items() if name not in sheet.parts},
+        {"host_name": sheet.host} if sheet.host else {},
+        parts={renamed[name]: case for name, case in sheet.cases.items() if name in sheet.parts},
+    )
 
 
 def _machine(sheet: Sheet, ours: dict[str, str]) -> Machine:

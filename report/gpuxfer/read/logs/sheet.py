@@ -47,6 +47,7 @@ class Sheet:
     addresses: dict[str, tuple[int, int, int]] = field(default_factory=dict)  # Domain, bus, device.
     access: dict[tuple[str, str], bool] = field(default_factory=dict)
     cases: dict[str, Case] = field(default_factory=dict)
+    parts: set[str] = field(default_factory=set)  # Cases that another one adds up.
     samples: dict[str, list[float]] = field(default_factory=dict)
     rounding: dict[str, float] = field(default_factory=dict)  # As a share of the figure.
     failures: list[Failure] = field(default_factory=list)
