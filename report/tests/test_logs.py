@@ -259,6 +259,7 @@ def test_a_log_that_is_cut_shows_its_whole_figures(gpuxfer, tmp_path, text, end,
         ('CUDA Device Query\nDevice 0: "Model X"\nResult = PASS\n', "or a log of nvbandwidth"),
         (SIMPLE * 4, "limit of 3 runs"),
         (NVB + "\n" * 2**20, "limit of 1 MiB"),
+        (NVB + "\n" * 200_000, "limit of 200,000 lines"),
     ],
     ids=lambda value: value[-20:],
 )
@@ -279,7 +280,7 @@ def test_a_folder_gives_its_logs_and_nothing_else(tmp_path):
         (folder / name).write_text(NVB)
     (folder / "old.log.gz").write_bytes(gzip.compress(NVB.encode()))
     (folder / "results.csv").write_text("mode,gb_per_s\np2p_memcpy,90\n")
-    (folder / "notes.txt").write_text("CUDA 12 was installed today.\n")
+    (folder / "notes.txt").write_text("CUDA 12 was installed today.\n" + "\n" * 200_000)
     (folder / "nvbandwidth").write_bytes(b"\x7fELF\2\1\1" + bytes(9) + NVB.encode())
     files = files_in(folder)
     assert [file.name for file in files] == ["job.o12", "nvb", "old.log.gz", "slurm-1.out"]

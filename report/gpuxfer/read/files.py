@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from gpuxfer.read import baseline, google_benchmark
 from gpuxfer.read.document import parse_document
-from gpuxfer.read.logs.runs import LARGEST_LOG, run_of_log
+from gpuxfer.read.logs.runs import LARGEST_LOG, holds_log, run_of_log
 from gpuxfer.read.text import read_text
 from gpuxfer.results.errors import InputError, blaming
 from gpuxfer.results.evidence import FORMAT
@@ -80,14 +80,14 @@ def files_in(path: Path) -> list[Path]:
             for file in sorted(path.rglob("*"))
             if not any(part.startswith(".") for part in file.relative_to(path).parts)
             and not file.is_dir()
-            and (file.name.lower().endswith(_ENDINGS) or _holds_log(file))
+            and (file.name.lower().endswith(_ENDINGS) or _is_log(file))
         ]
     if not files:
         raise InputError(f"{path}: the folder holds no .json file and no log of NVIDIA's tools.")
     return files
 
 
-def _holds_log(file: Path) -> bool:
+def _is_log(file: Path) -> bool:
     if not _MAYBE_LOG.fullmatch(file.name.lower()) or not file.is_file():
         return False
     if file.stat().st_size > 2 * LARGEST_LOG:  # As UTF-16.
@@ -95,7 +95,7 @@ def _holds_log(file: Path) -> bool:
     try:
         text = read_text(file)
         # The tools' own executables hold their banners too.
-        return "\0" not in text[:64] and bool(run_of_log(text[:LARGEST_LOG], str(file)))
+        return "\0" not in text[:64] and holds_log(text)
     except (InputError, ValidationError):
         return True  # So that reading it says what is wrong.
 

@@ -17,10 +17,17 @@ from gpuxfer.results.evidence import FORMAT, UNKNOWN_GPU, Evidence, Gpu, Machine
 from gpuxfer.results.run import Process, Run, pooled
 
 LARGEST_LOG = 16 * 2**20  # In characters.
+MOST_LINES = 200_000
 MOST_RUNS = 5000
 
 # Every log has one of these words, and looking for them is far quicker than reading it.
 _WORDS = re.compile(r"andwidth|P2P|[Cc]uda|CUDA|Peer|Verification|Running|NVML|ASSERT")
+
+
+def holds_log(text: str) -> bool:
+    """Looks only within the limits, so that another program's long output is not refused as one."""
+    lines = text[: LARGEST_LOG - 1].splitlines()[:MOST_LINES]
+    return run_of_log("\n".join(lines), "") is not None
 
 
 def run_of_log(text: str, source: str) -> Run | None:
@@ -29,6 +36,8 @@ def run_of_log(text: str, source: str) -> Run | None:
         return None
     if len(text) > LARGEST_LOG:
         raise InputError(f"{source}: larger than the limit of {LARGEST_LOG // 2**20} MiB for logs.")
+    if max(text.count("\n"), text.count("\r")) > MOST_LINES:
+        raise InputError(f"{source}: longer than the limit of {MOST_LINES:,} lines for logs.")
     text = as_printed(text)
     sheets = list(islice(nvbandwidth_json.sheets_of(text, source), MOST_RUNS + 1))
     printed = islice(sections.sheets_of(lines_of(text), source), MOST_RUNS + 1)
