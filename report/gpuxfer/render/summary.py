@@ -37,7 +37,10 @@ def show_heading(screen: Screen, outcome: Outcome) -> None:
     judged = outcome.judges_speed or verdict is Verdict.BROKEN
     title = verdict.value.upper().replace("_", " ") if judged else "MEASURED"
     hardware = hardware_of(run)
-    parts = [f" on {hardware}" if hardware.gpus else f" on {run.host or 'this machine'}"]
+    unnamed = (
+        "an unnamed machine" if run.origin or (run.cases and not run.evidence) else "this machine"
+    )
+    parts = [f" on {hardware if hardware.gpus else run.host or unnamed}"]
     driver = f"driver {run.machine.driver}" if run.machine.driver else ""
     if outcome.baseline:
         base = outcome.baseline[-1]
@@ -47,6 +50,8 @@ def show_heading(screen: Screen, outcome: Outcome) -> None:
         driver = f"now {driver}" if upgraded and driver else driver
     elif run.date and run.cases:
         parts.append(f"{run.date:%Y-%m-%d %H:%M}")
+    if run.origin:
+        parts.append(f"log of {words.listed(run.origin.tools)}")
     screen.say(plain(title, _STYLES[verdict]), " · ".join(filter(None, [*parts, driver])))
 
 
@@ -56,6 +61,8 @@ def show_findings(screen: Screen, outcome: Outcome, *, everything: bool) -> None
         key = (finding.kind, finding.cause, finding.explanation, finding.waived)
         groups.setdefault(key, []).append(finding)
     ordered = sorted(groups.values(), key=lambda g: (bool(g[0].waived), -g[0].verdict.rank))
+    if outcome.run.origin:
+        ordered.sort(key=lambda group: group[0].cause != "peer_access_lost")
     shown = ordered if everything else ordered[:_MOST_GROUPS]
     for group in shown:
         screen.say()
@@ -89,6 +96,8 @@ def _show_group(screen: Screen, run: Run, group: Sequence[Finding], *, everythin
         )
     else:
         label = "fault" if first.kind == "regression" else first.kind.replace("_", " ")
+        if first.cause == "peer_access_lost":
+            label = "peer access lost"
         lead = f"{label} {devices}".strip()
         others = f" Likewise {words.listed(modes[1:], 3)}." if modes[1:] and not everything else ""
         screen.say(plain(lead, style), f"   {first.observation}{others}".rstrip(), indent=2)
@@ -97,6 +106,8 @@ def _show_group(screen: Screen, run: Run, group: Sequence[Finding], *, everythin
             screen.say(finding.observation, indent=6)
     if first.explanation:
         screen.say(first.explanation, indent=6)
+    elif first.kind in ("regression", "outlier") and run.origin:
+        screen.say("The log cannot say why. `gpuxfer check` also reads the links' state.", indent=6)
     elif first.kind in ("regression", "outlier") and run.evidence:
         screen.say("None of the recorded facts explains it.", indent=6)
     if first.waived:
@@ -140,6 +151,8 @@ def _extent(outcome: Outcome) -> str:
 def _verification(run: Run) -> str:
     if any(failure.kind == "wrong_data" for failure in run.failures):
         return "not counting those with wrong bytes"
+    if run.origin and run.verified:
+        return "verified by the tool's own check"
     return (
         "all bytes verified"
         if run.verified
@@ -150,7 +163,10 @@ def _verification(run: Run) -> str:
 def _routes(outcome: Outcome) -> str:
     kinds: dict[str, list[str]] = {}
     for route in outcome.routes:
-        kinds.setdefault(_route(route), []).append(f"{route.src} → {route.dst}")
+        # nvbandwidth has no figure through the host that could confirm anything.
+        alone = outcome.run.origin and route.route is None and route.staged_gb_per_s is None
+        text = "direct by the driver's word" if alone else _route(route)
+        kinds.setdefault(text, []).append(f"{route.src} → {route.dst}")
     most = max(kinds, key=lambda text: len(kinds[text]))
     told = [f"{text} for {words.listed(pairs)}" for text, pairs in kinds.items() if text != most]
     return "; ".join([*told, f"{most} for every {'other ' if told else ''}pair"])
