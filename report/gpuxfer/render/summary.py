@@ -174,7 +174,7 @@ def _routes(outcome: Outcome) -> str:
 
 def _route(route: PeerRoute) -> str:
     if route.route is None:
-        return "direct by the driver's word, which the figures do not confirm,"
+        return "unconfirmed (the driver offers peer access)"
     if route.route == "direct":
         return "direct"
     return f"through the host ({'despite' if route.claimed else 'without'} peer access)"
