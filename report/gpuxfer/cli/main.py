@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import click
 
-from gpuxfer.cli import baseline, measuring, reading
+from gpuxfer.cli import baseline, measuring, reading, reporting
 from gpuxfer.render import json_output
 from gpuxfer.render.screen import plain
 from gpuxfer.results.errors import InputError
@@ -24,6 +24,8 @@ _EXIT_UNFINISHED = 3
         reading.show,
         reading.compare,
         reading.info,
+        reporting.report,
+        reporting.trend,
         baseline.baseline,
     ],
     epilog="Exit status: 0 pass, 1 regression, 2 wrong usage or input, 3 broken, 4 no verdict.",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
@@ -9,7 +10,7 @@ from typing import NoReturn
 import click
 
 from gpuxfer import verdict
-from gpuxfer.cli import options
+from gpuxfer.cli import options, publish
 from gpuxfer.cli.output import Output, measuring
 from gpuxfer.explain.failures import failure_findings
 from gpuxfer.explain.reference import beside_references
@@ -19,30 +20,34 @@ from gpuxfer.render.screen import Screen
 from gpuxfer.results.config import Config
 from gpuxfer.results.outcome import Outcome, Verdict
 from gpuxfer.store import baselines as store
+from gpuxfer.store.archive import compress_old_runs
 from gpuxfer.store.runs import check_writable, new_run_path, write_run
 
 
 @click.command(epilog="Example: gpuxfer check --init")
 @click.option("--init", is_flag=True, help="Accept the run if this hardware has no baseline yet.")
 @options.baselines_option
+@options.results_option
 @click.option(
-    "--results",
+    "--export",
+    "exports",
     type=options.PATH,
-    default="gpuxfer-results",
-    envvar="GPUXFER_RESULTS",
-    show_default=True,
-    help="The folder that keeps every run.",
+    multiple=True,
+    help="Also write this .md, .xml, .csv, .prom, .html, .png or .svg file, or a folder of all.",
 )
+@click.option("--no-report", is_flag=True, help="Draw no report beside the run.")
 @options.config_option
 @options.bench_option
 @options.job_options
 @options.list_option
-@options.output_options
+@options.verdict_options
 def check(
     *,
     init: bool,
     baselines: Path,
     results: Path,
+    exports: tuple[Path, ...],
+    no_report: bool,
     config: Config,
     job: Job,
     only_list: bool,
@@ -53,8 +58,10 @@ def check(
         _list(job, output)
     store.load(baselines)  # A damaged baseline should not cost a whole run to find.
     check_writable(results / "run.json")
+    publish.check_targets(exports, publish.REPORT_ENDINGS)
     with measuring() as sitting:
-        run = sitting.measure(job)
+        with nullcontext() if no_report else publish.preparing():
+            run = sitting.measure(job)
         candidates = store.all_runs(baselines)
         outcome = verdict.judge(run, candidates, config)
         if suspects := _suspects(outcome):
@@ -67,6 +74,10 @@ def check(
         outcome.files["run"] = str(path)
         if not outcome.baseline:
             _first_run(outcome, baselines if init else None)
+        outcome.notes += compress_old_runs(results)
+    publish.after_check(
+        outcome, None if no_report else path.parent, exports, job.profile == "quick"
+    )
     output.conclude(outcome, with_figures=not outcome.baseline)
 
 
@@ -97,7 +108,7 @@ def _first_run(outcome: Outcome, accept_into: Path | None) -> None:
 @options.bench_option
 @options.job_options
 @options.list_option
-@options.output_options
+@options.verdict_options
 def run(*, path: Path | None, config: Config, job: Job, only_list: bool, output: Output) -> None:
     """Measure this machine, without a baseline."""
     if only_list:
@@ -122,7 +133,7 @@ def run(*, path: Path | None, config: Config, job: Job, only_list: bool, output:
 )
 @options.config_option
 @options.job_options
-@options.output_options
+@options.verdict_options
 def ab(
     *,
     old_bench: Path,

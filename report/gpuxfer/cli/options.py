@@ -12,6 +12,7 @@ import click
 from gpuxfer.cli.output import Output
 from gpuxfer.measure.sitting import PROCESSES, Job
 from gpuxfer.read.config import read_config
+from gpuxfer.render.formats import FORMATS
 from gpuxfer.results.outcome import Verdict
 
 Command = Callable[..., Any]
@@ -45,17 +46,25 @@ def _apply(command: Command, *options: Callable[[Command], Command]) -> Command:
 
 def output_options(command: Command) -> Command:
     """Passes the command an `output`."""
+    return _output_options(command, ["text", "json"])
 
+
+def verdict_options(command: Command) -> Command:
+    """Passes an `output` that can also print a verdict for pull requests and machines."""
+    return _output_options(command, ["text", "json", *FORMATS])
+
+
+def _output_options(command: Command, forms: list[str]) -> Command:
     @functools.wraps(command)
     def wrapped(*, form: str, everything: bool, fail_on: set[Verdict], **rest: object) -> None:
-        command(output=Output(form == "json", everything, fail_on), **rest)
+        command(output=Output(form, everything, fail_on), **rest)
 
     return _apply(
         wrapped,
         click.option(
             "--format",
             "form",
-            type=click.Choice(["text", "json"]),
+            type=click.Choice(forms),
             default="text",
             help="With json, one object goes to stdout and nothing else.",
         ),
@@ -121,6 +130,21 @@ baselines_option = click.option(
     envvar="GPUXFER_BASELINES",
     show_default=True,
     help="The folder of baselines.",
+)
+results_option = click.option(
+    "--results",
+    type=PATH,
+    default="gpuxfer-results",
+    envvar="GPUXFER_RESULTS",
+    show_default=True,
+    help="The folder that keeps every run.",
+)
+plots_option = click.option(
+    "--plots",
+    type=click.Choice(["png", "svg"]),
+    default="png",
+    show_default=True,
+    help="The kind of the pictures written to a folder.",
 )
 config_option = click.option(
     "--config",

@@ -13,15 +13,20 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from gpuxfer.measure.sitting import Sitting, exclusively
 from gpuxfer.render import figures, json_output, summary
+from gpuxfer.render.formats import FORMATS
 from gpuxfer.render.screen import Screen
 from gpuxfer.results.outcome import Outcome, Verdict
 
 
 @dataclass(frozen=True)
 class Output:
-    as_json: bool
+    form: str
     everything: bool
     fail_on: set[Verdict]
+
+    @property
+    def as_json(self) -> bool:
+        return self.form == "json"
 
     def emit(
         self,
@@ -37,6 +42,9 @@ class Output:
 
     def conclude(self, outcome: Outcome, *, with_figures: bool = False) -> NoReturn:
         def show(screen: Screen) -> None:
+            if self.form in FORMATS:
+                sys.stdout.buffer.write(FORMATS[self.form].text(outcome).encode())
+                return
             summary.show_heading(screen, outcome)
             summary.show_findings(screen, outcome, everything=self.everything)
             if self.everything:

@@ -40,7 +40,7 @@ def parse_runs(text: str, source: str) -> list[Run]:
 def read_runs(paths: Iterable[Path]) -> list[Run]:
     """Every run in these files and folders, oldest first."""
     runs = []
-    for file in dict.fromkeys(file for path in paths for file in _files_in(path)):
+    for file in dict.fromkeys(file for path in paths for file in files_in(path)):
         for run in parse_runs(read_text(file), str(file)):
             if not run.cases and run.finished and not run.failures and not run.evidence:
                 raise InputError(f"{file}: holds no benchmarks.")
@@ -57,7 +57,7 @@ def read_run(path: Path) -> Run:
     return replace(pooled(runs), source=str(path))
 
 
-def _files_in(path: Path) -> list[Path]:
+def files_in(path: Path) -> list[Path]:
     with blaming(path):
         if not path.is_dir():
             return [path]

@@ -1,0 +1,1 @@
+"""The pictures. Nothing else imports matplotlib."""

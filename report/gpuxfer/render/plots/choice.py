@@ -1,0 +1,72 @@
+"""Which plots a report has: what moved comes first, then the main modes, and the rest is folded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TypeVar
+
+from matplotlib.figure import Figure
+
+from gpuxfer.render.cases import Row, by_mode
+from gpuxfer.render.plots import bandwidth, latency, pairs
+from gpuxfer.render.plots.canvas import Plot
+from gpuxfer.results.run import Run
+
+Shown = TypeVar("Shown")
+
+_SMALL = 64 * 2**10
+_MOST_FOLDED = 64
+
+
+def plots_of(run: Run, rows: list[Row], subject: str, *, brief: bool) -> list[Plot]:
+    """A brief report leaves out what would be folded."""
+    speeds = by_mode([row for row in rows if row.now.gb_per_s and row.now.size])
+    small: dict[str, list[Row]] = {}
+    peers: dict[str, list[Row]] = {}
+    for mode, curves in by_mode(rows).items():
+        firsts = [curve[0] for curve in curves.values()]
+        least = min(row.now.size or 0 for row in firsts)
+        if least <= _SMALL or mode not in speeds:
+            small[mode] = [row for row in firsts if (row.now.size or 0) == least]
+        if lasts := [curve[-1] for key, curve in curves.items() if len(key.gpus) == 2]:
+            most = max(row.now.size or 0 for row in lasts)
+            peers[mode] = [row for row in lasts if (row.now.size or 0) == most]
+
+    worst: dict[str, float] = {}
+    for row in rows:
+        if row.moved:
+            mode = row.now.curve.mode
+            worst[mode] = min(worst.get(mode, 1), row.change or 0)
+
+    def is_core(mode: str) -> bool:
+        known = run.mode(mode)
+        return known is None or known.core
+
+    def split(
+        name: str,
+        title: str,
+        draw: Callable[[dict[str, Shown]], Figure],
+        modes: dict[str, Shown],
+        most: int,
+    ) -> Iterator[Plot]:
+        order = sorted(modes, key=lambda m: (m not in worst, not is_core(m), worst.get(m, 0)))
+        lead = [mode for mode in order if mode in worst or is_core(mode)][:most] or order[:most]
+        rest = [mode for mode in order if mode not in lead]
+        if lead:
+            yield Plot(name, title, partial(draw, {mode: modes[mode] for mode in lead}))
+        if rest and not brief:
+            chosen = {mode: modes[mode] for mode in rest[:_MOST_FOLDED]}
+            share = f"{len(chosen)} of the {len(rest)}" if rest[_MOST_FOLDED:] else len(rest)
+            more = f"{title}: {share} more mode{'s' * (len(rest) > 1)}"
+            yield Plot(f"{name}-more", more, partial(draw, chosen), folded=True)
+
+    plots = [
+        *split("bandwidth", "Bandwidth against size", bandwidth.draw, speeds, 6 if brief else 12),
+        *split("pairs", "GPU pairs", pairs.draw, peers, 2 if brief else 4),
+        *split("latency", "Latency of small operations", latency.draw, small, 20),
+    ]
+    for plot in plots:
+        plot.subject = subject
+        plot.stamp = "SIMULATED" if run.simulated else "RECORDED" if run.recorded else ""
+    return plots

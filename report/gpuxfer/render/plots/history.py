@@ -1,0 +1,142 @@
+"""Each curve's bandwidth and latency over time, with the steps and the upgrades marked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from gpuxfer.judge.statistics import Floats
+from gpuxfer.render.plots import canvas
+from gpuxfer.results import words
+from gpuxfer.trend.changes import Change
+from gpuxfer.trend.history import History
+
+_UPGRADES = ("driver", "toolkit", "kernel", "cuda")
+_MOST_LABELS = 5
+_SMALL = 64 * 2**10
+
+
+class _Panel(NamedTuple):
+    mode: str
+    columns: list[int]  # One for each curve.
+    speed: bool  # Bandwidth, or else time.
+    changes: list[Change]
+
+
+def draw(history: History, changes: Sequence[Change], modes: Sequence[str]) -> Figure:
+    """A line of two panels for each mode."""
+    wanted = [panel for mode in modes for panel in _panels(history, mode, changes)]
+    figure, panels = canvas.panels(len(wanted), 2, 1.9, left=0.7, bottom=0.4)
+    dates = [night.facts.date for night in history.nights]
+    times = np.array([date.timestamp() if date else 0.0 for date in dates])
+    if not np.ptp(times):
+        times = np.arange(len(times), dtype=float)
+    for axes, panel in zip(panels, wanted):
+        if panel is None:
+            axes.remove()
+        else:
+            _panel(axes, history, times, panel)
+    keys = [Line2D([], [], color=canvas.NOW, marker=".", label="each run")]
+    if any(change.mode in modes for change in changes):
+        keys.append(Line2D([], [], color=canvas.SLOWER, linewidth=2, label="step or drift"))
+    if history.events:
+        keys.append(Line2D([], [], color=canvas.EVENT, linestyle="--", label="machine changed"))
+    canvas.legend(figure, keys)
+    return figure
+
+
+def _panels(history: History, mode: str, changes: Sequence[Change]) -> list[_Panel | None]:
+    curves = [columns for curve, columns in history.curves.items() if curve.mode == mode]
+    sizes = sorted({history.cases[column].size or 0 for columns in curves for column in columns})
+    has_speed = all(history.cases[column].gb_per_s for columns in curves for column in columns)
+    mine = [change for change in changes if change.mode == mode]
+    found: list[_Panel | None] = []
+    for large in (True, False):
+        shown = [c for c in mine if len(sizes) == 1 or ((c.now.size or 0) > _SMALL) == large]
+        # A step between the ends is shown at its own size.
+        clearest = max(shown, key=lambda change: abs(change.change), default=None)
+        size = (clearest.now.size or 0) if clearest else sizes[-1 if large else 0]
+        columns = [c for curve in curves for c in curve if (history.cases[c].size or 0) == size]
+        repeats = not large and len(sizes) == 1 and not has_speed
+        found.append(None if repeats else _Panel(mode, columns, large and has_speed, shown))
+    return found
+
+
+def _panel(axes: Axes, history: History, times: Floats, panel: _Panel) -> None:
+    def figures(column: int) -> Floats:
+        seconds, payload = history.seconds[:, column], history.cases[column].case.payload
+        return payload / seconds / 1e9 if panel.speed and payload else seconds * 1e6
+
+    few = len(panel.columns) * len(times) <= 200
+    for column in panel.columns:
+        values = figures(column)
+        known = ~np.isnan(values)
+        axes.plot(
+            times[known],
+            values[known],
+            ".-" if few else "-",
+            color=canvas.NOW,
+            linewidth=0.9,
+            markersize=4,
+            alpha=1 if len(panel.columns) == 1 else 0.5,
+        )
+    # At least a tenth of the figure, so that noise looks as small as it is.
+    low, high = axes.get_ylim()
+    room = max(high - low, (high + low) / 20)
+    axes.set_ylim(max(0, (high + low - room) / 2 - room / 8), (high + low + room) / 2 + room / 3)
+    margin = np.ptp(times) / 50 or 1
+    axes.set_xlim(times[0] - margin, times[-1] + margin)
+    for change in panel.changes:
+        _mark(axes, times, change)
+    _events(axes, history, times)
+    ticks = sorted({int(np.abs(times - t).argmin()) for t in np.linspace(times[0], times[-1], 4)})
+    axes.set_xticks(times[ticks], [history.when(night).replace(" ", "\n") for night in ticks])
+    axes.yaxis.set_major_locator(MaxNLocator(4))
+    axes.grid(axis="y")
+    size = history.cases[panel.columns[0]].size
+    axes.set_title(canvas.label(panel.mode, 36) + (f" at {words.size(size)}" if size else ""))
+    canvas.unit(axes, "GB/s" if panel.speed else "µs")
+
+
+def _mark(axes: Axes, times: Floats, change: Change) -> None:
+    colour = canvas.SLOWER
+    start = times[change.night]
+    if change.until is None:
+        axes.axvline(start, color=colour, linewidth=2, zorder=1)
+    else:
+        axes.axvspan(start, times[change.until], color=colour, alpha=0.1, linewidth=0)
+    way = "slower" if change.change < 0 else "faster"
+    text = f"{'drift, ' * (change.until is not None)}{words.percent(abs(change.change))} {way}"
+    _beside(axes, times, start, 0.86, text, colour)
+
+
+def _events(axes: Axes, history: History, times: Floats) -> None:
+    upgrades = {
+        night: [event for event in events if event.fact.startswith(_UPGRADES)]
+        for night, events in history.events.items()
+    }
+    # Where a fact flickers from night to night, its marks would bury the upgrades.
+    marked = {
+        night: upgrades[night] or events
+        for night, events in history.events.items()
+        if upgrades[night] or len(history.events) <= _MOST_LABELS
+    }
+    for night, events in marked.items():
+        axes.axvline(times[night], color=canvas.EVENT, linestyle="--", linewidth=1)
+        if len(marked) <= _MOST_LABELS:
+            text = canvas.label(f"{events[0].fact} {events[0].now}", 24)
+            _beside(axes, times, times[night], 0.97, text, canvas.EVENT)
+
+
+def _beside(axes: Axes, times: Floats, at: float, height: float, text: str, colour: str) -> None:
+    side = "right" if at > times[0] + 0.75 * np.ptp(times) else "left"
+    transform = axes.get_xaxis_transform()
+    axes.text(
+        at, height, f" {text} ", transform=transform, ha=side, va="center", color=colour, size=8
+    )

@@ -1,0 +1,56 @@
+"""Compresses the older runs that `check` left, and gives each a digest for `trend`."""
+
+from __future__ import annotations
+
+import gzip
+import re
+from pathlib import Path
+
+from gpuxfer.read.files import read_run
+from gpuxfer.results.errors import InputError, blaming
+from gpuxfer.store.atomic import write_atomically
+from gpuxfer.trend.digest import digest_of, digest_path
+from gpuxfer.trend.night import night_of
+
+PLAIN_RUNS = 14  # The newest stay as they are, for other tools to read.
+
+# A backlog is worked off over several checks, so that none of them is held up.
+_AT_ONCE = 2
+_FOLDER = re.compile(r"\d{4}-\d\d-\d\dT\d\d-\d\d-\d\dZ(?:-\d+)?")
+
+
+def stored_runs(results: Path) -> list[Path]:
+    """The files that `check` wrote, oldest first."""
+    with blaming(results):
+        files = sorted(results.glob("*/run.json*"), key=lambda file: file.parent.name)
+    return [
+        file
+        for file in files
+        if _FOLDER.fullmatch(file.parent.name) and file.suffix in (".json", ".gz", ".xz")
+    ]
+
+
+def compress_old_runs(results: Path) -> list[str]:
+    """Gives a note for each run that had to stay as it was."""
+    plain = [file for file in stored_runs(results)[:-PLAIN_RUNS] if file.suffix == ".json"]
+    notes = []
+    for file in plain[::-1][:_AT_ONCE]:
+        try:
+            compress(file)
+        except InputError as error:
+            notes.append(f"An older run stays uncompressed: {error}")
+    return notes
+
+
+def compress(file: Path) -> None:
+    """The plain file goes only when the compressed one is safely on disk."""
+    target = file.with_name(f"{file.name}.gz")
+    with blaming(file):
+        packed = gzip.compress(file.read_bytes(), compresslevel=6, mtime=0)
+        write_atomically(target, packed)
+        file.unlink()
+    try:
+        night = night_of(read_run(target))
+    except InputError:
+        return  # It is kept all the same, and `trend` will name it.
+    write_atomically(digest_path(target), digest_of(night, packed))

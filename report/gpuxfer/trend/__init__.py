@@ -1,0 +1,1 @@
+"""Finds the steps and drifts in a folder of runs."""

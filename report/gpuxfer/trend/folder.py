@@ -1,0 +1,62 @@
+"""Reads a folder of runs one file at a time, and goes on past those that cannot be read."""
+
+from __future__ import annotations
+
+import gc
+import multiprocessing
+import os
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from gpuxfer.read.files import files_in, read_runs
+from gpuxfer.results.errors import InputError
+from gpuxfer.trend.digest import digested
+from gpuxfer.trend.night import Night, night_of
+
+# Each worker holds one parsed run, so their number bounds the memory.
+_MOST_WORKERS = 8
+_BYTES_FOR_A_WORKER = 4 * 2**20
+
+
+def read_nights(folder: Path) -> tuple[list[Night], dict[str, str]]:
+    """Gives the nights, and what is wrong with each file that gave none."""
+    nights = []
+    unreadable = {}
+    shared: dict[tuple[str, ...], tuple[str, ...]] = {}
+    for file, found in _read_all(files_in(folder)):
+        if isinstance(found, str):
+            unreadable[str(file)] = found
+        else:
+            nights += [replace(n, names=shared.setdefault(n.names, n.names)) for n in found]
+    if not nights:
+        raise InputError(next(iter(unreadable.values()), f"{folder}: holds no run."))
+    return nights, unreadable
+
+
+def _read_all(files: list[Path]) -> Iterator[tuple[Path, list[Night] | str]]:
+    rest = []
+    for file in files:
+        if night := digested(file):
+            yield file, [night]
+        else:
+            rest.append(file)
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    stored = sum(file.stat().st_size for file in rest if file.is_file())
+    workers = min(cpus or 1, _MOST_WORKERS, len(rest), stored // _BYTES_FOR_A_WORKER)
+    if workers < 2:
+        yield from zip(rest, map(_read, rest))
+        return
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        yield from zip(rest, pool.map(_read, rest))
+
+
+def _read(file: Path) -> list[Night] | str:
+    gc.disable()  # It would search a run's rows again and again, and they hold no cycles.
+    try:
+        return [night_of(run) for run in read_runs([file])]
+    except InputError as error:
+        return str(error)
+    finally:
+        gc.enable()
