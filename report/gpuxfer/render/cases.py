@@ -6,6 +6,7 @@ from collections import defaultdict
 from statistics import median
 from typing import NamedTuple
 
+from gpuxfer.results import words
 from gpuxfer.results.names import Curve
 from gpuxfer.results.outcome import Outcome
 from gpuxfer.results.run import Result
@@ -25,6 +26,15 @@ class Row(NamedTuple):
     def change(self) -> float | None:
         """Of speed: -0.5 is half as fast."""
         return self.was.seconds / self.now.seconds - 1 if self.was else None
+
+
+def seconds_of(result: Result) -> float | None:
+    """A speed that came without a size says nothing of how long one copy took."""
+    return None if result.size is None and result.gb_per_s else result.seconds
+
+
+def time_of(result: Result) -> str:
+    return words.duration(result.seconds) if seconds_of(result) else ""
 
 
 def rows_of(outcome: Outcome) -> list[Row]:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import base64
+import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
+from PIL import Image
 
-from gpuxfer.render.cases import Row, ends_of, moved_first, rows_of
+from gpuxfer.render.cases import Row, ends_of, moved_first, rows_of, time_of
 from gpuxfer.render.plots import bandwidth
 from gpuxfer.render.plots.canvas import Plot
 from gpuxfer.render.plots.choice import plots_of
@@ -74,7 +76,13 @@ def _templates() -> Environment:
 
 
 def _address(plot: Plot, kind: str) -> str:
-    return f"data:{_MEDIA[kind]};base64,{base64.b64encode(plot.image(kind)).decode()}"
+    image = plot.image(kind)
+    if kind == "png":  # A plot has few colours, and with a palette it takes a quarter of the bytes.
+        small = io.BytesIO()
+        colours = Image.open(io.BytesIO(image)).convert("RGB")
+        colours.quantize(256, Image.Quantize.FASTOCTREE).save(small, "png")
+        image = small.getvalue()
+    return f"data:{_MEDIA[kind]};base64,{base64.b64encode(image).decode()}"
 
 
 def _facts(outcome: Outcome) -> list[tuple[str, object]]:
@@ -102,7 +110,7 @@ def _row(row: Row) -> Markup:
         now.curve.mode,
         ends_of(now.curve),
         words.size(now.size) if now.size else "",
-        words.duration(now.seconds),
+        time_of(now),
         words.number(now.gb_per_s) if now.gb_per_s else "",
         words.number(was.gb_per_s) if was and was.gb_per_s else "",
         "" if row.change is None else f"{row.change:+.1%}",

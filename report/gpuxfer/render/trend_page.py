@@ -11,7 +11,7 @@ from gpuxfer.render.plots import history as history_plot
 from gpuxfer.render.plots.canvas import Plot
 from gpuxfer.trend.survey import Survey, Trend
 
-_MODES_IN_A_PICTURE = 8
+_MODES_IN_A_PICTURE = 9
 _MOST_FOLDED = 12
 
 
@@ -41,7 +41,7 @@ def _plots(trend: Trend, name: str) -> Iterator[Plot]:
         some = modes[start : start + _MODES_IN_A_PICTURE]
         yield Plot(
             f"{name}-more-{number}" if number else name,
-            ", ".join(some) if number else "Bandwidth and latency over time",
+            f"More modes: {', '.join(some)}" if number else "Bandwidth and latency over time",
             partial(history_plot.draw, history, trend.changes, some),
             subject=history.title,
             stamp="SIMULATED" if history.hardware.simulated else "",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
+from gpuxfer.render.cases import seconds_of
 from gpuxfer.render.screen import Screen, plain
 from gpuxfer.results import words
 from gpuxfer.results.run import Result
@@ -15,6 +16,7 @@ from gpuxfer.trend.survey import Survey, Trend
 
 STAMP = "SIMULATED: no GPU was measured for these figures."
 _MOST_MODES = 6
+_SMALL = 64 * 2**10
 
 
 def extent(trend: Trend) -> str:
@@ -57,7 +59,7 @@ def size_of(change: Change) -> str:
 def evidence(history: History, change: Change) -> str:
     was, now, sizes = change.was, change.now, change.sizes
     at = f" at {words.size(now.size)}" if now.size else ""
-    if now.gb_per_s and was.gb_per_s and (now.size or 0) > 2**16:
+    if now.gb_per_s and was.gb_per_s and (now.size is None or now.size > _SMALL):
         parts = [f"{words.number(now.gb_per_s)} GB/s{at}, was {words.number(was.gb_per_s)}"]
     else:
         parts = [f"{words.duration(now.seconds)}{at}, was {words.duration(was.seconds)}"]
@@ -66,7 +68,9 @@ def evidence(history: History, change: Change) -> str:
     # Every pair of a slow GPU has another GPU at its other end.
     common = frozenset.intersection(*(curve.gpus for curve in change.curves))
     if len(history.hardware.gpus) > 1 and change.devices:
-        parts.append(f"on {words.listed(sorted(common) or change.devices)}")
+        everywhere = not common and len(change.devices) == len(history.hardware.gpus)
+        where = "every GPU" if everywhere else words.listed(sorted(common) or change.devices)
+        parts.append(f"on {where}")
     if change.until is not None:
         parts.append(f"between {history.when(change.night)} and {history.when(change.until)}")
     return ", ".join(parts)
@@ -159,7 +163,7 @@ def _result(history: History, case: Result) -> dict[str, Any]:
         "src": case.curve.src,
         "dst": case.curve.dst,
         "bytes": case.size,
-        "seconds": case.seconds,
+        "seconds": seconds_of(case),
         "gb_per_s": case.gb_per_s,
         "hardware": str(history.hardware),
     }

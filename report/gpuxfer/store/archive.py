@@ -43,14 +43,22 @@ def compress_old_runs(results: Path) -> list[str]:
 
 
 def compress(file: Path) -> None:
+    """Takes the run's report along, which is larger than the compressed run."""
+    for drawn in (*file.parent.glob("report.html"), *file.parent.glob("*.svg")):
+        _gzip(drawn)
+    target, packed = _gzip(file)
+    try:
+        night = night_of(read_run(target))
+    except InputError:
+        return  # It is kept all the same, and `trend` will name it.
+    write_atomically(digest_path(target), digest_of(night, packed))
+
+
+def _gzip(file: Path) -> tuple[Path, bytes]:
     """The plain file goes only when the compressed one is safely on disk."""
     target = file.with_name(f"{file.name}.gz")
     with blaming(file):
         packed = gzip.compress(file.read_bytes(), compresslevel=6, mtime=0)
         write_atomically(target, packed)
         file.unlink()
-    try:
-        night = night_of(read_run(target))
-    except InputError:
-        return  # It is kept all the same, and `trend` will name it.
-    write_atomically(digest_path(target), digest_of(night, packed))
+    return target, packed

@@ -50,7 +50,7 @@ def moves(values: Floats, floor: float) -> list[Move]:
     search = KernelCPD("linear", min_size=shortest).fit((tamed - tamed[0]) / noise)
     edges = [0, *map(int, search.predict(pen=_PENALTY * math.log(len(values))))]
     steps = _steps(values, tamed, edges, floor, noise)
-    return [*steps, *_drift(values, steps, floor, noise)]
+    return [*steps, *_drift(tamed, steps, floor, noise)]
 
 
 def _noise(values: Floats) -> float:
@@ -77,18 +77,20 @@ def _steps(
             if span not in weighed:
                 weighed[span] = _weigh(values, tamed, span, floor, noise)
         strength = {span: weighed[span][0] for span in spans}
+        returns = {}
         for there, back in zip(spans, spans[1:]):
-            out, home = weighed[there][1], weighed[back][1]
-            if (
-                home.start - out.start < _NEARBY
-                and abs(home.after - out.before) < abs(out.size) / 2
-            ):
+            if _passes(weighed[there][1], weighed[back][1]):
                 strength[there] /= _PASSING
+                returns[there] = back[1]
         weakest = min(spans, key=strength.__getitem__)
         if strength[weakest] >= 1:
             break
-        edges.remove(weakest[1])
+        edges = [edge for edge in edges if edge not in (weakest[1], returns.get(weakest))]
     return [weighed[span][1] for span in spans]
+
+
+def _passes(out: Move, home: Move) -> bool:
+    return home.start - out.start < _NEARBY and abs(home.after - out.before) < abs(out.size) / 2
 
 
 def _weigh(
@@ -103,19 +105,20 @@ def _weigh(
     spread = max(noise, 1.48 * _median(off))
     error = spread * math.sqrt(1 / len(before) + 1 / len(after))
     strength = abs(step.size) / max(floor, _STANDARD_ERRORS * error, _SPREADS * spread)
-    if strength >= 1 and _is_slope(tamed[first:end], edge - first):
+    # Half of a step must come at once, or it may be the foot of a slope.
+    jump = _median(tamed[edge:][:SHORTEST_LEVEL]) - _median(tamed[:edge][-SHORTEST_LEVEL:])
+    if strength >= 1 and (jump / step.size < 0.5 or _is_slope(tamed[first:end])):
         strength = 0.99
     return strength, step
 
 
-def _is_slope(values: Floats, edge: int) -> bool:
-    """A search for levels cuts a slope into stairs, which a line fits better than they do."""
-    runs = np.arange(len(values))
-    line = np.polyval(np.polyfit(runs, values, 1), runs)
-    return bool(
-        np.var(values - line) * len(values)
-        < np.var(values[:edge]) * edge + np.var(values[edge:]) * (len(values) - edge)
-    )
+def _is_slope(values: Floats) -> bool:
+    """Whether a line fits better than any one step. A search for levels cuts slopes into stairs."""
+    count, centred = len(values), values - values.mean()
+    runs = np.arange(count) - (count - 1) / 2
+    lengths = np.arange(1, count)
+    by_steps = np.cumsum(centred)[:-1] ** 2 * count / (lengths * (count - lengths))
+    return bool((runs @ centred) ** 2 / (runs @ runs) > by_steps.max())
 
 
 def _drift(values: Floats, steps: list[Move], floor: float, noise: float) -> list[Move]:
@@ -133,7 +136,9 @@ def _drift(values: Floats, steps: list[Move], floor: float, noise: float) -> lis
     progress = (median_filter(level, 7, mode="mirror") - before) / (after - before)
     start = min(int(np.flatnonzero(progress <= max(progress.min(), 0))[-1]), len(level) - 6)
     thirds = [_median(part) for part in np.array_split(progress[start:], 3)]
-    if thirds != sorted(thirds):
+    # Otherwise it is a step that was just too small to be told.
+    since = level[max(start - SHORTEST_LEVEL, 0) :]
+    if thirds != sorted(thirds) or not _is_slope(since):
         return []
     earlier = sum(step.size for step in steps if step.start <= start)
     return [Move(start, before + earlier, after + earlier, len(values) - 1)]

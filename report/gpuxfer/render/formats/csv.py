@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 
-from gpuxfer.render.cases import rows_of
+from gpuxfer.render.cases import rows_of, seconds_of
 from gpuxfer.render.story import printable
 from gpuxfer.results.hardware import hardware_of
 from gpuxfer.results.outcome import Outcome
@@ -29,8 +29,8 @@ def text_of(outcome: Outcome) -> str:
         now, was = row.now, row.was
         cells = (
             *(now.name, now.curve.mode, now.curve.src, now.curve.dst, now.size),
-            *(now.seconds, now.gb_per_s, now.case.ceiling),
-            *(was.seconds if was else None, was.gb_per_s if was else None, row.change),
+            *(seconds_of(now), now.gb_per_s, now.case.ceiling),
+            *(seconds_of(was) if was else None, was.gb_per_s if was else None, row.change),
             *(row.status, now.case.label),
         )
         writer.writerow([*map(_cell, cells), *about_cells])

@@ -26,12 +26,12 @@ def text_of(outcome: Outcome) -> str:
     findings = defaultdict(list)
     for finding in outcome.findings:
         findings[finding.mode].append(finding)
-    measured = dict.fromkeys(result.curve.mode for result in run.results.values())
+    measured = [result.curve.mode for result in run.results.values()]
     # With no verdict on the run, a mode without findings has not passed.
     unjudged = [f for f in findings[None] if f.verdict is Verdict.NO_VERDICT]
     whole = _test("run", findings[None], outcome)
     whole.system_out = "\n".join([*story.stamps, f"{story.title} {story.subject}", *story.footer])
-    modes = [mode for mode in {**measured, **findings} if mode is not None]
+    modes = [mode for mode in dict.fromkeys([*measured, *findings]) if mode is not None]
     tests = [_test(mode, [*findings[mode], *unjudged], outcome) for mode in modes]
     suite.add_testcases([whole, *tests])
     document = JUnitXml()

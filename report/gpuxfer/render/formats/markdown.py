@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from gpuxfer.render.cases import Row, by_mode, ends_of, moved_first, rows_of
+from gpuxfer.render.cases import Row, by_mode, ends_of, moved_first, rows_of, time_of
 from gpuxfer.render.story import printable, story_of
 from gpuxfer.results import words
 from gpuxfer.results.outcome import Outcome
@@ -62,7 +62,7 @@ def _cases(title: str, rows: Sequence[Row]) -> str:
             row.now.curve.mode,
             ends_of(row.now.curve),
             words.size(row.now.size) if row.now.size else "",
-            words.duration(row.now.seconds),
+            time_of(row.now),
             words.number(row.now.gb_per_s) if row.now.gb_per_s else "",
             "" if row.change is None else f"{row.change:+.1%}",
         )

@@ -6,7 +6,7 @@ from collections import Counter
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from gpuxfer.render.cases import by_mode, rows_of
+from gpuxfer.render.cases import by_mode, rows_of, seconds_of
 from gpuxfer.render.story import printable
 from gpuxfer.results.hardware import hardware_of
 from gpuxfer.results.outcome import Outcome, Verdict
@@ -40,14 +40,14 @@ def text_of(outcome: Outcome) -> str:
 
     # The two ends of each curve say enough, and keep the number of series in bounds.
     for curves in by_mode(rows_of(outcome)).values():
-        for (mode, src, dst, keys), rows in curves.items():
+        for curve, rows in curves.items():
             for row in dict.fromkeys((rows[0], rows[-1])):
                 now = row.now
-                case = {"mode": mode, "src": src, "dst": dst, "variant": "/".join(keys)}
-                labels = {**case, "bytes": now.size}
+                case = {"mode": curve.mode, "src": curve.src, "dst": curve.dst}
+                labels = {**case, "variant": "/".join(curve.keys), "bytes": now.size}
                 speed = now.gb_per_s and now.gb_per_s * 1e9
                 ratio = row.was.seconds / now.seconds if row.was else None
-                put("transfer_seconds", "The time of one operation.", now.seconds, **labels)
+                put("transfer_seconds", "The time of one operation.", seconds_of(now), **labels)
                 put("transfer_bytes_per_second", "Payload bandwidth.", speed, **labels)
                 put("baseline_speed_ratio", "Speed over the baseline's.", ratio, **labels)
     return generate_latest(registry).decode()

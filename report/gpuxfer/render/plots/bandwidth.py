@@ -68,22 +68,30 @@ def _panel(axes: Axes, mode: str, curves: list[list[Row]]) -> None:
     ceiling = max(row.now.case.ceiling or 0 for row in rows)
     if ceiling:
         axes.axhline(ceiling, color=canvas.INK, linestyle=":", linewidth=1)
+        cached = [_point(row) for row in rows if "in L2" in row.now.case.label]
+        x, y = max(cached, key=lambda point: point[1], default=(0, 0))
+        if y > ceiling:
+            axes.text(x, y, "   in L2", va="center", color=canvas.INK, size=8)
     top = max(ceiling, *(_point(row)[1] for row in rows), *(y for band in bands for _, y in band))
-    axes.set_ylim(0, top * 1.2)
+    axes.set_ylim(0, top * 1.25)
     axes.yaxis.set_major_locator(MaxNLocator(4))
     axes.grid(axis="y")
-    _sizes(axes, sorted({row.now.size or 1 for row in rows}))
+    _sizes(axes, sorted({row.now.size or 0 for row in rows}))
     axes.set_title(canvas.label(mode, 26))
     canvas.unit(axes, "GB/s")
     _caption(axes, curves)
 
 
 def _sizes(axes: Axes, sizes: list[int]) -> None:
-    low, high = math.log2(sizes[0]), math.log2(sizes[-1])
-    middle = min(sizes, key=lambda size: abs(math.log2(size) - (low + high) / 2))
-    room = abs(math.log2(middle) - (low + high) / 2) < (high - low) / 5
+    place = {size: math.log2(size or 1) for size in sizes}
+    low, high = place[sizes[0]], place[sizes[-1]]
+    middle = min(sizes, key=lambda size: abs(place[size] - (low + high) / 2))
+    room = abs(place[middle] - (low + high) / 2) < (high - low) / 5
     ticks = sorted({sizes[0], sizes[-1], *[middle] * room})
-    axes.set_xticks([math.log2(size) for size in ticks], [words.size(size) for size in ticks])
+    axes.set_xticks(
+        [place[size] for size in ticks],
+        [words.size(size) if size else "size not given" for size in ticks],
+    )
     axes.set_xlim(low - 0.6, high + 0.6)
 
 
@@ -92,12 +100,16 @@ def _caption(axes: Axes, curves: list[list[Row]]) -> None:
     if moved:
         rows = [row for curve in moved for row in curve if row.moved]
         worst = max(rows, key=lambda row: abs(row.change or 0))
-        others = f" and {len(moved) - 1} more" if moved[1:] else ""
-        text = f"{worst.change:+.0%} {canvas.label(ends_of(worst.now.curve), 20)}{others}"
+        where = canvas.label(ends_of(worst.now.curve), 20)
+        if moved[1:]:
+            common = frozenset.intersection(*(curve[0].now.curve.gpus for curve in moved))
+            where = f"on {len(moved)} paths" + (f" of {min(common)}" if len(common) == 1 else "")
+        text = f"{worst.change:+.0%} {where}"
         colour = MARKS[worst.status][0]
     else:
         largest = max(curve[-1].now.size or 0 for curve in curves)
-        speeds = [_point(curve[-1])[1] for curve in curves if curve[-1].now.size == largest]
+        speeds = [_point(curve[-1])[1] for curve in curves if (curve[-1].now.size or 0) == largest]
         span = "–".join(dict.fromkeys(words.number(speed) for speed in (min(speeds), max(speeds))))
-        text, colour = f"{span} GB/s at {words.size(largest)}", canvas.INK
+        text = f"{span} GB/s" + (f" at {words.size(largest)}" if largest else "")
+        colour = canvas.INK
     axes.text(0.03, 0.99, text, transform=axes.transAxes, va="top", color=colour, size=8)

@@ -8,6 +8,7 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import matplotlib
 from matplotlib.artist import Artist
@@ -26,7 +27,7 @@ INK = "#222222"
 
 WIDTH = 11.5  # All lengths are in inches.
 _HEADER = 0.5
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "font.size": 9,
     "font.sans-serif": ["DejaVu Sans", "Verdana"],
     "text.parse_math": False,  # Names from files are text.
@@ -72,7 +73,9 @@ class Plot:
         figure = self.draw()
         top = 1 - 0.25 / figure.get_figheight()
         stamp = f"{self.stamp} · " if self.stamp else ""
-        figure.text(0.008, top, label(stamp + self.subject, 75), color=INK, weight="bold")
+        figure.text(
+            0.008, top, label(stamp + self.subject, 75), color=INK if self.stamp else "#555555"
+        )
         image = io.BytesIO()
         figure.savefig(
             image, format=kind, dpi=120, metadata={"Date": None} if kind == "svg" else {}

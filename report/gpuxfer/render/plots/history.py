@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
@@ -19,6 +20,7 @@ from gpuxfer.trend.history import History
 
 _UPGRADES = ("driver", "toolkit", "kernel", "cuda")
 _MOST_LABELS = 5
+_MOST_DOTS = 200
 _SMALL = 64 * 2**10
 
 
@@ -43,8 +45,9 @@ def draw(history: History, changes: Sequence[Change], modes: Sequence[str]) -> F
         else:
             _panel(axes, history, times, panel)
     keys = [Line2D([], [], color=canvas.NOW, marker=".", label="each run")]
-    if any(change.mode in modes for change in changes):
-        keys.append(Line2D([], [], color=canvas.SLOWER, linewidth=2, label="step or drift"))
+    for way, colour, sign in (("slower", canvas.SLOWER, -1), ("faster", canvas.FASTER, 1)):
+        if any(change.mode in modes and change.change * sign > 0 for change in changes):
+            keys.append(Line2D([], [], color=colour, linewidth=2, label=way))
     if history.events:
         keys.append(Line2D([], [], color=canvas.EVENT, linestyle="--", label="machine changed"))
     canvas.legend(figure, keys)
@@ -63,8 +66,9 @@ def _panels(history: History, mode: str, changes: Sequence[Change]) -> list[_Pan
         clearest = max(shown, key=lambda change: abs(change.change), default=None)
         size = (clearest.now.size or 0) if clearest else sizes[-1 if large else 0]
         columns = [c for curve in curves for c in curve if (history.cases[c].size or 0) == size]
-        repeats = not large and len(sizes) == 1 and not has_speed
-        found.append(None if repeats else _Panel(mode, columns, large and has_speed, shown))
+        repeats = not large and len(sizes) == 1 and not (has_speed and size)
+        marked = [change for change in mine if change in shown or size in change.sizes]
+        found.append(None if repeats else _Panel(mode, columns, large and has_speed, marked))
     return found
 
 
@@ -73,39 +77,33 @@ def _panel(axes: Axes, history: History, times: Floats, panel: _Panel) -> None:
         seconds, payload = history.seconds[:, column], history.cases[column].case.payload
         return payload / seconds / 1e9 if panel.speed and payload else seconds * 1e6
 
-    few = len(panel.columns) * len(times) <= 200
-    for column in panel.columns:
-        values = figures(column)
-        known = ~np.isnan(values)
-        axes.plot(
-            times[known],
-            values[known],
-            ".-" if few else "-",
-            color=canvas.NOW,
-            linewidth=0.9,
-            markersize=4,
-            alpha=1 if len(panel.columns) == 1 else 0.5,
-        )
+    points = [np.column_stack([times, figures(column)]) for column in panel.columns]
+    lines = [line[~np.isnan(line[:, 1])] for line in points]
+    alpha = 1 if len(lines) == 1 else 0.6
+    axes.add_collection(LineCollection(lines, color=canvas.NOW, linewidth=0.9, alpha=alpha))
+    if len(lines) * len(times) <= _MOST_DOTS:
+        axes.plot(*np.concatenate(lines).T, ".", color=canvas.NOW, markersize=4)
+    axes.autoscale_view()
     # At least a tenth of the figure, so that noise looks as small as it is.
     low, high = axes.get_ylim()
     room = max(high - low, (high + low) / 20)
-    axes.set_ylim(max(0, (high + low - room) / 2 - room / 8), (high + low + room) / 2 + room / 3)
+    axes.set_ylim(max(0, (high + low - room) / 2 - room / 8), (high + low + room) / 2 + room / 2.5)
     margin = np.ptp(times) / 50 or 1
     axes.set_xlim(times[0] - margin, times[-1] + margin)
+    size = history.cases[panel.columns[0]].size
     for change in panel.changes:
-        _mark(axes, times, change)
+        _mark(axes, times, change, size)
     _events(axes, history, times)
     ticks = sorted({int(np.abs(times - t).argmin()) for t in np.linspace(times[0], times[-1], 4)})
     axes.set_xticks(times[ticks], [history.when(night).replace(" ", "\n") for night in ticks])
     axes.yaxis.set_major_locator(MaxNLocator(4))
     axes.grid(axis="y")
-    size = history.cases[panel.columns[0]].size
     axes.set_title(canvas.label(panel.mode, 36) + (f" at {words.size(size)}" if size else ""))
     canvas.unit(axes, "GB/s" if panel.speed else "µs")
 
 
-def _mark(axes: Axes, times: Floats, change: Change) -> None:
-    colour = canvas.SLOWER
+def _mark(axes: Axes, times: Floats, change: Change, size: int | None) -> None:
+    colour = canvas.SLOWER if change.change < 0 else canvas.FASTER
     start = times[change.night]
     if change.until is None:
         axes.axvline(start, color=colour, linewidth=2, zorder=1)
@@ -113,7 +111,9 @@ def _mark(axes: Axes, times: Floats, change: Change) -> None:
         axes.axvspan(start, times[change.until], color=colour, alpha=0.1, linewidth=0)
     way = "slower" if change.change < 0 else "faster"
     text = f"{'drift, ' * (change.until is not None)}{words.percent(abs(change.change))} {way}"
-    _beside(axes, times, start, 0.86, text, colour)
+    if change.now.size != size:  # The figure is of another size.
+        return
+    _beside(axes, times, start, 0.84, text, colour)
 
 
 def _events(axes: Axes, history: History, times: Floats) -> None:
@@ -131,7 +131,7 @@ def _events(axes: Axes, history: History, times: Floats) -> None:
         axes.axvline(times[night], color=canvas.EVENT, linestyle="--", linewidth=1)
         if len(marked) <= _MOST_LABELS:
             text = canvas.label(f"{events[0].fact} {events[0].now}", 24)
-            _beside(axes, times, times[night], 0.97, text, canvas.EVENT)
+            _beside(axes, times, times[night], 0.95, text, canvas.EVENT)
 
 
 def _beside(axes: Axes, times: Floats, at: float, height: float, text: str, colour: str) -> None:

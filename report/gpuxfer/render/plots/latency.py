@@ -50,6 +50,6 @@ def draw(modes: dict[str, list[Row]]) -> Figure:
     axes.set_xticks([math.log10(tick) for tick in ticks], [words.duration(tick) for tick in ticks])
     axes.set(xlim=(low, high), ylim=(len(modes) - 0.4, -0.6), yticks=[])
     axes.grid(axis="x")
-    canvas.unit(axes, "the slowest GPU or pair")
+    canvas.unit(axes, "the slowest GPU or pair" if len(placed) > len(modes) else "")
     canvas.legend(figure, bandwidth.keys([row for _, row in placed]))
     return figure

@@ -1,0 +1,170 @@
+import json
+import shutil
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import trend_steps
+from gpuxfer.store.archive import compress
+from gpuxfer.trend import folder
+from gpuxfer.trend.detect import moves
+from gpuxfer.trend.digest import digest_path, digested
+from gpuxfer.trend.survey import survey
+from helpers import benchmark_file, edit
+
+FIRST = datetime(2026, 3, 1, 2, tzinfo=timezone.utc)
+
+
+def date(night):
+    return (FIRST + timedelta(days=night)).isoformat()
+
+
+def noisy(levels, seed=0):
+    return np.log(levels) + np.random.default_rng(seed).normal(0, 0.003, len(levels))
+
+
+def write_nights(path, factors, **context):
+    """File names run against the dates."""
+    for night, factor in factors.items():
+        noise = np.random.default_rng(night).normal(1, 0.002)
+        times = {f"d2d_memcpy/bytes:{size}": [size * factor * noise] for size in (2**24, 2**26)}
+        if night >= 5:
+            times["added/bytes:4096"] = [100 * noise]
+        name = f"{'-'.join(context.values())}{999 - night}.json"
+        benchmark_file(path / name, times, date=date(night), **context)
+
+
+@pytest.mark.parametrize(
+    ("levels", "starts"),
+    [
+        ([1] * 60, []),
+        ([1] * 30 + [1.03] * 30, [30]),
+        ([1] * 57 + [1.1] * 3, [57]),
+        ([1] * 20 + [1.2] * 8 + [1] * 32, [20, 28]),
+        ([1] * 30 + [3] + [1] * 29, []),
+        ([1] * 30 + [3, 3] + [1] * 28, []),
+        ([3] + [1] * 58 + [3], []),
+        ([1] * 30 + [1.01] * 30, []),
+    ],
+)
+def test_steps_and_what_is_none(levels, starts):
+    for seed in range(10):
+        found = moves(noisy(levels, seed), 0.02)
+        assert [(move.start, move.end) for move in found] == [(start, None) for start in starts]
+
+
+def test_a_step_at_the_threshold_is_never_a_drift():
+    found = [
+        move for seed in range(50) for move in moves(noisy([1] * 20 + [1.02] * 20, seed), 0.02)
+    ]
+    assert {move.end for move in found} == {None}
+
+
+@pytest.mark.parametrize("total", [0.05, 0.3, -0.1])
+@pytest.mark.parametrize("calm", [0, 100])
+def test_a_slope_is_one_drift_and_no_step(total, calm):
+    for seed in range(10):
+        (drift,) = moves(noisy([*[1] * calm, *np.exp(np.linspace(0, total, 60))], seed), 0.02)
+        assert drift.end == calm + 59
+        assert drift.size == pytest.approx(total, rel=0.3)
+
+
+def test_a_step_is_dated_past_gaps_new_modes_and_a_bad_file(gpuxfer, tmp_path):
+    runs = tmp_path / "runs"
+    write_nights(runs, dict.fromkeys(range(10), 1), driver="580")
+    write_nights(runs, dict.fromkeys(range(14, 24), 1.25), driver="590")
+    (runs / "bad.json").write_text("not JSON")
+    benchmark_file(runs / "undated.json", {"added/bytes:4096": [1]})
+    reply = gpuxfer("trend", runs)
+    (step,) = reply.json["findings"]
+    assert (reply.code, step["kind"], step["mode"]) == (0, "change", "d2d_memcpy")
+    assert (step["date"], step["change"]) == (date(14), pytest.approx(-0.2, abs=0.005))
+    assert "driver 580 → 590" in step["message"]
+    assert [entry["file"] for entry in reply.json["unreadable"]] == [str(runs / "bad.json")]
+    for text in (
+        gpuxfer("trend", runs, text=True).out,
+        Path("gpuxfer-trend/trend.html").read_text(),
+    ):
+        assert all(part in text for part in ("2026-03-15", "-20%", "bad.json", "undated.json"))
+    assert Path("gpuxfer-trend/trend.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_drift_is_reported(gpuxfer, tmp_path):
+    write_nights(tmp_path / "runs", {night: 1 + night / 500 for night in range(40)})
+    (drift,) = gpuxfer("trend", "runs", "-o", "t.html").json["findings"]
+    assert (drift["kind"], drift["until"]) == ("drift", date(39))
+    assert -0.08 < drift["change"] < -0.05
+
+
+def test_hardware_and_machines_that_take_turns_are_kept_apart(tmp_path):
+    write_nights(tmp_path, dict.fromkeys(range(0, 16, 2), 1), gpu="A", host_name="one")
+    write_nights(tmp_path, dict.fromkeys(range(1, 16, 2), 2), gpu="A", host_name="two")
+    write_nights(tmp_path, dict.fromkeys(range(16, 24), 3), gpu="B", host_name="one")
+    found = {trend.history.title: trend.changes for trend in survey(tmp_path).trends}
+    assert found == {"1 × A (one)": [], "1 × A (two)": [], "1 × B": []}
+
+
+def test_runs_without_dates_go_by_name(gpuxfer, tmp_path):
+    for night in range(10):
+        benchmark_file(tmp_path / "runs" / f"{night}.json", {"sort": [20 if night > 5 else 10]})
+    (step,) = gpuxfer("trend", "runs", "-o", "t.svg").json["findings"]
+    assert (step["date"], step["source"]) == (None, "runs/6.json")
+
+
+def test_an_upgrade_stands_beside_its_step(gpuxfer, machine, record):
+    for night in range(8):
+        machine("faulty/driver_upgrade" if night >= 4 else "healthy/one_gpu")
+        run = record(f"runs/{night}.json", "--modes", "h2d_pinned,d2d_memcpy")
+        edit(run, lambda content, night=night: content["context"].update(date=date(night)))
+    reply = gpuxfer("trend", "runs", "-o", "t.svg")
+    (step,) = reply.json["findings"]
+    assert (step["mode"], step["date"], reply.json["simulated"]) == ("h2d_pinned", date(4), True)
+    assert [difference["now"] for difference in step["differences"]] == ["590.10.01"]
+    assert all(text in Path("t.svg").read_text() for text in ("SIMULATED", "driver 590.10.01"))
+
+
+def test_a_broken_run_exits_3_and_no_run_2(gpuxfer, machine, record, tmp_path):
+    machine("faulty/driver_too_old")
+    record("runs/broken.json")
+    reply = gpuxfer("trend", "runs")
+    assert reply.code == 3
+    assert "broken.json" in reply.json["findings"][0]["message"]
+    (tmp_path / "runs" / "broken.json").write_text("")
+    assert gpuxfer("trend", "runs").code == gpuxfer("trend", "nowhere").code == 2
+
+
+def test_a_digest_stands_in_for_its_own_run_only(record, tmp_path):
+    run = record("runs/run.json")
+    (read,), _ = folder.read_nights(run.parent)
+    compress(run)
+    packed = run.with_name("run.json.gz")
+    night = digested(packed)
+    assert (night.facts, night.names) == (read.facts, read.names)
+    assert night.seconds.tolist() == read.seconds.tolist()
+    other = record("runs/other.json")
+    shutil.copy(digest_path(packed), digest_path(other))
+    assert digested(other) is None
+    digest_path(packed).write_bytes(digest_path(packed).read_bytes()[:500])
+    assert len(folder.read_nights(run.parent)[0]) == 2
+
+
+def test_workers_read_what_one_process_does(tmp_path, monkeypatch):
+    write_nights(tmp_path, dict.fromkeys(range(4), 1))
+    (tmp_path / "bad.json").write_text(json.dumps({"benchmarks": 1}))
+    alone = folder.read_nights(tmp_path)
+    monkeypatch.setattr(folder, "_BYTES_FOR_A_WORKER", 1)
+    monkeypatch.setattr(folder, "_MOST_WORKERS", 2)
+    shared = folder.read_nights(tmp_path)
+    assert [night.facts for night in shared[0]] == [night.facts for night in alone[0]]
+    assert shared[1] == alone[1] != {}
+
+
+@pytest.mark.parametrize("place", [10, 30, 52])
+def test_three_percent_in_sixty_real_runs(shared, place):
+    nights = trend_steps.nights_in(shared / "gpu-runs" / "h100-e.tar.xz")
+    changes = trend_steps.planted(nights, [1] * place + [1.03] * (60 - place))
+    hits = [c.mode for c in changes if c.mode.startswith("d2d") and abs(c.night - place) <= 1]
+    assert sorted(hits) == ["d2d_kernel", "d2d_memcpy"]
+    assert len(changes) - len(hits) <= 3
