@@ -55,8 +55,10 @@ class Change:
 def changes_in(history: History) -> list[Change]:
     alike = defaultdict(list)
     for curve, columns in history.curves.items():
-        for seen in _search(history, columns, _floor(history, curve)):
-            alike[curve.mode, seen.move.end is None].append(seen)
+        sightings = list(_search(history, columns, _floor(history, curve)))
+        for seen in sightings:
+            if not _is_blurred_step(seen, sightings):
+                alike[curve.mode, seen.move.end is None].append(seen)
     found = []
     for (_, stepped), sightings in alike.items():
         groups = list(_by_night(sightings)) if stepped else [sightings]
@@ -96,6 +98,17 @@ def _search(history: History, columns: list[int], floor: float) -> Iterator[_Sig
                     int(nights[max(move.start - 1, 0)]),
                     tuple(columns[index] for index in window),
                 )
+
+
+def _is_blurred_step(drift: _Sighting, on_curve: Sequence[_Sighting]) -> bool:
+    """At a noisy size, the step that its neighbours show can pass for a drift."""
+    if drift.move.end is None:
+        return False
+    steps = [seen for seen in on_curve if seen.move.end is None]
+    return not any(step.columns == drift.columns for step in steps) and any(
+        step.move.start >= drift.move.start and step.move.size / drift.move.size > 0.4
+        for step in steps
+    )
 
 
 def _by_night(sightings: Sequence[_Sighting]) -> Iterator[list[_Sighting]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import multiprocessing
 import os
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from gpuxfer.garbage import uncollected
 from gpuxfer.read.files import files_in, read_runs
 from gpuxfer.results.errors import InputError
 from gpuxfer.trend.digest import digested
@@ -53,10 +53,8 @@ def _read_all(files: list[Path]) -> Iterator[tuple[Path, list[Night] | str]]:
 
 
 def _read(file: Path) -> list[Night] | str:
-    gc.disable()  # It would search a run's rows again and again, and they hold no cycles.
     try:
-        return [night_of(run) for run in read_runs([file])]
+        with uncollected():
+            return [night_of(run) for run in read_runs([file])]
     except InputError as error:
         return str(error)
-    finally:
-        gc.enable()

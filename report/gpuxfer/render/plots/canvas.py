@@ -15,6 +15,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from gpuxfer.garbage import uncollected
 from gpuxfer.render.story import printable
 
 # From Okabe and Ito's palette for colour-blind readers. Shapes and words repeat what they say.
@@ -64,7 +65,7 @@ class Plot:
 
     def image(self, kind: str) -> bytes:
         if kind not in self._images:
-            with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+            with matplotlib.rc_context(_STYLE), warnings.catch_warnings(), uncollected():
                 warnings.filterwarnings("ignore", "Glyph .* missing")
                 self._images[kind] = self._render(kind)
         return self._images[kind]
