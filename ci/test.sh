@@ -6,11 +6,8 @@ source ci/setup.sh
 
 step() { printf '\n== %s\n' "$1"; }
 
-# Newer releases split promtool from the server's package.
-promtool_package() { apt-cache show promtool 2>/dev/null | grep -q '^Version' && echo promtool || echo prometheus; }
-
 step "Set-up"
-set_up libgtest-dev libgmock-dev libbenchmark-tools ccache chromium "$(promtool_package)"
+set_up libgtest-dev libgmock-dev libbenchmark-tools ccache chromium prometheus # The last brings promtool.
 export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
 pip install -q '.[test]'
 gpuxfer-bench --version
