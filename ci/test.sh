@@ -7,7 +7,7 @@ source ci/setup.sh
 step() { printf '\n== %s\n' "$1"; }
 
 step "Set-up"
-set_up libgtest-dev libgmock-dev libbenchmark-tools ccache
+set_up libgtest-dev libgmock-dev libbenchmark-tools ccache chromium prometheus # The last brings promtool.
 export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
 pip install -q '.[test]'
 gpuxfer-bench --version
