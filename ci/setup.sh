@@ -1,22 +1,23 @@
 # shellcheck shell=bash
 # Sourced from the repository's root by the scripts beside it, on Debian or Ubuntu.
 
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
+
 install_packages() {
-  local missing=() package sudo=()
+  local missing=() package
   for package in "$@"; do
     dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
   echo "Installing ${missing[*]}"
-  ((EUID == 0)) || sudo=(sudo)
-  "${sudo[@]}" apt-get update -qq
-  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
 # Leaves .venv active, and CUDACXX naming an nvcc of CUDA 12 or later.
 set_up() {
   install_packages g++ cmake ninja-build python3-venv ca-certificates \
-    libbenchmark-dev nlohmann-json3-dev libfmt-dev libcli11-dev "$@"
+    libbenchmark-dev nlohmann-json3-dev libfmt-dev libcli11-dev
   [[ -x .venv/bin/pip ]] || python3 -m venv .venv
   export PATH=$PWD/.venv/bin:$PATH
   pip install -q 'nvidia-nvml-dev>=13,<14'

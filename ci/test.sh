@@ -6,8 +6,22 @@ source ci/setup.sh
 
 step() { printf '\n== %s\n' "$1"; }
 
+# Installing its package would start a Prometheus server.
+unpack_promtool() {
+  local package=prometheus
+  as_root apt-get update -qq
+  apt-cache show promtool 2>/dev/null | grep -q '^Version' && package=promtool
+  mkdir -p build/promtool
+  (cd build/promtool && apt-get download -qq "$package" && dpkg -x ./*.deb .)
+  cp build/promtool/usr/bin/promtool .venv/bin/
+}
+
 step "Set-up"
-set_up libgtest-dev libgmock-dev libbenchmark-tools ccache chromium prometheus # The last brings promtool.
+set_up
+install_packages libgtest-dev libgmock-dev libbenchmark-tools ccache
+# Ubuntu has chromium only as a snap. Without one, the browser's tests skip themselves.
+if grep -qx ID=debian /etc/os-release; then install_packages chromium; fi
+command -v promtool >/dev/null || unpack_promtool
 export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
 pip install -q '.[test]'
 gpuxfer-bench --version
@@ -24,7 +38,7 @@ shellcheck ci/*.sh .ci/run
 step "C++"
 cmake -S . -B build -G Ninja -DGPUXFER_STRICT=ON
 cmake --build build
-ctest --test-dir build --output-on-failure --progress -j "$(nproc)" | grep -v -E '^ +Start +[0-9]+:|Passed'
+ctest --test-dir build --output-on-failure -j "$(nproc)" | grep -v -E '^ +Start +[0-9]+:|Passed'
 
 step "Python"
 pytest -q -n auto

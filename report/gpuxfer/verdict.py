@@ -41,7 +41,7 @@ def judge(run: Run, candidates: Sequence[Run], config: Config) -> Outcome:
         baseline.runs if baseline else [base for base in candidates if not base.cases]
     )
     outcome.findings += unsound
-    if baseline is None and _has_content(run) and not unsound:
+    if baseline is None and _has_content(run) and outcome.verdict is not Verdict.BROKEN:
         outcome.findings.append(_no_baseline(run, candidates))
     if run.origin:  # It explains more than any figure, and even a log without figures shows it.
         outcome.findings.sort(key=lambda finding: finding.cause != "peer_access_lost")

@@ -65,11 +65,7 @@ def test_the_docs_list_every_mode_and_no_other():
     listed = {
         line.split("/")[0] for line in bench("--list", "--modes=*,*managed*").stdout.splitlines()
     }
-    rows = [
-        line.split("|")[1]
-        for line in table.splitlines()
-        if line.startswith("| `")
-    ]
+    rows = [line.split("|")[1] for line in table.splitlines() if line.startswith("| `")]
     assert {name for row in rows for name in re.findall(r"`(\w+)`", row)} == listed
 
 

@@ -47,3 +47,14 @@ def test_google_benchmark_files_since_2017(gpuxfer, shared):
             assert (reply.code, len(reply.json["results"])) == broken[kind]
         else:
             assert (reply.code, bool(reply.json["results"])) == (0, True), path.name
+
+
+def test_report_and_trend_take_logs(gpuxfer, shared, tmp_path):
+    logs = shared / "logs" / "p2pBandwidthLatencyTest"
+    before = logs / "rtx4090x2_drv525.85_corrupt_looks_healthy.txt"
+    after = logs / "rtx4090x2_drv525.105_fixed_no_p2p.txt"
+    reply = gpuxfer("report", before, after, "-o", "out")
+    assert reply.findings(cause="peer_access_lost")
+    assert "no longer offers peer access" in (tmp_path / "out" / "report.html").read_text()
+    assert {result["seconds"] for result in reply.json["results"] if result["gb_per_s"]} == {None}
+    assert gpuxfer("trend", shared / "logs" / "nvbandwidth", "-o", "trend").code == 0

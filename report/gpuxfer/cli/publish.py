@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -97,13 +98,14 @@ def after_check(
 
 @contextmanager
 def preparing() -> Iterator[None]:
-    """Loads matplotlib and its fonts while the first process is mostly starting CUDA."""
+    """Loads SciPy, matplotlib and its fonts while the first process is mostly starting CUDA."""
 
     def prepare() -> None:
         with suppress(Exception):  # The report will meet the same trouble, and tell of it.
             from gpuxfer.render.pages import warm_up
 
             warm_up()
+            import_module("scipy.special")
 
     thread = threading.Thread(target=prepare)
     thread.start()

@@ -30,7 +30,7 @@ class Row(NamedTuple):
 
 def seconds_of(result: Result) -> float | None:
     """A speed that came without a size says nothing of how long one copy took."""
-    return None if result.size is None and result.gb_per_s else result.seconds
+    return result.seconds if result.timed else None
 
 
 def time_of(result: Result) -> str:

@@ -71,7 +71,7 @@ def _result(result: Result, outcome: Outcome) -> dict[str, Any]:
         "src": curve.src,
         "dst": curve.dst,
         "bytes": result.size,
-        "seconds": result.seconds,
+        "seconds": result.seconds if result.timed else None,
         "gb_per_s": result.gb_per_s,
         "ceiling_gb_per_s": result.case.ceiling,
         "share_of_ceiling": result.share_of_ceiling,
