@@ -22,7 +22,7 @@ install_packages libgtest-dev libgmock-dev libbenchmark-tools ccache
 # Ubuntu has chromium only as a snap. Without one, the browser's tests skip themselves.
 if grep -qx ID=debian /etc/os-release; then install_packages chromium; fi
 command -v promtool >/dev/null || unpack_promtool
-export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
+export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
 pip install -q '.[test]'
 gpuxfer-bench --version
 
