@@ -54,10 +54,13 @@ def test_every_faulty_machine_has_a_row():
 def test_a_fault_is_named(gpuxfer, machine, fault):
     healthy, code, cause, devices = FAULTS[fault]
     machine(f"healthy/{healthy}")
-    assert gpuxfer("check", "--init").code == 0
+    assert gpuxfer("check", "--no-report", "--init").code == 0
     machine(f"faulty/{fault}")
     reply = gpuxfer(
-        "check", "--init" if code != 4 else "--all", *["--deadline=1"] * ("hang" in fault)
+        "check",
+        "--no-report",
+        "--init" if code != 4 else "--all",
+        *["--deadline=1"] * ("hang" in fault),
     )
     assert reply.code == code
     # A run that stops early also says so, which is no second cause.
@@ -71,10 +74,10 @@ def test_a_fault_is_named(gpuxfer, machine, fault):
 def test_a_healthy_machine_passes_night_after_night(gpuxfer, machine, name):
     depth = ["--profile", "quick"] if re.search(r"_(8|16)", name) else []
     machine(f"healthy/{name}")
-    first = gpuxfer("check", "--init", *depth)
+    first = gpuxfer("check", "--no-report", "--init", *depth)
     assert (first.code, first.findings()) == (0, [])
     machine(f"healthy/{name}")
-    second = gpuxfer("check", *depth)
+    second = gpuxfer("check", "--no-report", *depth)
     assert (second.code, second.findings()) == (0, [])
     assert second.json["compared"] == len(second.json["results"])
 

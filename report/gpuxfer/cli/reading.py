@@ -11,6 +11,7 @@ from gpuxfer.cli import options
 from gpuxfer.cli.output import Output
 from gpuxfer.explain.failures import failure_findings
 from gpuxfer.explain.toolkit import cores_of, suitable_toolkits
+from gpuxfer.garbage import uncollected
 from gpuxfer.measure.sitting import Job, Sitting
 from gpuxfer.read.files import read_run, read_runs
 from gpuxfer.render import json_output, summary
@@ -39,8 +40,10 @@ def show(*, file: Path, config: Config, output: Output) -> None:
 @options.output_options
 def compare(*, base: Path, new: Path, config: Config, output: Output) -> None:
     """Judge NEW against BASE. Each is a file or a folder of files."""
-    candidates = read_runs([base])
-    output.conclude(verdict.judge(read_run(new), candidates, config))
+    with uncollected():
+        candidates = read_runs([base])
+        outcome = verdict.judge(read_run(new), candidates, config)
+    output.conclude(outcome)
 
 
 @click.command(epilog="Example: gpuxfer info")

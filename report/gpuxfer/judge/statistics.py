@@ -84,9 +84,8 @@ def window_test(
     few = degrees < FEWEST_DEGREES
     assumed = np.maximum(least_spread, SPREAD_PER_SCATTER * scatter) @ matrix
     variance = np.where(few, np.maximum(variance, assumed**2), variance)
-    share = (present / np.maximum(counts, 1)).sum(
-        0
-    ) / nights  # Of the variance, in a sitting's mean.
+    # The share of that variance which is left in a sitting's mean.
+    share = (present / np.maximum(counts, 1)).sum(0) / nights
     within = variance * (share / nights + 1 / np.maximum(after.count, 1)) + STEADIEST**2
 
     # What the sittings' means differ by, beyond what their processes account for.
