@@ -53,9 +53,7 @@ def _finding(run: Run, failures: list[Failure]) -> Finding:
         where = curve.mode + (f" {curve.src} → {curve.dst}" if curve.gpus else "")
         text = f"{where}: {first.message}" if where else first.message
     else:
-        text = (
-            f"{where}: {first.message}" if where else first.message[:1].upper() + first.message[1:]
-        )
+        text = f"{where}: {first.message}" if where else _as_sentence(first.message)
     more = f" Also in {words.counted(others, 'more case')}." if others else ""
     if run.origin:
         cause, explanation = log_cause(run, first)
@@ -70,6 +68,10 @@ def _finding(run: Run, failures: list[Failure]) -> Finding:
         cause,
         explanation,
     )
+
+
+def _as_sentence(message: str) -> str:
+    return message if message.startswith("gpuxfer") else message[:1].upper() + message[1:]
 
 
 def _gpus_of(failure: Failure) -> frozenset[str]:
