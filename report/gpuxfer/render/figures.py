@@ -50,8 +50,7 @@ def _mode_row(mode: str, results: Sequence[Result]) -> list[str]:
         _span([result.seconds for result in small if result.timed], words.duration),
         words.size(largest) if large and largest else "",
         _span([result.gb_per_s or 0 for result in large], words.number),
-        _span(shares, "{:.0%}".format)
-        or ("in L2" if large and "in L2" in large[0].case.label else ""),
+        _span(shares, "{:.0%}".format) or ("in L2" if large and large[0].case.in_l2 else ""),
     ]
 
 

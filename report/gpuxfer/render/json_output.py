@@ -6,6 +6,7 @@ import json
 from statistics import median
 from typing import Any
 
+from gpuxfer.render.cases import seconds_of
 from gpuxfer.results.hardware import hardware_of
 from gpuxfer.results.outcome import Finding, Outcome
 from gpuxfer.results.run import Result, Run
@@ -71,10 +72,10 @@ def _result(result: Result, outcome: Outcome) -> dict[str, Any]:
         "src": curve.src,
         "dst": curve.dst,
         "bytes": result.size,
-        "seconds": result.seconds if result.timed else None,
+        "seconds": seconds_of(result),
         "gb_per_s": result.gb_per_s,
         "ceiling_gb_per_s": result.case.ceiling,
         "share_of_ceiling": result.share_of_ceiling,
-        "in_l2": "in L2" in result.case.label,
+        "in_l2": result.case.in_l2,
         "detectable_drop": outcome.detectable.get(result.name),
     }

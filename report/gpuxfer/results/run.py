@@ -20,6 +20,10 @@ class Case(NamedTuple):
     ceiling: float | None = None  # In GB/s.
     label: str = ""
 
+    @property
+    def in_l2(self) -> bool:
+        return "in L2" in self.label
+
 
 class Result(NamedTuple):
     name: str

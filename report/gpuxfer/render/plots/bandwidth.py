@@ -68,7 +68,7 @@ def _panel(axes: Axes, mode: str, curves: list[list[Row]]) -> None:
     ceiling = max(row.now.case.ceiling or 0 for row in rows)
     if ceiling:
         axes.axhline(ceiling, color=canvas.INK, linestyle=":", linewidth=1)
-        cached = [_point(row) for row in rows if "in L2" in row.now.case.label]
+        cached = [_point(row) for row in rows if row.now.case.in_l2]
         x, y = max(cached, key=lambda point: point[1], default=(0, 0))
         if y > ceiling:
             axes.text(x, y, "   in L2", va="center", color=canvas.INK, size=8)
