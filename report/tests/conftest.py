@@ -1,12 +1,13 @@
 import json
 import shutil
+import subprocess
 import tarfile
 from dataclasses import dataclass
 
 import pytest
 
 from gpuxfer.cli.main import main
-from helpers import MACHINES, SHARED, SIM, strict_json
+from helpers import MACHINES, RELEASED, SHARED, SIM, strict_json
 
 
 @dataclass
@@ -75,6 +76,14 @@ def record(gpuxfer, machine, tmp_path):
         return tmp_path / name
 
     return run
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """The files that format 1's release wrote. Tests must not change them."""
+    folder = tmp_path_factory.mktemp("released")
+    subprocess.run(["tar", "xf", RELEASED / "files.tar.xz", "-C", folder], check=True)
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 SIM = ROOT / "build" / "gpuxfer-bench-sim"
 MACHINES = ROOT / "bench" / "tests" / "machines"
+RELEASED = ROOT / "report" / "tests" / "released" / "format-1"
 SHARED = ROOT.parent / "shared" / "data"
 
 
