@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "bench/engines.h"
 #include "bench/units.h"
 
 namespace gpuxfer {
@@ -21,32 +22,10 @@ enum class Memory {
   managed,  // Not an end: it stands in for both ends of the engines that migrate pages.
 };
 
-enum class Engine {
-  memcpy,        // The cudaMemcpy call that fits the ends and the shape.
-  unified,       // cudaMemcpyDefault.
-  synchronized,  // A memcpy and a wait for it.
-  overlapped,    // A memcpy beside a kernel that reads device memory.
-  kernel,
-  packed,  // A packing kernel, a contiguous copy, an unpacking kernel.
-  staged,  // Our own pipeline through pinned chunks.
-  loop,
-  batch,
-  graph,
-  round_trip,
-  read,
-  write,
-  chase,
-  prefetch,
-  demand,
-  allocate,
-  release,
-  start,  // The driver and the contexts, which a process starts only once.
-};
-
 enum class Shape { flat, misaligned, pitched_2d, pitched_3d, face, many };
 
-// Which ends take part. In a replayed `job`, each GPU has a host thread that waits for its copies.
-enum class Fan { single, each_node, all_gpus, one_to_all, all_to_one, all_to_all, ring, job };
+// Which ends take part. In a `replay`, each GPU has a host thread that waits for its copies.
+enum class Fan { single, each_node, all_gpus, one_to_all, all_to_one, all_to_all, ring, replay };
 
 enum class Driver { source, destination };  // Which GPU of a pair does the work.
 enum class PeerAccess { off, on };
@@ -74,30 +53,25 @@ struct Mode {
   Driver driver = Driver::source;
   PeerAccess peer_access = PeerAccess::on;
   Tier tier = Tier::standard;
+  std::string_view keyword;  // A wildcard picks an opt-in mode only if it holds this word.
   Sizes sizes;
   int method = 1;  // Raise it with any change that moves this mode's figures.
 
   [[nodiscard]] bool has(Memory memory) const { return from == memory || to == memory; }
   [[nodiscard]] Path path() const;
   [[nodiscard]] Clock clock() const;
-  [[nodiscard]] bool managed() const {
-    return engine == Engine::prefetch || engine == Engine::demand;
-  }
-  [[nodiscard]] bool lifetime() const {
-    return engine == Engine::allocate || engine == Engine::release;
-  }
-  // Whether the figure is a time for one operation, with no bandwidth to speak of.
-  [[nodiscard]] bool latency() const {
-    return engine == Engine::synchronized || engine == Engine::chase || engine == Engine::start ||
-           lifetime();
-  }
-  [[nodiscard]] bool thread_for_each_gpu() const { return fan == Fan::ring || fan == Fan::job; }
+  [[nodiscard]] const EngineTraits& traits() const { return traits_of(engine); }
+  // Whether it is one direct copy, one way, whose speed only the path between its ends decides.
+  [[nodiscard]] bool plain() const;
+  [[nodiscard]] bool concurrent() const;  // Whether several flows run at once.
+  [[nodiscard]] bool thread_for_each_gpu() const { return fan == Fan::ring || fan == Fan::replay; }
 };
 
-constexpr bool on_host(Memory memory) {
-  return memory >= Memory::pageable && memory <= Memory::huge_pages;
+constexpr bool page_locked(Memory memory) {
+  return memory == Memory::pinned || memory == Memory::registered ||
+         memory == Memory::write_combined || memory == Memory::huge_pages;
 }
-constexpr bool page_locked(Memory memory) { return on_host(memory) && memory != Memory::pageable; }
+constexpr bool on_host(Memory memory) { return memory == Memory::pageable || page_locked(memory); }
 
 std::span<const Mode> modes();
 

@@ -14,6 +14,7 @@ PARTS = (
     "bench/units.",
     "bench/cuda/",
     "bench/machine/",
+    "bench/engines.",
     "bench/modes.",
     "bench/plan/",
     "bench/measure/",

@@ -24,7 +24,7 @@ void measure(benchmark::State& state, Session& session, const Case& c) {
     }
     state.SetIterationTime(std::get<double>(sample));
   }
-  if (!c.mode->latency()) state.SetBytesProcessed(static_cast<std::int64_t>(c.payload()));
+  if (!c.mode->traits().latency) state.SetBytesProcessed(static_cast<std::int64_t>(c.payload()));
   if (const auto ceiling = ceiling_gb_per_s(c)) state.counters["ceiling_gb_per_s"] = *ceiling;
   state.SetLabel(fmt::format("{}{}{}", fits_in_l2(c) ? "in L2" : "",
                              fits_in_l2(c) && simulated ? ", " : "", simulated ? "simulated" : ""));

@@ -28,12 +28,12 @@ Stations make_stations(const std::vector<const Gpu*>& gpus) {
   return stations;
 }
 
-std::unique_ptr<Operation> make_operation(const Job& job) {
+std::unique_ptr<Operation> make_operation(const FlowContext& context) {
   for (const auto make :
        {make_copy, make_many, make_kernel, make_staged, make_managed, make_lifetime}) {
-    if (auto operation = make(job)) return operation;
+    if (auto operation = make(context)) return operation;
   }
-  throw std::logic_error(fmt::format("{} has no engine", job.mode().name));
+  throw std::logic_error(fmt::format("{} has no engine", context.mode().name));
 }
 
 // Interference only ever slows a batch, and so does an unlucky stream.
@@ -99,7 +99,7 @@ std::optional<double> Meter::time_batch(const Case& c, const Operations& operati
   const Lane& lead = station.lane(turn);
   const bool gated = c.clock == Clock::gated_events;
   for (const auto& operation : operations) operation->before_batch(turn);
-  if (c.mode->fan == Fan::job) {  // An application does not wake its threads for every copy.
+  if (c.mode->fan == Fan::replay) {  // An application does not wake its threads for every copy.
     std::ignore = issue_by_threads(c, operations, turn, c.warm_ups);
     const double seconds = issue_by_threads(c, operations, turn, c.batch);
     for (const auto& operation : operations) operation->after_batch(turn);
@@ -163,7 +163,7 @@ double Meter::issue_by_threads(const Case& c, const Operations& operations, std:
       for (std::size_t flow = 0; flow < c.flows.size(); ++flow) {
         if (c.flows[flow].driver == gpus[thread]) operations[flow]->issue(turn);
       }
-      if (c.mode->fan == Fan::job) stations_.at(gpus[thread]).lane(turn).synchronize();
+      if (c.mode->fan == Fan::replay) stations_.at(gpus[thread]).lane(turn).synchronize();
     }
     seconds[thread] = os::now() - began;
   });

@@ -9,39 +9,39 @@ std::byte* payload_of(const Span& span, std::size_t lead) {
 
 }  // namespace
 
-Operation::Operation(const Job& job)
-    : job(job),
-      source{job.arena.at(job.flow.from), job.station(job.flow.source)},
-      destination{job.arena.at(job.flow.to), job.station(job.flow.destination)},
-      from(payload_of(source, job.flow.geometry.source_lead)),
-      to(payload_of(destination, job.flow.geometry.destination_lead)) {}
+Operation::Operation(const FlowContext& context)
+    : context(context),
+      source{context.arena.at(context.flow.from), context.station(context.flow.source)},
+      destination{context.arena.at(context.flow.to), context.station(context.flow.destination)},
+      from(payload_of(source, context.flow.geometry.source_lead)),
+      to(payload_of(destination, context.flow.geometry.destination_lead)) {}
 
 Pattern Operation::pattern_with(std::size_t lead) const {
-  return {.seed = job.seed, .start = (2 * guard_bytes) - lead};
+  return {.seed = context.seed, .start = (2 * guard_bytes) - lead};
 }
 
 Expectation Operation::expectation() const {
-  const Geometry& geometry = job.c.geometry;
+  const Geometry& geometry = context.c.geometry;
   return {pattern_with(geometry.destination_lead), geometry.layout, geometry.destination_lead,
           geometry.span()};
 }
 
 // No array is long enough to reach another GPU's stretch of the pattern.
 Pattern Operation::cells_of(const Gpu* gpu) const {
-  return {.seed = job.seed + (static_cast<std::uint64_t>(gpu->number) << 40U)};
+  return {.seed = context.seed + (static_cast<std::uint64_t>(gpu->number) << 40U)};
 }
 
 // The halo must hold the neighbour's cells, and the cells beside it must still be this GPU's own.
 std::optional<WrongBytes> Operation::verify_halo() const {
-  const Geometry& geometry = job.flow.geometry;
+  const Geometry& geometry = context.flow.geometry;
   // This may wrap around, and then does so again at each offset of the halo.
   const std::uint64_t shift = geometry.source_lead - geometry.destination_lead;
-  if (auto wrong = inspect(destination, {cells_of(job.flow.source).from(shift), geometry.layout,
+  if (auto wrong = inspect(destination, {cells_of(context.flow.source).from(shift), geometry.layout,
                                          geometry.destination_lead, geometry.span(), true})) {
     return wrong;
   }
   const std::size_t lead = guard_bytes + geometry.layout.width;
-  auto wrong = inspect(destination, {cells_of(job.flow.destination), geometry.own_cells(), lead,
+  auto wrong = inspect(destination, {cells_of(context.flow.destination), geometry.own_cells(), lead,
                                      geometry.span(), true});
   if (wrong && wrong->first && wrong->count) {
     *wrong->first += static_cast<long long>(lead - geometry.destination_lead);
@@ -51,10 +51,10 @@ std::optional<WrongBytes> Operation::verify_halo() const {
 }
 
 void Operation::prepare() {
-  const Geometry& geometry = job.c.geometry;
+  const Geometry& geometry = context.c.geometry;
   if (geometry.halos) {
-    paint(source, geometry.span(), cells_of(job.flow.source));
-    paint(destination, geometry.span(), cells_of(job.flow.destination));
+    paint(source, geometry.span(), cells_of(context.flow.source));
+    paint(destination, geometry.span(), cells_of(context.flow.destination));
     return;
   }
   if (from != nullptr) paint(source, geometry.span(), pattern_with(geometry.source_lead));
@@ -62,13 +62,13 @@ void Operation::prepare() {
 }
 
 std::optional<WrongBytes> Operation::verify() {
-  if (job.c.geometry.halos) return verify_halo();
+  if (context.c.geometry.halos) return verify_halo();
   Span readable = destination;
-  if (job.flow.to.pool.memory == Memory::write_combined) {
+  if (context.flow.to.pool.memory == Memory::write_combined) {
     // The CPU reads this memory at a few MB/s, so the GPU reads it back.
-    readable.owner = job.station(job.flow.driver);
+    readable.owner = context.station(context.flow.driver);
     void* mapped = nullptr;
-    cuda::select(job.flow.driver->device);
+    cuda::select(context.flow.driver->device);
     cuda::check(cudaHostGetDevicePointer(&mapped, destination.memory, 0));
     readable.memory = static_cast<std::byte*>(mapped);
   }

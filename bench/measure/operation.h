@@ -11,7 +11,7 @@
 namespace gpuxfer {
 
 // All that an operation has to work with.
-struct Job {
+struct FlowContext {
   const Case& c;
   const Flow& flow;
   const Arena& arena;
@@ -40,7 +40,7 @@ struct Job {
 // In an exchange of halos, each part is painted with its GPU's cells instead.
 class Operation {
  public:
-  explicit Operation(const Job& job);
+  explicit Operation(const FlowContext& context);
   Operation(const Operation&) = delete;
   Operation& operator=(const Operation&) = delete;
   virtual ~Operation() = default;
@@ -62,7 +62,7 @@ class Operation {
   [[nodiscard]] Pattern pattern_with(std::size_t lead) const;
   [[nodiscard]] Expectation expectation() const;
 
-  Job job;
+  FlowContext context;
   Span source;
   Span destination;
   std::byte* from;  // The payloads within those.
@@ -74,11 +74,11 @@ class Operation {
 };
 
 // Each file of engines offers those that it has, and gives null for the rest.
-std::unique_ptr<Operation> make_copy(const Job& job);
-std::unique_ptr<Operation> make_many(const Job& job);
-std::unique_ptr<Operation> make_kernel(const Job& job);
-std::unique_ptr<Operation> make_staged(const Job& job);
-std::unique_ptr<Operation> make_managed(const Job& job);
-std::unique_ptr<Operation> make_lifetime(const Job& job);
+std::unique_ptr<Operation> make_copy(const FlowContext& context);
+std::unique_ptr<Operation> make_many(const FlowContext& context);
+std::unique_ptr<Operation> make_kernel(const FlowContext& context);
+std::unique_ptr<Operation> make_staged(const FlowContext& context);
+std::unique_ptr<Operation> make_managed(const FlowContext& context);
+std::unique_ptr<Operation> make_lifetime(const FlowContext& context);
 
 }  // namespace gpuxfer

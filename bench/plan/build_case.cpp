@@ -31,34 +31,44 @@ void reserve_buffers(Case& c, Flow& flow, std::optional<int> node) {
     if (c.geometry.halos && c.needs.contains(device_pool(gpu))) return Buffer{device_pool(gpu)};
     return reserve(c, gpu != nullptr ? device_pool(gpu) : Pool{host_memory, nullptr, node}, span);
   };
-  if (mode.managed()) {
+  if (mode.traits().managed) {
     flow.from = flow.to = reserve(c, {.memory = Memory::managed, .gpu = flow.driver}, span);
     return;
   }
   if (mode.from != Memory::none) flow.from = end(flow.source);
-  if (mode.to != Memory::none && mode.engine != Engine::chase) flow.to = end(flow.destination);
+  if (mode.to != Memory::none && !mode.traits().only_loads) flow.to = end(flow.destination);
 
   const auto via = [&](const Pool& pool, std::size_t bytes) {
     flow.via.push_back(reserve(c, pool, bytes));
   };
-  if (mode.engine == Engine::staged) {
-    const std::size_t chunks =
-        mode.path() == Path::peer ? peer_staging_chunks : most_staging_threads * chunks_per_thread;
-    via({Memory::pinned, nullptr, node}, chunks * chunk_bytes);
+  switch (mode.traits().scratch) {
+    case Scratch::none:
+      break;
+    case Scratch::pinned_chunks: {
+      const std::size_t chunks = mode.path() == Path::peer
+                                     ? peer_staging_chunks
+                                     : most_staging_threads * chunks_per_thread;
+      via({Memory::pinned, nullptr, node}, chunks * chunk_bytes);
+      break;
+    }
+    case Scratch::packed_face:
+      via(device_pool(flow.source), c.bytes);
+      if (mode.has(Memory::peer)) via(device_pool(flow.destination), c.bytes);
+      break;
+    case Scratch::busy_memory:
+      via(device_pool(flow.driver), churned_bytes);
+      break;
+    case Scratch::second_copy:
+      via(device_pool(flow.source), span);
+      break;
   }
-  if (mode.engine == Engine::packed) via(device_pool(flow.source), c.bytes);
-  if (mode.engine == Engine::packed && mode.has(Memory::peer)) {
-    via(device_pool(flow.destination), c.bytes);
-  }
-  if (mode.engine == Engine::overlapped) via(device_pool(flow.driver), churned_bytes);
-  if (mode.engine == Engine::round_trip) via(device_pool(flow.source), span);
 }
 
 std::vector<PeerSetting> peer_settings_of(const Case& c) {
   if (c.mode->path() != Path::peer) return {};
   const bool enabled = c.mode->peer_access == PeerAccess::on;
   // A kernel needs access from its own GPU alone. Giving it no more shows up a one-way mistake.
-  const bool one_way = c.mode->engine == Engine::kernel || c.mode->engine == Engine::chase;
+  const bool one_way = c.mode->traits().one_way;
   std::set<PeerSetting> settings;
   for (const Flow& flow : c.flows) {
     const Gpu* other = flow.driver == flow.source ? flow.destination : flow.source;
@@ -79,15 +89,14 @@ std::size_t batch_bytes(const Mode& mode) {
 // These counts depend on the mode, the size and the ends, and never on a measured speed.
 void fix_batches(Case& c) {
   const Mode& mode = *c.mode;
-  if (mode.engine == Engine::start) return;
-  if (mode.lifetime() && mode.fan == Fan::job && c.bytes > batch_bytes(mode)) return;
-  if (mode.managed() || mode.lifetime() || mode.engine == Engine::chase) {
-    c.batches = mode.managed() ? 2 : 3;  // Each needs setting up anew, or is long by itself.
+  if (mode.traits().lifetime && mode.fan == Fan::replay && c.bytes > batch_bytes(mode)) return;
+  if (mode.traits().batches > 0) {
+    c.batches = mode.traits().batches;
     return;
   }
   const std::size_t lanes = std::ranges::max(c.flows, {}, &Flow::lane).lane + 1;
-  std::size_t calls = mode.shape == Shape::many ? c.geometry.layout.rows : lanes;
-  if (mode.engine == Engine::packed || mode.engine == Engine::round_trip) calls *= 5;
+  const std::size_t calls =
+      mode.traits().calls * (mode.shape == Shape::many ? c.geometry.layout.rows : lanes);
   const std::size_t room = std::clamp<std::size_t>(queue_limit / calls, 2, longest_batch + 1) - 1;
 
   // Short rows cost by the row, as if each were at least this long.
@@ -118,7 +127,7 @@ Case build_case(const Mode& mode, const Route& route, std::size_t bytes, const G
     Flow flow{.source = source,
               .destination = destination,
               .driver = driver,
-              .lane = mode.fan == Fan::job ? 0 : lanes[driver]++,
+              .lane = mode.fan == Fan::replay ? 0 : lanes[driver]++,
               .geometry = backward ? halo_geometry(geometry.layout, true) : geometry};
     // No two host threads share a stream.
     if (geometry.halos && source != destination) flow.far_lane = backward ? 2 : 1;

@@ -73,8 +73,7 @@ struct Case {
 
   // The bytes that one operation moves, over all flows.
   [[nodiscard]] std::size_t payload() const {
-    const std::size_t legs = mode->engine == Engine::round_trip ? 2 : 1;
-    return geometry.layout.payload() * flows.size() * legs;
+    return geometry.layout.payload() * flows.size() * mode->traits().legs;
   }
 };
 

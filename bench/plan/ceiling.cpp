@@ -11,7 +11,7 @@ namespace {
 constexpr std::array pcie_lane_gb_per_s{0.25, 0.5, 0.9846, 1.9692, 3.9385, 7.563};
 
 std::size_t ends_in_memory(const Mode& mode) {
-  return mode.has(Memory::none) || mode.engine == Engine::chase ? 1 : 2;
+  return mode.has(Memory::none) || mode.traits().only_loads ? 1 : 2;
 }
 
 std::optional<double> pcie_gb_per_s(const Gpu& gpu) {
@@ -59,13 +59,13 @@ void add_load(std::map<Port, Load>& loads, const Gpu& gpu, const Gpu* direct_pee
 }  // namespace
 
 bool fits_in_l2(const Case& c) {
-  return c.mode->path() == Path::local && !c.mode->lifetime() && c.bytes > 0 &&
+  return c.mode->path() == Path::local && !c.mode->traits().lifetime && c.bytes > 0 &&
          c.geometry.layout.payload() * ends_in_memory(*c.mode) <= c.flows.front().driver->l2_bytes;
 }
 
 std::optional<double> ceiling_gb_per_s(const Case& c) {
   const Mode& mode = *c.mode;
-  if (mode.latency() || mode.managed() || fits_in_l2(c)) return std::nullopt;
+  if (mode.traits().latency || mode.traits().managed || fits_in_l2(c)) return std::nullopt;
   if (mode.path() == Path::local) {
     const double memory = c.flows.front().driver->memory_gb_per_s;
     return memory > 0 ? std::optional(memory / static_cast<double>(ends_in_memory(mode)))

@@ -57,7 +57,8 @@ std::optional<std::string> lack_of_support(const Case& c, const Machine& machine
     return "cudaHostRegister is not supported here";
   }
   if (mode.has(Memory::huge_pages) && !machine.huge_pages) return "transparent huge pages are off";
-  if (mode.managed() && !gpu.can_prefetch) return "this GPU cannot migrate managed memory by page";
+  if (mode.traits().managed && !gpu.can_prefetch)
+    return "this GPU cannot migrate managed memory by page";
   if (mode.engine == Engine::memcpy && c.geometry.layout.rows > 1 &&
       std::cmp_greater(c.geometry.layout.pitch, gpu.properties.at("max_pitch"))) {
     return "the rows lie further apart than CUDA's largest pitch";

@@ -31,7 +31,7 @@ std::vector<Leg> legs_of(Phase phase, const Mode& mode, const Gpus& gpus, bool p
   }
   std::vector<Leg> legs;
   for (const Gpu* gpu : gpus) {
-    if (mode.lifetime() && on_host(mode.to)) legs.push_back({gpu, gpu});
+    if (mode.traits().lifetime && on_host(mode.to)) legs.push_back({gpu, gpu});
     legs.push_back({on_host(mode.from) ? nullptr : gpu, on_host(mode.to) ? nullptr : gpu});
   }
   return legs;

@@ -32,7 +32,7 @@ std::multimap<Phase, Mode> modes_for(Memory host, bool packed) {
       {Phase::write_back, {.name = "d2h_replay", .from = device, .to = host}},
       {Phase::free, {.name = "replay_free", .to = acquired, .engine = Engine::release}},
   };
-  for (auto& [phase, mode] : modes) mode.fan = Fan::job;
+  for (auto& [phase, mode] : modes) mode.fan = Fan::replay;
   return modes;
 }
 

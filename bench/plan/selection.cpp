@@ -22,13 +22,13 @@ bool matches(std::string_view pattern, std::string_view name) {
   return false;
 }
 
-// Managed memory can hang a GPU, so a wildcard picks it only when it says "managed".
-bool picks(const std::string& pattern, const Mode& mode) {
-  const bool meant = mode.tier != Tier::opt_in || pattern.find("managed") != std::string::npos;
-  return meant && matches(pattern, mode.name);
-}
-
 }  // namespace
+
+bool picks(const std::string& pattern, const Mode& mode) {
+  const bool named = pattern == mode.name ||
+                     (!mode.keyword.empty() && pattern.find(mode.keyword) != std::string::npos);
+  return (named || mode.tier != Tier::opt_in) && matches(pattern, mode.name);
+}
 
 const Profile& profile_of(const Request& request) {
   const auto* profile = std::ranges::find(profiles, request.profile, &Profile::name);

@@ -12,6 +12,9 @@ namespace gpuxfer {
 // What Google Benchmark adds to each case's name.
 constexpr std::string_view name_suffix = "/iterations:1/manual_time";
 
+// Whether an item of --modes asks for this mode.
+bool picks(const std::string& pattern, const Mode& mode);
+
 const Profile& profile_of(const Request& request);
 std::vector<const Mode*> modes_of(const Request& request);
 std::vector<std::size_t> sizes_of(const Request& request, const Mode& mode);

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "bench/record/stored_names.h"
+
 namespace gpuxfer {
 namespace {
 
@@ -19,12 +21,6 @@ json each(const std::vector<T>& items, const Convert& convert) {
   json list = json::array();
   for (const T& item : items) list.push_back(convert(item));
   return list;
-}
-
-// `names` follows the order of the enum.
-template <class Enum>
-json name_of(Enum value, std::initializer_list<const char*> names) {
-  return std::vector(names).at(static_cast<std::size_t>(value));
 }
 
 json link_json(const PcieLink& link) {
@@ -95,33 +91,29 @@ json machine_json(const Machine& machine) {
 }
 
 json mode_json(const Mode& mode) {
-  // A plain mode is one direct copy, one way, whose speed only the path between its ends decides.
-  const bool plain = (mode.engine == Engine::memcpy || mode.engine == Engine::kernel) &&
-                     mode.shape == Shape::flat && mode.fan == Fan::single && !mode.duplex &&
-                     mode.clock() == Clock::gated_events;
+  const Memory host_memory = on_host(mode.from) ? mode.from : mode.to;
   return {
-      {"path", name_of(mode.path(), {"host", "local", "peer"})},
-      {"engine",
-       name_of(mode.engine, {"memcpy", "unified", "synchronized", "overlapped", "kernel", "packed",
-                             "staged", "loop", "batch", "graph", "round_trip", "read", "write",
-                             "chase", "prefetch", "demand", "allocate", "release", "start"})},
-      {"clock", name_of(mode.clock(), {"events", "host"})},
-      {"metric", mode.latency() ? "latency" : "bandwidth"},
-      {"plain", plain},
-      {"concurrent", mode.duplex || mode.fan >= Fan::all_gpus},
+      {"path", stored_name(mode.path())},
+      {"engine", mode.traits().name},
+      {"clock", stored_name(mode.clock())},
+      {"metric", mode.traits().latency ? "latency" : "bandwidth"},
+      {"plain", mode.plain()},
+      {"concurrent", mode.concurrent()},
+      {"duplex", mode.duplex},
+      {"by_kernel", mode.traits().by_kernel},
       {"pulled", mode.driver == Driver::destination},
       {"peer_access",
        mode.path() == Path::peer ? json(mode.peer_access == PeerAccess::on) : json()},
+      {"host_memory", on_host(host_memory) ? json(stored_name(host_memory)) : json()},
       {"core", mode.tier == Tier::quick},
+      {"dense", mode.sizes.dense},
+      {"scripted", mode.fan == Fan::replay},
       {"method", mode.method},
   };
 }
 
 json skip_json(const Skip& skip) {
-  return {{"name", skip.name},
-          {"cause", name_of(skip.cause, {"too_few_gpus", "no_peer_access", "unsupported", "size",
-                                         "budget", "memory", "numa_node"})},
-          {"reason", skip.reason}};
+  return {{"name", skip.name}, {"cause", stored_name(skip.cause)}, {"reason", skip.reason}};
 }
 
 json failure_json(const Failure& failure) {
@@ -134,12 +126,11 @@ json failure_json(const Failure& failure) {
              {"outside", failure.wrong->outside},
              {"what", failure.wrong->what}};
   }
-  return {
-      {"kind", name_of(failure.kind, {"wrong_data", "error", "hang", "interrupted", "not_run"})},
-      {"name", failure.name},
-      {"message", failure.message},
-      {"cuda_error", known(failure.cuda_error)},
-      {"wrong", wrong}};
+  return {{"kind", stored_name(failure.kind)},
+          {"name", failure.name},
+          {"message", failure.message},
+          {"cuda_error", known(failure.cuda_error)},
+          {"wrong", wrong}};
 }
 
 }  // namespace

@@ -1,5 +1,9 @@
 find_package(GTest REQUIRED)
 
+# GoogleTest's headers take most of a test's time to compile, so the files of a target share them.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 13)
+
 # No CUDA library is linked with this, so a call that the simulation lacks is a link error.
 add_library(gpuxfer_sim OBJECT
   sim/contents.cpp sim/cuda_copies.cpp sim/cuda_devices.cpp sim/cuda_memory.cpp

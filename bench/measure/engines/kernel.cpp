@@ -11,18 +11,18 @@ class KernelCopy : public Operation {
   using Operation::Operation;
 
   void issue(std::size_t turn) override {
-    cudaStream_t stream = job.lane(turn).enter();
-    cuda::check(job.mode().path() == Path::local
-                    ? kernels::copy_local(to, from, job.c.bytes, stream)
-                    : kernels::copy_remote(to, from, job.c.bytes, 0, blocks(), stream));
+    cudaStream_t stream = context.lane(turn).enter();
+    cuda::check(context.mode().path() == Path::local
+                    ? kernels::copy_local(to, from, context.c.bytes, stream)
+                    : kernels::copy_remote(to, from, context.c.bytes, 0, blocks(), stream));
   }
 
  private:
   // A GPU that drives many flows shares its multiprocessors out, so that they all run at once.
   [[nodiscard]] int blocks() const {
-    const auto flows = std::ranges::count(job.c.flows, job.flow.driver, &Flow::driver);
+    const auto flows = std::ranges::count(context.c.flows, context.flow.driver, &Flow::driver);
     return std::max(
-        1, job.flow.driver->multiprocessors / std::max(1, static_cast<int>(flows + 1) / 2));
+        1, context.flow.driver->multiprocessors / std::max(1, static_cast<int>(flows + 1) / 2));
   }
 };
 
@@ -32,16 +32,17 @@ class Packed : public Operation {
   using Operation::Operation;
 
   void issue(std::size_t turn) override {
-    std::byte* const packed = job.arena.at(job.flow.via.front());
-    std::byte* const arrived = job.arena.at(job.flow.via.back());
-    const Lane& near = job.lane(turn);
-    const Lane& far = destination.owner->lane(turn + job.flow.far_lane);
-    cuda::check(kernels::pack(packed, from, job.layout(), near.enter()));
+    std::byte* const packed = context.arena.at(context.flow.via.front());
+    std::byte* const arrived = context.arena.at(context.flow.via.back());
+    const Lane& near = context.lane(turn);
+    const Lane& far = destination.owner->lane(turn + context.flow.far_lane);
+    cuda::check(kernels::pack(packed, from, context.layout(), near.enter()));
     if (arrived != packed) {
-      cuda::check(cudaMemcpyAsync(arrived, packed, job.c.bytes, cudaMemcpyDefault, near.enter()));
+      cuda::check(
+          cudaMemcpyAsync(arrived, packed, context.c.bytes, cudaMemcpyDefault, near.enter()));
     }
     far.follow(near);
-    cuda::check(kernels::unpack(to, arrived, job.layout(), far.enter()));
+    cuda::check(kernels::unpack(to, arrived, context.layout(), far.enter()));
     near.follow(far);
   }
 };
@@ -49,8 +50,8 @@ class Packed : public Operation {
 // Each GPU's kernel computes on the other's buffer. Only both masks together give the pattern.
 class RoundTrip : public Operation {
  public:
-  explicit RoundTrip(const Job& job)
-      : Operation(job), home_{job.arena.at(job.flow.via.at(0)), source.owner} {}
+  explicit RoundTrip(const FlowContext& context)
+      : Operation(context), home_{context.arena.at(context.flow.via.at(0)), source.owner} {}
 
   void prepare() override {
     const Expectation expected = expectation();
@@ -60,14 +61,14 @@ class RoundTrip : public Operation {
   }
 
   void issue(std::size_t turn) override {
-    const Lane& near = job.lane(turn);
+    const Lane& near = context.lane(turn);
     const Lane& far = destination.owner->lane(turn);
     far.follow(near);
-    cuda::check(kernels::copy_remote(to, from, job.c.bytes, there,
-                                     job.flow.destination->multiprocessors, far.enter()));
+    cuda::check(kernels::copy_remote(to, from, context.c.bytes, there,
+                                     context.flow.destination->multiprocessors, far.enter()));
     near.follow(far);
-    cuda::check(kernels::copy_remote(home_.memory + guard_bytes, to, job.c.bytes, back,
-                                     job.flow.source->multiprocessors, near.enter()));
+    cuda::check(kernels::copy_remote(home_.memory + guard_bytes, to, context.c.bytes, back,
+                                     context.flow.source->multiprocessors, near.enter()));
   }
 
   std::optional<WrongBytes> verify() override {
@@ -89,7 +90,7 @@ class Write : public Operation {
 
   void issue(std::size_t turn) override {
     const Pattern pattern = expectation().pattern.from(guard_bytes);
-    cuda::check(kernels::paint(to, job.c.bytes, pattern, job.lane(turn).enter()));
+    cuda::check(kernels::paint(to, context.c.bytes, pattern, context.lane(turn).enter()));
   }
 };
 
@@ -100,11 +101,12 @@ class Summing : public Operation {
 
   void prepare() override {
     Operation::prepare();
-    sum = &job.station(job.flow.driver)->reset_tally()->wrong;
+    sum = &context.station(context.flow.driver)->reset_tally()->wrong;
   }
 
   std::optional<WrongBytes> verify() override {
-    if (job.station(job.flow.driver)->read_tally().wrong == expected_sum()) return std::nullopt;
+    if (context.station(context.flow.driver)->read_tally().wrong == expected_sum())
+      return std::nullopt;
     return WrongBytes{.what = "other"};
   }
 
@@ -121,12 +123,12 @@ class Read : public Summing {
   using Summing::Summing;
 
   void issue(std::size_t turn) override {
-    cuda::check(kernels::read(from, job.c.bytes, payload(), sum, job.lane(turn).enter()));
+    cuda::check(kernels::read(from, context.c.bytes, payload(), sum, context.lane(turn).enter()));
     ++issued;
   }
 
  private:
-  [[nodiscard]] Tally::Count expected_sum() const override { return issued * job.c.bytes; }
+  [[nodiscard]] Tally::Count expected_sum() const override { return issued * context.c.bytes; }
 };
 
 class PointerChase : public Summing {
@@ -134,7 +136,7 @@ class PointerChase : public Summing {
   using Summing::Summing;
 
   void issue(std::size_t turn) override {
-    cuda::check(kernels::chase(from, start(issued++), chase_hops, sum, job.lane(turn).enter()));
+    cuda::check(kernels::chase(from, start(issued++), chase_hops, sum, context.lane(turn).enter()));
   }
 
   [[nodiscard]] unsigned units() const override { return chase_hops; }
@@ -142,7 +144,8 @@ class PointerChase : public Summing {
  private:
   // Each issue takes another way, or it would find the last one's lines in the cache.
   [[nodiscard]] Chase start(std::size_t issue) const {
-    const std::size_t lines = std::min<std::size_t>(job.c.bytes / Chase::line_bytes, UINT32_MAX);
+    const std::size_t lines =
+        std::min<std::size_t>(context.c.bytes / Chase::line_bytes, UINT32_MAX);
     return {payload().word(issue), static_cast<std::uint32_t>(lines)};
   }
 
@@ -160,14 +163,14 @@ class PointerChase : public Summing {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_kernel(const Job& job) {
-  const Engine engine = job.mode().engine;
-  if (engine == Engine::kernel) return std::make_unique<KernelCopy>(job);
-  if (engine == Engine::packed) return std::make_unique<Packed>(job);
-  if (engine == Engine::round_trip) return std::make_unique<RoundTrip>(job);
-  if (engine == Engine::write) return std::make_unique<Write>(job);
-  if (engine == Engine::read) return std::make_unique<Read>(job);
-  if (engine == Engine::chase) return std::make_unique<PointerChase>(job);
+std::unique_ptr<Operation> make_kernel(const FlowContext& context) {
+  const Engine engine = context.mode().engine;
+  if (engine == Engine::kernel) return std::make_unique<KernelCopy>(context);
+  if (engine == Engine::packed) return std::make_unique<Packed>(context);
+  if (engine == Engine::round_trip) return std::make_unique<RoundTrip>(context);
+  if (engine == Engine::write) return std::make_unique<Write>(context);
+  if (engine == Engine::read) return std::make_unique<Read>(context);
+  if (engine == Engine::chase) return std::make_unique<PointerChase>(context);
   return nullptr;
 }
 

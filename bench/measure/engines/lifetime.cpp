@@ -8,17 +8,17 @@ namespace {
 // proves that the memory holds what is written to it.
 class Lifetime : public Operation {
  public:
-  explicit Lifetime(const Job& job)
-      : Operation(job), acquiring_(job.mode().engine == Engine::allocate) {
+  explicit Lifetime(const FlowContext& context)
+      : Operation(context), acquiring_(context.mode().engine == Engine::allocate) {
     // Only the pinning is timed, so the pages are there beforehand.
     if (memory() == Memory::registered)
-      pages_ = allocate(Memory::pageable, round_up(job.c.bytes, 16));
+      pages_ = allocate(Memory::pageable, round_up(context.c.bytes, 16));
   }
 
   void prepare() override {}
 
   void before_batch(std::size_t /*turn*/) override {
-    cuda::select(job.flow.driver->device);
+    cuda::select(context.flow.driver->device);
     if (acquiring_) return;
     acquire();
     test();
@@ -40,8 +40,8 @@ class Lifetime : public Operation {
   std::optional<WrongBytes> verify() override { return wrong_; }
 
  private:
-  [[nodiscard]] Memory memory() const { return job.flow.to.pool.memory; }
-  [[nodiscard]] std::size_t bytes() const { return round_up(job.c.bytes, 16); }
+  [[nodiscard]] Memory memory() const { return context.flow.to.pool.memory; }
+  [[nodiscard]] std::size_t bytes() const { return round_up(context.c.bytes, 16); }
 
   void acquire() {
     held_ = pages_ ? cuda::register_host(pages_.get(), bytes()) : allocate(memory(), bytes());
@@ -50,7 +50,7 @@ class Lifetime : public Operation {
   void test() {
     const Span span{held_.get(), destination.owner};
     const Expectation expected{
-        .pattern = {job.seed + tests_++}, .layout = {bytes()}, .span = bytes()};
+        .pattern = {context.seed + tests_++}, .layout = {bytes()}, .span = bytes()};
     paint(span, bytes(), expected.pattern);
     if (!wrong_) wrong_ = inspect(span, expected);
   }
@@ -64,8 +64,8 @@ class Lifetime : public Operation {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_lifetime(const Job& job) {
-  return job.mode().lifetime() ? std::make_unique<Lifetime>(job) : nullptr;
+std::unique_ptr<Operation> make_lifetime(const FlowContext& context) {
+  return context.mode().traits().lifetime ? std::make_unique<Lifetime>(context) : nullptr;
 }
 
 }  // namespace gpuxfer

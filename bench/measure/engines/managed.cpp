@@ -14,24 +14,25 @@ class Migration : public Operation {
   void prepare() override {
     const Expectation expected = expectation();
     paint(source, expected.span, expected.pattern.complement());
-    move(job.flow.driver, 0);
-    cuda::check(kernels::paint(from, job.c.bytes, payload(), job.lane(0).enter()));
-    job.lane(0).synchronize();
+    move(context.flow.driver, 0);
+    cuda::check(kernels::paint(from, context.c.bytes, payload(), context.lane(0).enter()));
+    context.lane(0).synchronize();
   }
 
   void before_batch(std::size_t turn) override {
-    sum_ = &job.station(job.flow.driver)->reset_tally()->wrong;
-    move(job.flow.source, turn);
-    job.lane(turn).synchronize();
+    sum_ = &context.station(context.flow.driver)->reset_tally()->wrong;
+    move(context.flow.source, turn);
+    context.lane(turn).synchronize();
   }
 
   void issue(std::size_t turn) override {
-    if (job.mode().engine == Engine::prefetch) {
-      move(job.flow.destination, turn);
-    } else if (job.flow.destination == nullptr) {
-      cpu::touch(from, job.c.bytes);
+    if (context.mode().engine == Engine::prefetch) {
+      move(context.flow.destination, turn);
+    } else if (context.flow.destination == nullptr) {
+      cpu::touch(from, context.c.bytes);
     } else {
-      cuda::check(kernels::read(from, job.c.bytes, payload(), sum_, job.lane(turn).enter()));
+      cuda::check(
+          kernels::read(from, context.c.bytes, payload(), sum_, context.lane(turn).enter()));
     }
   }
 
@@ -39,8 +40,9 @@ class Migration : public Operation {
   [[nodiscard]] Pattern payload() const { return expectation().pattern.from(guard_bytes); }
 
   void move(const Gpu* gpu, std::size_t turn) const {
-    cuda::prefetch(from, job.c.bytes, gpu != nullptr ? std::optional(gpu->device) : std::nullopt,
-                   job.lane(turn).enter());
+    cuda::prefetch(from, context.c.bytes,
+                   gpu != nullptr ? std::optional(gpu->device) : std::nullopt,
+                   context.lane(turn).enter());
   }
 
   Tally::Count* sum_ = nullptr;
@@ -48,8 +50,8 @@ class Migration : public Operation {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_managed(const Job& job) {
-  return job.mode().managed() ? std::make_unique<Migration>(job) : nullptr;
+std::unique_ptr<Operation> make_managed(const FlowContext& context) {
+  return context.mode().traits().managed ? std::make_unique<Migration>(context) : nullptr;
 }
 
 }  // namespace gpuxfer

@@ -10,9 +10,9 @@ class Loop : public Operation {
   using Operation::Operation;
 
   void issue(std::size_t turn) override {
-    cudaStream_t stream = job.lane(turn).enter();
-    const Layout& layout = job.layout();
-    const auto kind = job.copy_kind();
+    cudaStream_t stream = context.lane(turn).enter();
+    const Layout& layout = context.layout();
+    const auto kind = context.copy_kind();
     for (std::size_t at = 0; at < layout.extent(); at += layout.pitch) {
       cuda::check(cudaMemcpyAsync(to + at, from + at, layout.width, kind, stream));
     }
@@ -21,8 +21,8 @@ class Loop : public Operation {
 
 class Batch : public Operation {
  public:
-  explicit Batch(const Job& job) : Operation(job) {
-    const Layout& layout = job.layout();
+  explicit Batch(const FlowContext& context) : Operation(context) {
+    const Layout& layout = context.layout();
     for (std::size_t at = 0; at < layout.extent(); at += layout.pitch) {
       batch_.to.push_back(to + at);
       batch_.from.push_back(from + at);
@@ -30,7 +30,7 @@ class Batch : public Operation {
     }
   }
 
-  void issue(std::size_t turn) override { cuda::copy_batch(batch_, job.lane(turn).enter()); }
+  void issue(std::size_t turn) override { cuda::copy_batch(batch_, context.lane(turn).enter()); }
 
  private:
   cuda::Batch batch_;
@@ -38,8 +38,8 @@ class Batch : public Operation {
 
 class Graph : public Loop {
  public:
-  explicit Graph(const Job& job) : Loop(job) {
-    cudaStream_t stream = job.lane(0).enter();
+  explicit Graph(const FlowContext& context) : Loop(context) {
+    cudaStream_t stream = context.lane(0).enter();
     cuda::check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
     cudaGraph_t captured = nullptr;
     try {
@@ -58,7 +58,7 @@ class Graph : public Loop {
   }
 
   void issue(std::size_t turn) override {
-    cuda::check(cudaGraphLaunch(executable_.get(), job.lane(turn).enter()));
+    cuda::check(cudaGraphLaunch(executable_.get(), context.lane(turn).enter()));
   }
 
  private:
@@ -67,11 +67,11 @@ class Graph : public Loop {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_many(const Job& job) {
-  const Engine engine = job.mode().engine;
-  if (engine == Engine::loop) return std::make_unique<Loop>(job);
-  if (engine == Engine::batch) return std::make_unique<Batch>(job);
-  if (engine == Engine::graph) return std::make_unique<Graph>(job);
+std::unique_ptr<Operation> make_many(const FlowContext& context) {
+  const Engine engine = context.mode().engine;
+  if (engine == Engine::loop) return std::make_unique<Loop>(context);
+  if (engine == Engine::batch) return std::make_unique<Batch>(context);
+  if (engine == Engine::graph) return std::make_unique<Graph>(context);
   return nullptr;
 }
 

@@ -11,25 +11,25 @@ class Memcpy : public Operation {
   using Operation::Operation;
 
   void issue(std::size_t turn) override {
-    cudaStream_t stream = job.lane(turn).enter();
-    const Layout& layout = job.layout();
-    const Shape shape = job.mode().shape;
+    cudaStream_t stream = context.lane(turn).enter();
+    const Layout& layout = context.layout();
+    const Shape shape = context.mode().shape;
     if (shape == Shape::pitched_3d) {
       const std::size_t height = layout.slice_pitch / layout.pitch;
       const cudaMemcpy3DParms copy{.srcPtr = {from, layout.pitch, layout.width, height},
                                    .dstPtr = {to, layout.pitch, layout.width, height},
                                    .extent = {layout.width, layout.rows, layout.slices},
-                                   .kind = job.copy_kind()};
+                                   .kind = context.copy_kind()};
       cuda::check(cudaMemcpy3DAsync(&copy, stream));
     } else if (shape == Shape::pitched_2d || shape == Shape::face || layout.rows > 1) {
       cuda::check(cudaMemcpy2DAsync(to, layout.pitch, from, layout.pitch, layout.width, layout.rows,
-                                    job.copy_kind(), stream));
-    } else if (job.mode().path() == Path::peer && job.mode().engine != Engine::unified) {
-      cuda::check(cudaMemcpyPeerAsync(to, cuda::ordinal(job.flow.destination->device), from,
-                                      cuda::ordinal(job.flow.source->device), layout.width,
+                                    context.copy_kind(), stream));
+    } else if (context.mode().path() == Path::peer && context.mode().engine != Engine::unified) {
+      cuda::check(cudaMemcpyPeerAsync(to, cuda::ordinal(context.flow.destination->device), from,
+                                      cuda::ordinal(context.flow.source->device), layout.width,
                                       stream));
     } else {
-      cuda::check(cudaMemcpyAsync(to, from, layout.width, job.copy_kind(), stream));
+      cuda::check(cudaMemcpyAsync(to, from, layout.width, context.copy_kind(), stream));
     }
   }
 };
@@ -40,7 +40,7 @@ class Synchronized : public Memcpy {
 
   void issue(std::size_t turn) override {
     Memcpy::issue(turn);
-    job.lane(turn).synchronize();
+    context.lane(turn).synchronize();
   }
 };
 
@@ -51,19 +51,19 @@ class Overlapped : public Memcpy {
   using Memcpy::Memcpy;
 
   void before_batch(std::size_t turn) override {
-    Tally* const stop = job.station(job.flow.driver)->reset_tally();
+    Tally* const stop = context.station(context.flow.driver)->reset_tally();
     // The kernel must outlast a batch at any size, on a link as slow as 1 GB/s.
-    const double timeout = Latch::timeout_seconds + (static_cast<double>(job.c.bytes) / 1e9);
-    running_ = job.side_latch.close();
-    cuda::check(kernels::churn(running_.get(), timeout, job.arena.at(job.flow.via.at(0)),
-                               churned_bytes, &stop->wrong, job.flow.driver->multiprocessors,
-                               job.lane(turn + 1).enter()));
+    const double timeout = Latch::timeout_seconds + (static_cast<double>(context.c.bytes) / 1e9);
+    running_ = context.side_latch.close();
+    cuda::check(kernels::churn(running_.get(), timeout, context.arena.at(context.flow.via.at(0)),
+                               churned_bytes, &stop->wrong, context.flow.driver->multiprocessors,
+                               context.lane(turn + 1).enter()));
   }
 
   void after_batch(std::size_t turn) override {
     running_.reset();
-    job.lane(turn + 1).synchronize();
-    if (job.side_latch.timed_out()) {
+    context.lane(turn + 1).synchronize();
+    if (context.side_latch.timed_out()) {
       throw std::runtime_error("the copy did not run beside the kernel, but waited for it to end");
     }
   }
@@ -74,11 +74,12 @@ class Overlapped : public Memcpy {
 
 }  // namespace
 
-std::unique_ptr<Operation> make_copy(const Job& job) {
-  const Engine engine = job.mode().engine;
-  if (engine == Engine::memcpy || engine == Engine::unified) return std::make_unique<Memcpy>(job);
-  if (engine == Engine::synchronized) return std::make_unique<Synchronized>(job);
-  if (engine == Engine::overlapped) return std::make_unique<Overlapped>(job);
+std::unique_ptr<Operation> make_copy(const FlowContext& context) {
+  const Engine engine = context.mode().engine;
+  if (engine == Engine::memcpy || engine == Engine::unified)
+    return std::make_unique<Memcpy>(context);
+  if (engine == Engine::synchronized) return std::make_unique<Synchronized>(context);
+  if (engine == Engine::overlapped) return std::make_unique<Overlapped>(context);
   return nullptr;
 }
 

@@ -10,14 +10,15 @@ namespace {
 
 class Staged : public Operation {
  public:
-  explicit Staged(const Job& job) : Operation(job), ring_(job.arena.at(job.flow.via.at(0))) {}
+  explicit Staged(const FlowContext& context)
+      : Operation(context), ring_(context.arena.at(context.flow.via.at(0))) {}
 
  protected:
   [[nodiscard]] std::size_t chunks() const {
-    return round_up(job.c.bytes, chunk_bytes) / chunk_bytes;
+    return round_up(context.c.bytes, chunk_bytes) / chunk_bytes;
   }
   [[nodiscard]] std::size_t length(std::size_t chunk) const {
-    return std::min(chunk_bytes, job.c.bytes - (chunk * chunk_bytes));
+    return std::min(chunk_bytes, context.c.bytes - (chunk * chunk_bytes));
   }
   [[nodiscard]] std::byte* slot(std::size_t index) const { return ring_ + (index * chunk_bytes); }
 
@@ -48,9 +49,9 @@ class HostStaged : public Staged {
       // The steps past the last chunk drain the slots.
       for (std::size_t chunk = thread; chunk < chunks() + slots; chunk += threads) {
         std::byte* const memory = slot(chunk % slots);
-        const Lane& lane = job.lane(turn + (chunk % slots));
+        const Lane& lane = context.lane(turn + (chunk % slots));
         if (chunk >= slots) lane.synchronize();
-        if (job.flow.source == nullptr) {
+        if (context.flow.source == nullptr) {
           if (chunk >= chunks()) continue;
           cpu::copy(memory, from + (chunk * chunk_bytes), length(chunk));
           upload(chunk, memory, lane);
@@ -81,17 +82,17 @@ class PeerStaged : public Staged {
       upload(chunk, slot(index), far);
     }
     for (std::size_t index = 0; index < slots; ++index) {
-      job.lane(turn).follow(destination.owner->lane(turn + index));
+      context.lane(turn).follow(destination.owner->lane(turn + index));
     }
   }
 };
 
 }  // namespace
 
-std::unique_ptr<Operation> make_staged(const Job& job) {
-  if (job.mode().engine != Engine::staged) return nullptr;
-  if (job.mode().path() == Path::peer) return std::make_unique<PeerStaged>(job);
-  return std::make_unique<HostStaged>(job);
+std::unique_ptr<Operation> make_staged(const FlowContext& context) {
+  if (context.mode().engine != Engine::staged) return nullptr;
+  if (context.mode().path() == Path::peer) return std::make_unique<PeerStaged>(context);
+  return std::make_unique<HostStaged>(context);
 }
 
 }  // namespace gpuxfer

@@ -21,7 +21,7 @@ struct Reach {
 // A kernel reaches its own GPU's memory, mapped host memory, and a peer's once access is enabled.
 cudaError_t fault_of(int gpu, const Reach& reach) {
   World& w = world();
-  const Allocation* one = w.memory.find(reach.address);
+  const sim::Allocation* one = w.memory.find(reach.address);
   if (one == nullptr || one->kind == Kind::pageable ||
       !w.memory.in_bounds(reach.address, reach.extent) ||
       (one->kind == Kind::device && one->gpu != gpu && !w.peer_access.contains({gpu, one->gpu}))) {
@@ -58,7 +58,7 @@ cudaError_t launch_move(Move move, std::size_t alignment, cudaStream_t stream) {
 
 // A kernel's own reading or writing of a buffer, wherever that lies.
 Transfer access(const void* memory, int gpu, std::size_t bytes) {
-  const Allocation* one = world().memory.find(memory);
+  const sim::Allocation* one = world().memory.find(memory);
   return {.source = one->gpu,
           .destination = gpu,
           .worker = gpu,

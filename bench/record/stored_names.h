@@ -1,0 +1,69 @@
+// The words that runs and baselines store for each enum. They must never change, and the compiler
+// reports a value that has none.
+#pragma once
+
+#include <string_view>
+
+#include "bench/record/evidence.h"
+
+namespace gpuxfer {
+
+// clang-format off
+constexpr std::string_view stored_name(Path value) {
+  switch (value) {
+    case Path::host: return "host";
+    case Path::local: return "local";
+    case Path::peer: return "peer";
+  }
+  return {};
+}
+
+constexpr std::string_view stored_name(Clock value) {
+  switch (value) {
+    case Clock::gated_events: return "events";
+    case Clock::host: return "host";
+  }
+  return {};
+}
+
+constexpr std::string_view stored_name(Memory value) {
+  switch (value) {
+    case Memory::none: return "none";
+    case Memory::pageable: return "pageable";
+    case Memory::pinned: return "pinned";
+    case Memory::registered: return "registered";
+    case Memory::write_combined: return "write_combined";
+    case Memory::huge_pages: return "huge_pages";
+    case Memory::device: return "device";
+    case Memory::peer: return "peer";
+    case Memory::managed: return "managed";
+  }
+  return {};
+}
+
+constexpr std::string_view stored_name(SkipCause value) {
+  switch (value) {
+    case SkipCause::too_few_gpus: return "too_few_gpus";
+    case SkipCause::no_peer_access: return "no_peer_access";
+    case SkipCause::unsupported: return "unsupported";
+    case SkipCause::size: return "size";
+    case SkipCause::budget: return "budget";
+    case SkipCause::memory: return "memory";
+    case SkipCause::numa_node: return "numa_node";
+  }
+  return {};
+}
+
+constexpr std::string_view stored_name(FailureKind value) {
+  switch (value) {
+    case FailureKind::wrong_data: return "wrong_data";
+    case FailureKind::error: return "error";
+    case FailureKind::hang: return "hang";
+    case FailureKind::interrupted: return "interrupted";
+    case FailureKind::not_run: return "not_run";
+  }
+  return {};
+}
+// clang-format on
+
+}  // namespace gpuxfer
