@@ -14,12 +14,10 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from gpuxfer.fleet.survey import Terms, survey_folder
-from gpuxfer.read.files import read_run
-from gpuxfer.results.config import Config
-from gpuxfer.results.outcome import Verdict
-from gpuxfer.results.run import Process, Run, pooled
-from gpuxfer.store.runs import write_run
+import gpuxfer
+from gpuxfer.io.folders import read_run
+from gpuxfer.io.google_benchmark import write_run
+from gpuxfer.model import Run, Verdict, pooled
 
 TRIALS = 200
 PLANTED = {
@@ -32,11 +30,8 @@ PLANTED = {
 
 
 def slowed(run: Run, mode: str, drop: float) -> Run:
-    processes = [
-        Process({n: s / (1 - drop * n.startswith(mode)) for n, s in process.seconds.items()})
-        for process in run.processes
-    ]
-    return replace(run, processes=tuple(processes))
+    seconds = run.table.seconds / [1 - drop * case.name.startswith(mode) for case in run.cases]
+    return replace(run, table=replace(run.table, seconds=seconds))
 
 
 def is_right(machines: list[list[Run]], count: int, mode: str, drop: float, trial: int) -> bool:
@@ -48,7 +43,7 @@ def is_right(machines: list[list[Run]], count: int, mode: str, drop: float, tria
     with tempfile.TemporaryDirectory() as folder:
         for run in nodes:
             write_run(run, Path(folder) / f"{run.host}.json")
-        fleet = survey_folder(Path(folder), Terms(Path(folder) / "none", Config()))
+        fleet = gpuxfer.fleet(folder, baselines=Path(folder) / "none")
     named = [node.name for node in fleet.nodes if node.verdict is not Verdict.PASS]
     return named == ([nodes[victim].host] if drop else [])
 

@@ -22,11 +22,11 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuxfer.measure.sitting import PROCESSES, Job, Sitting
-from gpuxfer.results import names
-from gpuxfer.results.run import Process, Run
-from gpuxfer.store import baselines
-from gpuxfer.store.runs import write_run
+from gpuxfer.io import baselines
+from gpuxfer.io.google_benchmark import write_run
+from gpuxfer.model import Process, Run
+from gpuxfer.run.options import PROCESSES, BenchOptions
+from gpuxfer.run.runner import Runner
 
 ROOT = Path(__file__).parents[1]
 HEALTHY = json.loads((ROOT / "bench/tests/machines/healthy/nvswitch_8.json").read_text())
@@ -45,29 +45,24 @@ def simulate(profile: str, processes: int, **changes: object) -> Run:
         json.dump({**HEALTHY, **changes}, machine)
         machine.flush()
         os.environ["GPUXFER_SIM_MACHINE"] = machine.name
-        return Sitting().measure(
-            Job(ROOT / "build/gpuxfer-bench-sim", profile, processes=processes)
+        return Runner().measure(
+            BenchOptions().but(
+                bench=ROOT / "build/gpuxfer-bench-sim", profile=profile, processes=processes
+            )
         )
 
 
 def drawn(pool: Run, count: int, number: int) -> Run:
     random = np.random.default_rng(number)
     factor = random.uniform(0.96, 1.04)
+    chosen = random.choice(len(pool.processes), count, replace=False)
     processes = []
-    for index in random.choice(len(pool.processes), count, replace=False):
-        process = pool.processes[index]
-        assert process.evidence
-        machine = process.evidence.machine
-        gpus = [gpu.model_copy(update={"id": f"{gpu.id}{number}"}) for gpu in machine.gpus]
-        machine = machine.model_copy(update={"gpus": gpus})
-        seconds = {
-            name: value * (factor if "host" in names.parse(name).curve[1:3] else 1)
-            for name, value in process.seconds.items()
-        }
-        processes.append(
-            Process(seconds, {}, process.evidence.model_copy(update={"machine": machine}))
-        )
-    return replace(pool, processes=tuple(processes))
+    for evidence in filter(None, (pool.processes[index].evidence for index in chosen)):
+        gpus = [gpu.model_copy(update={"id": f"{gpu.id}{number}"}) for gpu in evidence.machine.gpus]
+        processes.append(Process(evidence=evidence.with_gpus(gpus)))
+    factors = [factor if case.traits.path == "host" else 1 for case in pool.cases]
+    table = replace(pool.table, seconds=pool.table.seconds[chosen] * factors)
+    return replace(pool, table=table, processes=tuple(processes))
 
 
 def fill(folder: Path, pool: Run, bad: list[Run], nodes: int, processes: int) -> set[str]:
@@ -118,7 +113,7 @@ def main(work: Path, profile: str, sizes: list[int]) -> None:
         for number, (name, fault) in enumerate(FAULTS.items())
     ]
     baseline = work / f"{profile}-baselines"
-    baselines.save(baseline, [simulate(profile, processes, seed=2, serial="base")], add=False)
+    baselines.save(baseline, [simulate(profile, processes, seed=2, serial="base")], lambda _: [])
     print(
         f"{len(pool.machine.gpus)} GPUs, {len(pool.cases):,} cases and {processes} processes each"
     )

@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from gpuxfer.results import words
+from gpuxfer.model import words
 
 PHASES = ("upload", "exchange", "write_back")
 

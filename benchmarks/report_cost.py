@@ -10,25 +10,26 @@ import tempfile
 import time
 from pathlib import Path
 
-from gpuxfer.cli import publish
-from gpuxfer.read.files import read_run, read_runs
-from gpuxfer.results.config import Config
-from gpuxfer.verdict import judge
+from gpuxfer.io.folders import read_run, read_runs
+from gpuxfer.judge.run import judge
+from gpuxfer.model import Config
+from gpuxfer.output import publish
+from gpuxfer.output.formats import html
 
 
 def main(base: Path, new: Path, *, quick: bool) -> None:
     start = time.process_time()
-    with publish.preparing():
-        pass
+    html.warm_up()
     prepared = time.process_time() - start
-    outcome = judge(read_run(new), read_runs([base]), Config())
+    report = judge(read_run(new), read_runs([base]), Config())
     with tempfile.TemporaryDirectory() as folder:
         start = time.process_time()
-        publish.after_check(outcome, Path(folder), [], brief=quick)
+        report = report.plus(run=Path(folder, "run.json"))
+        report = publish.after_check(report, [], beside=True, brief=quick)
         drawn = time.process_time() - start
-        size = Path(outcome.files["report"]).stat().st_size
+        size = Path(report.files["report"]).stat().st_size
     print(
-        f"{len(outcome.run.cases):,} cases: {prepared:.2f} s beside the measuring, "
+        f"{len(report.run.cases):,} cases: {prepared:.2f} s beside the measuring, "
         f"{drawn:.2f} s after it, page {size / 1e6:.2f} MB"
     )
 

@@ -11,14 +11,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from gpuxfer.measure.sitting import PROCESSES, Job
+from gpuxfer.run.options import PROCESSES, BenchOptions
 
 MACHINES = Path(__file__).parent.parent / "bench" / "tests" / "machines" / "healthy"
 
 
 def cell(bench: str, machine: str, profile: str) -> str:
     output = subprocess.run(
-        [bench, *Job(profile=profile).arguments(), "--benchmark_format=json"],
+        [bench, *BenchOptions().but(profile=profile).arguments(), "--benchmark_format=json"],
         env={**os.environ, "GPUXFER_SIM_MACHINE": str(MACHINES / f"{machine}.json")},
         capture_output=True,
         check=True,

@@ -17,13 +17,13 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuxfer.judge.floors import SMALLEST_DROP
-from gpuxfer.read.files import parse_runs
-from gpuxfer.results import names
-from gpuxfer.trend.changes import Change, changes_in
-from gpuxfer.trend.detect import moves
-from gpuxfer.trend.history import histories
-from gpuxfer.trend.night import Night, night_of
+from gpuxfer.analysis.histories import histories
+from gpuxfer.analysis.nights import steps_in
+from gpuxfer.analysis.noise import THRESHOLDS
+from gpuxfer.analysis.steps import moves
+from gpuxfer.io.files import parse_runs
+from gpuxfer.model import Run
+from gpuxfer.model.history import Step
 
 LOCAL = {"d2d_memcpy", "d2d_kernel"}
 LARGE = 16 * 2**20
@@ -40,23 +40,23 @@ EXPECTED = {
 }
 
 
-def nights_in(archive: Path) -> list[Night]:
+def nights_in(archive: Path) -> list[Run]:
     nights = []
     with tarfile.open(archive) as files:
         for member in files:
             if "/quiet/" in member.name and (file := files.extractfile(member)):
-                nights.append(night_of(parse_runs(file.read().decode(), member.name)[0]))
+                nights.append(parse_runs(file.read().decode(), member.name)[0])
     return sorted(nights, key=lambda night: night.source)
 
 
-def planted(nights: Sequence[Night], factors: Sequence[float]) -> list[Change]:
+def planted(nights: Sequence[Run], factors: Sequence[float]) -> list[tuple[str, Step]]:
     """What is found after each night's large local copies took that many times as long."""
     scaled = []
     for night, factor in zip(nights, factors):
-        cases = map(names.parse, night.names)
-        chosen = [case.curve.mode in LOCAL and (case.size or 0) >= LARGE for case in cases]
-        scaled.append(replace(night, seconds=night.seconds * np.where(chosen, factor, 1)))
-    return changes_in(histories(scaled)[0][0])
+        chosen = [case.curve.mode in LOCAL and (case.size or 0) >= LARGE for case in night.cases]
+        table = replace(night.table, seconds=night.table.seconds * np.where(chosen, factor, 1))
+        scaled.append(replace(night, table=table))
+    return [(step.change.now.curve.mode, step) for step in steps_in(histories(scaled)[0][0], [])]
 
 
 def report_machine(archive: Path) -> None:
@@ -67,13 +67,13 @@ def report_machine(archive: Path) -> None:
     quiet = planted(nights, [1] * count)
     for place in places:
         changes = planted(nights, [1.03 if night >= place else 1 for night in range(count)])
-        hits = [c for c in changes if c.mode in LOCAL and not c.until and abs(c.night - place) <= 1]
-        found += {change.mode for change in hits} == LOCAL
+        hits = [m for m, s in changes if m in LOCAL and not s.until and abs(s.night - place) <= 1]
+        found += set(hits) == LOCAL
         others = max(others, len(changes) - len(hits))
         changes = planted(nights, [1.5 if night == place else 1 for night in range(count)])
         spikes += len(changes) > len(quiet)
     slope = planted(nights, np.linspace(1, 1.06, count).tolist())
-    drifts = {change.mode for change in slope if change.until} >= LOCAL
+    drifts = {mode for mode, step in slope if step.until} >= LOCAL
     print(
         f"| {archive.name.split('.')[0]} | {count} | {len(quiet)} | {found} of {len(places)} "
         f"| {others} | {spikes} of {len(places)} | {'found' if drifts else 'missed'} |"
@@ -82,7 +82,7 @@ def report_machine(archive: Path) -> None:
 
 def report_series(path: Path) -> None:
     times, values = np.loadtxt(path, delimiter=",", skiprows=1, unpack=True)
-    found = moves(np.log(values), math.log1p(SMALLEST_DROP["gpu"][0]))
+    found = moves(np.log(values), -math.log1p(-THRESHOLDS["other on GPUs"].own_history))
     steps = [move.start for move in found if move.end is None]
     expected = np.searchsorted(times, EXPECTED[path.stem]).tolist()
     hits = sum(any(abs(step - place) <= 1 for step in steps) for place in expected)

@@ -22,12 +22,11 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuxfer.read.files import read_run
-from gpuxfer.results.run import Run
-from gpuxfer.store.archive import PLAIN_RUNS
-from gpuxfer.store.runs import write_run
-from gpuxfer.trend.digest import digest_of, digest_path
-from gpuxfer.trend.night import night_of
+from gpuxfer.io.digest import digest_of, digest_path
+from gpuxfer.io.folders import read_run
+from gpuxfer.io.google_benchmark import write_run
+from gpuxfer.io.results_folder import PLAIN_RUNS
+from gpuxfer.model import Process, Run
 
 UPGRADE = 20
 
@@ -35,19 +34,18 @@ UPGRADE = 20
 def on_night(run: Run, night: int) -> Run:
     random = np.random.default_rng(night)
     date = datetime(2026, 1, 1, 2, tzinfo=timezone.utc) + timedelta(days=night)
-    processes = []
-    for process in run.processes:
-        slower = [night >= UPGRADE and name.startswith("d2d_") for name in process.seconds]
-        factors = np.where(slower, 1.05, 1) * random.lognormal(0, 0.01, len(slower))
-        seconds = factors * list(process.seconds.values())
-        evidence = process.evidence
-        if evidence and night >= UPGRADE:
-            machine = evidence.machine.model_copy(update={"driver": "590.10.01"})
-            evidence = evidence.model_copy(update={"machine": machine})
-        times = dict(zip(process.seconds, seconds.tolist()))
-        processes.append(replace(process, seconds=times, evidence=evidence))
-    context = {**run.context, "date": date.isoformat()}
-    return replace(run, processes=tuple(processes), context=context, date=date)
+    slower = [night >= UPGRADE and case.name.startswith("d2d_") for case in run.cases]
+    factors = np.where(slower, 1.05, 1) * random.lognormal(0, 0.01, run.table.seconds.shape)
+    driver = "590.10.01" if night >= UPGRADE else run.machine.driver
+    blocks = filter(None, (process.evidence for process in run.processes))
+    return replace(
+        run,
+        table=replace(run.table, seconds=run.table.seconds * factors),
+        processes=tuple(
+            Process(evidence=one.with_gpus(one.machine.gpus, driver=driver)) for one in blocks
+        ),
+        context={**run.context, "date": date.isoformat()},
+    )
 
 
 def fill(check: Path, folder: Path, nights: int) -> None:
@@ -63,7 +61,7 @@ def fill(check: Path, folder: Path, nights: int) -> None:
         if old:  # As store.archive does, but without reading the run back.
             stored, target = gzip.compress(path.read_bytes(), 6), path.with_name("run.json.gz")
             target.write_bytes(stored)
-            digest_path(target).write_bytes(digest_of(night_of(tonight), stored))
+            digest_path(target).write_bytes(digest_of(tonight, stored))
             path.unlink()
 
 

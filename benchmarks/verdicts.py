@@ -24,13 +24,12 @@ from statistics import median
 import numpy as np
 from scipy.stats import mannwhitneyu
 
-from gpuxfer.read.files import parse_runs
-from gpuxfer.results import names
-from gpuxfer.results.config import Config
-from gpuxfer.results.outcome import Verdict
-from gpuxfer.results.run import Case, Process, Run, pooled
-from gpuxfer.store.runs import write_run
-from gpuxfer.verdict import judge
+from gpuxfer.io.files import parse_runs
+from gpuxfer.io.google_benchmark import write_run
+from gpuxfer.io.rows import without_suffixes
+from gpuxfer.judge.run import judge
+from gpuxfer.model import Config, Process, Run, Verdict, case_named, pooled
+from gpuxfer.model.table import Details, Table
 
 MIB = 2**20
 LINK_MODES = ("h2d_pinned", "d2h_pinned", "duplex_pinned", "h2d_kernel", "d2h_kernel")
@@ -65,7 +64,7 @@ def load(folder: Path) -> dict[str, Side]:
             samples: Samples = {}
             for row in json.loads(text)["benchmarks"]:
                 if row["run_type"] == "iteration":
-                    case = names.without_suffixes(row["name"])
+                    case = without_suffixes(row["name"])
                     samples.setdefault(case, []).append(row["real_time"])
             recordings.append(Recording(parse_runs(text, name)[0], samples))
         machines[archive.name.removesuffix(".tar.xz")] = tuple(recordings)
@@ -73,21 +72,18 @@ def load(folder: Path) -> dict[str, Side]:
 
 
 def factors_of(recording: Recording, factor: Factor) -> dict[str, float]:
-    parsed = {name: names.parse(name) for name in recording.samples}
-    return {name: factor(curve.mode, size or 0) for name, (curve, size) in parsed.items()}
+    cases = map(case_named, recording.samples)
+    return {case.name: factor(case.curve.mode, case.size or 0) for case in cases}
 
 
 def by_gpuxfer(bases: list[Side], new: Side, factors: dict[str, float]) -> set[str]:
     """Each rule gives the cases that it flags as slower."""
     run = pooled([recording.run for recording in new])
-    processes = tuple(
-        replace(process, seconds={name: s * factors[name] for name, s in process.seconds.items()})
-        for process in run.processes
-    )
+    table = replace(run.table, seconds=run.table.seconds * [factors[c.name] for c in run.cases])
     baseline = [pooled([recording.run for recording in base]) for base in bases]
-    outcome = judge(replace(run, processes=processes), baseline, Config())
-    slower = [f for f in outcome.findings if f.verdict is not Verdict.PASS]
-    return {name for finding in slower for shift in finding.shifts for name in shift.cases}
+    report = judge(replace(run, table=table), baseline, Config())
+    slower = [f for f in report.findings if f.verdict is not Verdict.PASS]
+    return {case.name for finding in slower for one in finding.changes for case in one.cases}
 
 
 @cache
@@ -174,17 +170,22 @@ def rate(rule: str, comparisons: list[Comparison], planted: list[Factor]) -> flo
 def many_cases(side: Side, count: int) -> tuple[int, float]:
     """Times `compare` on copies of one machine's curves, each with its processes shuffled anew."""
     random = np.random.default_rng(1)
-    processes = [Process({}) for _ in range(15)]
-    cases: dict[str, Case] = {}
+    rows: list[dict[str, float]] = [{} for _ in range(15)]
+    cases: dict[str, Details] = {}
     for number in range(-(-count // len(side[0].samples))):
-        for process, index in zip(processes, random.permutation(len(side))):
-            for name, seconds in side[index].run.processes[0].seconds.items():
-                process.seconds[f"{name}/copy:{number}"] = seconds
-                cases[f"{name}/copy:{number}"] = side[0].run.cases[name]
+        for row, index in zip(rows, random.permutation(len(side))):
+            for result in side[index].run.results:
+                row[f"{result.case.name}/copy:{number}"] = result.seconds
+                cases[f"{result.case.name}/copy:{number}"] = Details(result.payload)
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, "base.json"), Path(folder, "new.json")]
-        for file, some in zip(files, (processes[:10], processes[10:])):
-            write_run(replace(side[0].run, processes=tuple(some), cases=cases), file)
+        for file, some in zip(files, (rows[:10], rows[10:])):
+            write_run(
+                replace(
+                    side[0].run, processes=(Process(),) * len(some), table=Table.of(some, cases, {})
+                ),
+                file,
+            )
         command = [sys.executable, "-m", "gpuxfer", "compare", *map(str, files)]
         began = time.perf_counter()
         status = subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode

@@ -1,1 +1,26 @@
-"""Measures GPU transfers, verifies the bytes, and judges the speed against a baseline."""
+"""Measures GPU transfers, verifies the bytes, and judges the speed against a baseline.
+
+The names in `__all__` are the public API, and docs/python.md describes them. All else is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gpuxfer.public import *  # noqa: F403
+
+__all__ = [  # noqa: F405
+    "Control", "Finding", "GpuxferError", "Report", "Run", "Verdict",
+    "accept", "check", "compare", "fleet", "load", "measure", "trend", "write_report",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> object:
+    """Loads the API on first use, so that starting gpuxfer-bench does not pay for it."""
+    if name not in __all__:
+        raise AttributeError(f"module 'gpuxfer' has no attribute {name!r}")
+    return getattr(import_module("gpuxfer.public"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -25,6 +25,13 @@ class Reply:
         return [f for f in found if all(f[key] == value for key, value in wanted.items())]
 
 
+def pytest_collection_modifyitems(items):
+    """`ci/test.sh quick` leaves out the tests that run gpuxfer-bench-sim."""
+    for item in items:
+        if "machine" in item.fixturenames:
+            item.add_marker(pytest.mark.compiled)
+
+
 @pytest.fixture(autouse=True)
 def _workplace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -67,6 +74,26 @@ def gpuxfer(capsys):
 @pytest.fixture
 def check(gpuxfer, machine):
     return lambda *arguments, **how: gpuxfer("check", "--profile", "quick", *arguments, **how)
+
+
+@pytest.fixture(scope="session")
+def _baselines_made(tmp_path_factory):
+    return tmp_path_factory.mktemp("baselines")
+
+
+@pytest.fixture
+def baseline_of(gpuxfer, machine, _baselines_made):
+    """Gives the working folder a healthy machine's baseline, which is measured only once."""
+
+    def use(name, *arguments):
+        made = _baselines_made / "-".join(map(str, (name, *arguments)))
+        machine(f"healthy/{name}")
+        if not made.exists():
+            first = gpuxfer("check", "--no-report", "--init", "--baselines", made, *arguments)
+            assert (first.code, first.findings()) == (0, [])
+        shutil.copytree(made, "baselines")
+
+    return use
 
 
 @pytest.fixture

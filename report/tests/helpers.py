@@ -3,7 +3,11 @@ import os
 import shlex
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
+
+from gpuxfer.model import Process, Run, Table
+from gpuxfer.model.table import Details
 
 ROOT = Path(__file__).parents[2]
 SIM = ROOT / "build" / "gpuxfer-bench-sim"
@@ -47,6 +51,18 @@ def edit(path, change):
     change(content)
     path.write_text(json.dumps(content))
     return path
+
+
+def run_of(times, payloads=None):
+    """A run from each process's seconds by name."""
+    details = {name: Details((payloads or {}).get(name, 0)) for name in times[0]}
+    return Run(table=Table.of(times, details, {}), processes=(Process(),) * len(times))
+
+
+def scaled(run, factor):
+    """The run with each case's times multiplied by what `factor` gives for that case."""
+    seconds = run.table.seconds * [factor(case) for case in run.cases]
+    return replace(run, table=replace(run.table, seconds=seconds))
 
 
 def benchmark_file(path, times, **context):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gpuxfer.read.files import parse_runs
+from gpuxfer.io.files import parse_runs
 
 SAMPLES = {path.name: path.read_text() for path in sorted(Path(__file__).parent.glob("logs/*"))}
 NVB, NVB_JSON = SAMPLES["nvbandwidth.txt"], SAMPLES["nvbandwidth.json"]
@@ -21,7 +21,7 @@ def figures(run):
         " ".join(str(part) for part in (*r.curve[:3], r.size) if part): round(
             r.gb_per_s or r.seconds * 1e9, 4
         )
-        for r in run.results.values()
+        for r in run.results
     }
 
 

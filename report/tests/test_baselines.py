@@ -6,9 +6,9 @@ import signal
 
 import pytest
 
-from gpuxfer.explain.reference import beside_references
-from gpuxfer.read.files import read_run
-from gpuxfer.store.baselines import REFERENCES, all_runs
+from gpuxfer.diagnose.notes import beside_others_of_its_gpu
+from gpuxfer.io.baselines import SHIPPED, all_runs
+from gpuxfer.io.folders import read_run
 from helpers import ROOT, edit, start
 
 
@@ -174,14 +174,14 @@ def test_a_run_that_measured_nothing_does_not_replace_one_that_did(record, machi
 
 
 def test_a_first_run_is_set_beside_the_references_for_its_gpu():
-    references = all_runs(REFERENCES)
+    references = all_runs(SHIPPED)
     assert not any(run.simulated for run in references)
     assert {run.machine.gpus[0].model for run in references} == {
         "NVIDIA H100 80GB HBM3",
         "NVIDIA H200",
     }
-    assert "d2d_kernel 100%" in beside_references(
-        read_run(ROOT / "docs/recorded/after.json.xz"), references
+    assert "d2d_kernel 100%" in next(
+        beside_others_of_its_gpu(read_run(ROOT / "docs/recorded/after.json.xz"), references)
     )
 
 

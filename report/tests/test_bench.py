@@ -6,7 +6,10 @@ from collections import Counter
 
 import pytest
 
+from gpuxfer.model.words import parse_size
 from helpers import ROOT, SIM, strict_json
+
+pytestmark = pytest.mark.compiled
 
 
 def bench(*arguments):
@@ -58,6 +61,21 @@ def test_a_failure_among_repetitions_leaves_a_whole_file(machine, gpuxfer):
     done = bench("--profile=quick", "--benchmark_repetitions=4", "--benchmark_out=out.json")
     assert done.returncode == 3
     assert len(gpuxfer("show", "out.json").findings(kind="wrong_data")) == 1
+
+
+SIZES = "4099 64mib 64MiB 64MIB 1.5kib 1GB 1gb 8Mb 2k 2Ki 3M 7b 1TiB .5KiB"
+NO_SIZES = "0 0.4 -4 2TiB 1e3 8Mbit 1iB MiB"
+
+
+@pytest.mark.parametrize("size", [*SIZES.split(), *NO_SIZES.split()])
+def test_sizes_mean_the_same_to_gpuxfer_and_to_the_benchmark(size):
+    done = bench("--list", "--modes=d2d_memcpy", f"--sizes={size}")
+    try:
+        wanted = [str(parse_size(size))]
+    except ValueError:
+        wanted = []
+    assert sorted(set(re.findall(r"bytes:(\d+)", done.stdout))) == wanted
+    assert done.returncode == (0 if wanted else 2)
 
 
 def test_the_docs_list_every_mode_and_no_other():

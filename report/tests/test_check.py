@@ -98,11 +98,10 @@ def test_a_narrow_link_outranks_a_disturbance(check, machine):
         ["--devices", "gpu1"],
     ],
 )
-def test_a_narrowed_run_is_judged_on_what_it_covers(gpuxfer, machine, narrowing):
+def test_a_narrowed_run_is_judged_on_what_it_covers(gpuxfer, machine, baseline_of, narrowing):
+    baseline_of("nvlink_pair")
     machine("healthy/nvlink_pair")
-    gpuxfer("check", "--init", "--processes", 3)
-    machine("healthy/nvlink_pair")
-    reply = gpuxfer("check", "--processes", 3, *narrowing)
+    reply = gpuxfer("check", "--no-report", "--processes", 3, *narrowing)
     assert (reply.code, reply.findings()) == (0, [])
     assert "Narrowed on purpose" in " ".join(reply.json["notes"])
 

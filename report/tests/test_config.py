@@ -1,8 +1,11 @@
 """Tolerances and waivers."""
 
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
+
+from gpuxfer.io import toml
 
 
 def configure(table, until="2999-01-01", **keys):
@@ -72,3 +75,12 @@ def test_a_mistake_in_the_file_is_named(check, text, told):
     assert reply.code == 2
     assert reply.err.startswith("gpuxfer: gpuxfer.toml: ")
     assert told in reply.err
+
+
+def test_a_mistake_after_many_rules_is_found_in_few_parses(gpuxfer, monkeypatch):
+    rule = '[[waiver]]\nmode = "x"\nreason = "y"\nuntil = 2999-01-01\n'
+    Path("gpuxfer.toml").write_text(rule * 300 + "mdoe = 1\n")
+    parse = Mock(wraps=toml.tomllib.loads)
+    monkeypatch.setattr(toml.tomllib, "loads", parse)
+    assert "line 1201: waiver.mdoe" in gpuxfer("show", "any.json").err
+    assert parse.call_count < 20

@@ -51,14 +51,14 @@ def test_every_faulty_machine_has_a_row():
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_is_named(gpuxfer, machine, fault):
+def test_a_fault_is_named(gpuxfer, machine, baseline_of, fault):
     healthy, code, cause, devices = FAULTS[fault]
-    machine(f"healthy/{healthy}")
-    assert gpuxfer("check", "--no-report", "--init").code == 0
+    baseline_of(healthy)
     machine(f"faulty/{fault}")
     reply = gpuxfer(
         "check",
         "--no-report",
+        "--processes=3",
         "--init" if code != 4 else "--all",
         *["--deadline=1"] * ("hang" in fault),
     )
@@ -71,11 +71,9 @@ def test_a_fault_is_named(gpuxfer, machine, fault):
 
 
 @pytest.mark.parametrize("name", HEALTHY)
-def test_a_healthy_machine_passes_night_after_night(gpuxfer, machine, name):
+def test_a_healthy_machine_passes_night_after_night(gpuxfer, machine, baseline_of, name):
     depth = ["--profile", "quick"] if re.search(r"_(8|16)", name) else []
-    machine(f"healthy/{name}")
-    first = gpuxfer("check", "--no-report", "--init", *depth)
-    assert (first.code, first.findings()) == (0, [])
+    baseline_of(name, *depth)
     machine(f"healthy/{name}")
     second = gpuxfer("check", "--no-report", *depth)
     assert (second.code, second.findings()) == (0, [])

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from gpuxfer.fleet import reading
-from gpuxfer.fleet.slurm import gpus_in
+from gpuxfer.cluster.slurm import gpus_in
+from gpuxfer.io import folders
 from helpers import SIM, benchmark_file, edit
 
 NOW = datetime.now(timezone.utc)
@@ -320,7 +320,7 @@ def test_workers_give_the_same_report(node, fleet, monkeypatch):
     twin(node("a"), "b")
     node("c", **slow(2))
     alone = fleet().json
-    monkeypatch.setattr(reading, "_BYTES_FOR_A_WORKER", 1)
+    monkeypatch.setattr(folders, "_BYTES_FOR_A_WORKER", 1)
     assert (fleet().json, alone["verdict"]) == (alone, "regression")
 
 
@@ -333,7 +333,7 @@ def test_workers_give_the_same_report(node, fleet, monkeypatch):
         (("damaged",), "x.json: the file is empty"),
         (("damaged", "--nodes", "n1"), "--nodes does not apply"),
         (("damaged", "-o", "page.pdf"), "ending .html"),
-        (("--nodes", "n1", "--wait", "soon"), "no time such as"),
+        (("--nodes", "n1", "--wait", "soon"), "not a time such as"),
         (("--nodes", "n1", "--sbatch", "'open"), "No closing quotation"),
         (("--nodes", "n1"), "sinfo: No such file or directory. Run this where Slurm"),
     ],
@@ -380,3 +380,9 @@ def test_frontiers_nodes_pass_and_are_not_called_verified(shared, fleet):
         shutil.copy(path, "fleet")
     assert (fleet().code, [n["verified"] for n in fleet().json["nodes"]]) == (0, [False, False])
     assert "Not verified" in fleet(text=True).out
+
+
+def test_a_node_whose_log_measured_nothing_does_not_pass(fleet):
+    Path("fleet").mkdir()
+    Path("fleet/waived.txt").write_text("nvbandwidth Version: v0.8\nWaived:\n")
+    assert failing(fleet()) == [("waived.txt", "no_verdict")]

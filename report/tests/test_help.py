@@ -12,7 +12,7 @@ import click
 import pytest
 from click.shell_completion import ShellComplete
 
-from gpuxfer.cli import options
+from gpuxfer.api import arguments as shared_arguments
 from gpuxfer.cli.main import gpuxfer as root
 from helpers import launcher
 
@@ -65,7 +65,7 @@ def offers(words, typed=""):
 @every_command
 def test_completion_knows_every_part_and_touches_nothing(words, command, monkeypatch, capsys):
     opened = []
-    monkeypatch.setattr(options, "read_config", opened.append)
+    monkeypatch.setattr(shared_arguments, "read_toml", opened.append)
     assert set(getattr(command, "commands", ())) <= offers(words)
     for parameter in command.params:
         before = words

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gpuxfer.read.files import read_run
+from gpuxfer.io.folders import read_run
 from helpers import edit
 from log_samples import BANDWIDTH, NVB, NVB_JSON, P2P, SIMPLE, figures, nvbandwidth, read
 
@@ -202,4 +202,9 @@ def test_a_log_keeps_its_figures_as_a_baseline_and_a_broken_one_is_refused(gpuxf
     assert [gpuxfer("baseline", "accept", name).code for name in ("bad", "waived")] == [3, 2]
     stored = read_run(tmp_path / gpuxfer("baseline", "accept", "good").json["files"]["baseline"])
     assert figures(stored) == pytest.approx(figures(read(P2P)), rel=1e-5)
-    assert (stored.machine, stored.verified) == (read(P2P).machine, False)
+    assert (stored.machine, stored.knows.verified) == (read(P2P).machine, False)
+
+
+def test_a_base_with_wrong_data_still_shows_that_peer_access_was_lost(compare):
+    reply = compare(SIMPLE.replace("Test passed", "Test failed!"), P2P.replace("CAN ", "CANNOT "))
+    assert {"peer_access_lost", "peer_access_broken"} <= {f["cause"] for f in reply.findings()}

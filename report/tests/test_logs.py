@@ -9,15 +9,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gpuxfer.read.files import files_in, parse_runs, read_run, read_runs
-from gpuxfer.read.logs import runs
-from gpuxfer.read.logs.modes import described_modes
-from gpuxfer.read.logs.nvbandwidth_tests import MEANINGS
-from gpuxfer.render.json_output import outcome_json, to_text
-from gpuxfer.results import names
-from gpuxfer.results.config import Config
-from gpuxfer.results.errors import InputError
-from gpuxfer.verdict import judge
+from gpuxfer.io.files import parse_runs
+from gpuxfer.io.folders import files_in, read_run, read_runs
+from gpuxfer.io.logs import reader
+from gpuxfer.io.logs.nvbandwidth_tests import MEANINGS
+from gpuxfer.judge.run import judge
+from gpuxfer.model import Config, GpuxferError, case_named
+from gpuxfer.output.formats.json import report_json, to_text
 from log_samples import BANDWIDTH, NVB, NVB_JSON, P2P, SAMPLES, SIMPLE, figures, nvbandwidth, read
 
 
@@ -36,7 +34,7 @@ def test_nvbandwidth(text):
     }
     facts = (run.host, run.machine.driver, run.machine.gpus[1].pci_address)
     assert facts == ("node7", "570.10.01", "0000:2a:00.0")
-    assert run.verified
+    assert run.knows.verified
     assert run.finished
 
 
@@ -49,7 +47,7 @@ def test_old_nvbandwidth_counts_one_direction_by_copy_engine_and_both_by_kernel(
         "p2p_duplex_kernel_read gpu0 gpu1": 80,
         "p2p_duplex_kernel_read gpu1 gpu0": 85,
     }
-    assert not run.verified
+    assert not run.knows.verified
 
 
 def test_what_has_no_counterpart_keeps_nvbandwidths_name():
@@ -81,7 +79,7 @@ def test_bandwidth_test(name):
         "d2h_pageable gpu1 host 32000000": 9,
         "d2d_memcpy gpu1 gpu1 32000000": 600,
     }
-    assert not run.verified
+    assert not run.knows.verified
 
 
 @pytest.mark.parametrize(
@@ -113,7 +111,7 @@ def test_p2p_bandwidth_latency_test():
         **{"d2d_latency gpu0 gpu0": 2000, "d2d_latency gpu1 gpu1": 2500},
         **{"p2p_latency gpu0 gpu1": 3000, "p2p_latency gpu1 gpu0": 4000},
     }
-    assert not run.verified
+    assert not run.knows.verified
     assert figures(read(P2P.replace("21.00 1600", "21.001600"))) == figures(run)
 
 
@@ -128,26 +126,37 @@ def test_enabled_matrices_without_peer_access_are_not_direct():
 
 def test_simple_p2p_means_gibibytes():
     run = read(SIMPLE)
-    assert (figures(run), run.verified) == ({"p2p_unified gpu0 gpu1 67108864": 107.3742}, True)
+    assert (figures(run), run.knows.verified) == (
+        {"p2p_unified gpu0 gpu1 67108864": 107.3742},
+        True,
+    )
 
 
 def test_modes_and_ends_are_those_that_the_benchmark_lists(gpuxfer, machine, record):
     machine("healthy/pcie_pair")
     listed = gpuxfer("run", "--list").json["cases"]
-    ours = {names.parse(name).curve[:3] for name in listed}
+    ours = {case_named(name).curve[:3] for name in listed}
     every = {
         test: [[None, 1], [1, None]] if "row" in meaning else [[1, 1]]
         for test, meaning in MEANINGS.items()
     }
     for text in (nvbandwidth(every), *SAMPLES.values()):
-        for mode, src, dst in (result.curve[:3] for result in read(text).results.values()):
+        for mode, src, dst in (result.curve[:3] for result in read(text).results):
             if re.fullmatch(r"(h2d|d2h|duplex)_all.*", mode):  # One GPU's share.
                 src, dst = (end if end == "host" else "all" for end in (src, dst))
             assert (mode, src, dst) in ours or ("duplex" in mode and (mode, dst, src) in ours)
 
     run = read_run(record("run.json", "--profile", "default", "--processes", 1))
-    for name, mode in described_modes().items():
-        assert mode == run.mode(name).model_copy(update={"method": 0}), name
+    recorded = {case.curve.mode: case.traits for case in run.cases}
+    guessed = {
+        c.curve.mode: c.traits
+        for text in (nvbandwidth(every), *SAMPLES.values())
+        for c in read(text).cases
+    }
+    assert len(guessed) > 35
+    for mode, traits in guessed.items():
+        # Only gpuxfer's own sizes can be sparse.
+        assert traits == recorded[mode]._replace(method=0, dense=True), mode
 
 
 def each_line(change):
@@ -203,8 +212,8 @@ def test_a_log_without_its_top_is_read():
 def test_several_tools_in_a_file_keep_their_own_figures():
     run = read(P2P + BANDWIDTH + SIMPLE + NVB)
     parts = [read(text) for text in (P2P, BANDWIDTH, SIMPLE, NVB)]
-    assert run.results == {name: r for part in parts for name, r in part.results.items()}
-    assert (len(run.machine.gpus), run.verified) == (2, False)
+    assert run.results == [result for part in parts for result in part.results]
+    assert (len(run.machine.gpus), run.knows.verified) == (2, False)
 
 
 def test_runs_on_other_gpus_are_never_averaged():
@@ -264,8 +273,8 @@ def test_a_log_that_is_cut_shows_its_whole_figures(gpuxfer, tmp_path, text, end,
     ids=lambda value: value[-20:],
 )
 def test_a_bad_log_gets_one_message(gpuxfer, tmp_path, monkeypatch, text, told):
-    monkeypatch.setattr(runs, "MOST_RUNS", 3)
-    monkeypatch.setattr(runs, "LARGEST_LOG", 2**20)
+    monkeypatch.setattr(reader, "MOST_RUNS", 3)
+    monkeypatch.setattr(reader, "LARGEST_LOG", 2**20)
     (tmp_path / "bad").write_text(text)
     reply = gpuxfer("show", "bad", text=True)
     assert (reply.code, reply.out, reply.err.count("\n")) == (2, "", 1)
@@ -288,7 +297,7 @@ def test_a_folder_gives_its_logs_and_nothing_else(tmp_path):
     assert len(read_run(folder).processes) == 4
 
     (folder / "other.txt").write_text(NVB.replace("Model X", "Model Y"))
-    with pytest.raises(InputError, match="different hardware"):
+    with pytest.raises(GpuxferError, match="different hardware"):
         read_run(folder)
 
 
@@ -331,10 +340,10 @@ def test_a_mutated_log_gives_a_verdict_or_our_own_error(name):
     )
     def survives(changes, cut):
         text = "".join(changes.get(index, word) for index, word in enumerate(words[:cut]))
-        with suppress(InputError):
+        with suppress(GpuxferError):
             (run,) = parse_runs(text, "log")
             for new, base in ((run, sound), (sound, run)):
-                assert json.loads(to_text(outcome_json(judge(new, [base], Config()))))["verdict"]
+                assert json.loads(to_text(report_json(judge(new, [base], Config()))))["verdict"]
 
     survives()
 

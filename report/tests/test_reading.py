@@ -3,18 +3,18 @@
 import gzip
 import json
 import lzma
+import tracemalloc
 from contextlib import suppress
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gpuxfer.read import text
-from gpuxfer.read.files import parse_runs
-from gpuxfer.render.json_output import outcome_json, to_text
-from gpuxfer.results.config import Config
-from gpuxfer.results.errors import InputError
-from gpuxfer.verdict import judge
+from gpuxfer.io import text
+from gpuxfer.io.files import parse_runs
+from gpuxfer.judge.run import judge
+from gpuxfer.model import Config, GpuxferError
+from gpuxfer.output.formats.json import report_json, to_text
 from helpers import benchmark_file, edit
 
 
@@ -80,7 +80,7 @@ def test_an_unfinished_file_shows_its_whole_rows(gpuxfer, tmp_path):
 def test_a_file_that_is_cut_anywhere_is_unfinished_or_refused():
     whole = rows(*({"name": f"BM<a[{n}]>{{}}", "real_time": 1.5e3} for n in range(2)))
     for end in range(whole.index("[") + 1):
-        with pytest.raises(InputError):
+        with pytest.raises(GpuxferError):
             parse_runs(whole[:end], "f")
     for end in range(whole.index("[") + 1, len(whole)):
         (run,) = parse_runs(whole[:end], "f")
@@ -223,9 +223,19 @@ def test_a_mutated_file_gives_a_verdict_or_our_own_error(gpuxfer, record, machin
         for key in spot[:-1]:
             holder = holder[key]
         holder[spot[-1]] = value
-        with suppress(InputError):
+        with suppress(GpuxferError):
             (run,) = parse_runs(json.dumps(content)[:cut], "f")
             for new, base in ((run, sound), (sound, run)):
-                assert json.loads(to_text(outcome_json(judge(new, [base], Config()))))["verdict"]
+                assert json.loads(to_text(report_json(judge(new, [base], Config()))))["verdict"]
 
     survives()
+
+
+def test_a_small_file_needs_little_memory(tmp_path):
+    (tmp_path / "f.json.gz").write_bytes(gzip.compress(ONE.encode()))
+    (tmp_path / "f.json").write_text(ONE)
+    tracemalloc.start()
+    texts = [text.read_text(tmp_path / name) for name in ("f.json", "f.json.gz")]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (texts, peak < 2**24) == ([ONE, ONE], True)

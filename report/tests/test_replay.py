@@ -6,8 +6,7 @@ import pytest
 from scipy.optimize import brentq
 
 from gpuxfer.replay.draws import estimate, measured
-from gpuxfer.results.run import Case, Process, Run
-from helpers import ROOT
+from helpers import ROOT, run_of
 
 EXAMPLES = sorted((ROOT / "docs" / "workloads").glob("*.toml"))
 SLAB = """
@@ -110,8 +109,8 @@ def test_an_interval_holds_the_true_time_nineteen_times_in_twenty(processes):
     held = 0
     for _ in range(1000):
         times = random.lognormal(0, 0.1, processes)
-        run = Run("", tuple(Process({"case": time}) for time in times), {"case": Case()})
-        _, low, high = estimate(measured(run, run.results["case"]))
+        run = run_of([{"case": time} for time in times])
+        _, low, high = estimate(measured(run, run.results[0]))
         held += low <= 1 <= high
     assert 930 <= held <= 980
 
@@ -250,7 +249,7 @@ class TestInABaseline:
         reply = gpuxfer("check")
         assert (reply.code, reply.json["compared"]) == (0, len(reply.json["results"]))
         assert {"h2d_pinned", "p2p_replay"} <= self.modes(reply)
-        assert gpuxfer("trend", "gpuxfer-results").code == 0
+        assert gpuxfer("trend", "gpuxfer-results", "-o", "trend.svg").code == 0
 
         machine(count=2, faults=self.SLOW_HALO)
         reply = gpuxfer("check", "--no-report")

@@ -12,8 +12,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from rich.text import Text
 
-from gpuxfer.render.pages import report_page
-from gpuxfer.store import archive
+from gpuxfer.io import results_folder
+from gpuxfer.output.views.pages import page_view
 from helpers import benchmark_file, start
 
 MODES = ("--modes", "h2d_pinned,d2d_memcpy,p2p_memcpy")
@@ -147,21 +147,21 @@ def test_an_unknown_ending_is_refused_before_measuring(check, tmp_path):
 
 
 def test_a_report_that_fails_leaves_the_verdict(check, monkeypatch):
-    monkeypatch.setattr("gpuxfer.render.plots.latency.draw", lambda _: 1 / 0)
+    monkeypatch.setattr("gpuxfer.output.plots.latency.draw", lambda _: 1 / 0)
     reply = check("--init", "--export", "summary.md")
     assert (reply.code, set(reply.json["files"])) == (0, {"run", "new_baseline", "markdown"})
     assert "report.html: division by zero" in reply.json["notes"][-1]
 
 
 def test_an_error_without_words_is_named(check, monkeypatch):
-    monkeypatch.setattr("gpuxfer.render.pages.report_page", Mock(side_effect=MemoryError))
+    monkeypatch.setattr("gpuxfer.output.views.pages.page_view", Mock(side_effect=MemoryError))
     assert check("--init").json["notes"][-1].endswith("report.html: MemoryError")
 
 
 @pytest.mark.parametrize(("profile", "pages"), [("default", 1), ("quick", 2)])
 def test_exports_share_one_drawing(gpuxfer, machine, monkeypatch, profile, pages):
-    draw = Mock(wraps=report_page)
-    monkeypatch.setattr("gpuxfer.render.pages.report_page", draw)
+    draw = Mock(wraps=page_view)
+    monkeypatch.setattr("gpuxfer.output.views.pages.page_view", draw)
     exports = ("--export", "a.html", "--export", "b.svg", "--export", "c.html")
     gpuxfer("check", "--profile", profile, "--modes", "h2d_pinned", *exports)
     assert draw.call_count == pages  # That beside a quick run is a brief one.
@@ -182,12 +182,12 @@ def test_no_line_ends_in_spaces(gpuxfer, narrow_link, monkeypatch, terminal):
 def test_other_commands_load_neither_matplotlib_nor_ruptures(record):
     program = ("-X", "importtime", "-m", "gpuxfer")
     _, imports = start("show", record("run.json"), program=program).communicate()
-    assert "gpuxfer.cli.reporting" in imports
+    assert "gpuxfer.cli.reading" in imports
     assert not any(name in imports for name in ("matplotlib", "ruptures", "jinja2"))
 
 
 def test_older_runs_are_compressed_and_the_newest_is_plain(check, tmp_path, monkeypatch):
-    monkeypatch.setattr(archive, "PLAIN_RUNS", 1)
+    monkeypatch.setattr(results_folder, "PLAIN_RUNS", 1)
     first = Path(check("--init").json["files"]["run"])
     before = {file.name: file.read_bytes() for file in first.parent.iterdir()}
     mine = shutil.copytree(first.parent, tmp_path / "gpuxfer-results" / "1-mine")

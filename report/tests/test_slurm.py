@@ -13,9 +13,10 @@ import pytest
 from helpers import ROOT, edit, start, strict_json
 from slurm_cluster import UNPACKED, Cluster, executable, until
 
-pytestmark = pytest.mark.skipif(
+needs_slurm = pytest.mark.skipif(
     not UNPACKED.is_dir(), reason="build/slurm is absent; unpack_slurm in ci/slurm.sh makes it"
 )
+pytestmark = [needs_slurm, pytest.mark.compiled]
 
 QUICK = ("--profile", "quick")
 STUCK = "sleep 600"

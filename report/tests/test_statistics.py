@@ -1,24 +1,19 @@
 """The verdict on made-up noise, and on real runs."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 import verdicts
-from gpuxfer.read.files import read_runs
-from gpuxfer.results.config import Config
-from gpuxfer.results.names import parse
-from gpuxfer.results.outcome import Verdict
-from gpuxfer.results.run import Case, Process, Run
-from gpuxfer.store.baselines import REFERENCES
-from gpuxfer.verdict import judge
-from helpers import benchmark_file
+from gpuxfer.io.baselines import SHIPPED
+from gpuxfer.io.folders import read_runs
+from gpuxfer.judge.run import judge
+from gpuxfer.model import Config, Verdict
+from helpers import benchmark_file, run_of, scaled
 
 SIZES = [4096 * 4**step for step in range(9)]
 
 
-def sitting(random, curves=3, factors=(1,) * 5, spread=0.01):
+def made_up(random, curves=3, factors=(1,) * 5, spread=0.01):
     """A process for each factor. Sizes share most of a process's noise, as real ones do."""
     names = [[f"m{curve}/bytes:{size}" for size in SIZES] for curve in range(curves)]
     processes = []
@@ -27,9 +22,9 @@ def sitting(random, curves=3, factors=(1,) * 5, spread=0.01):
             spread * (random.normal(size=(curves, 1)) + random.normal(size=(curves, 9)) / 3)
         )
         times = factor * noise * (2e-6 + np.array(SIZES) / 50e9)
-        processes.append(Process(dict(zip(np.ravel(names).tolist(), times.ravel().tolist()))))
-    cases = {name: Case(size) for curve in names for name, size in zip(curve, SIZES)}
-    return Run("", tuple(processes), cases)
+        processes.append(dict(zip(np.ravel(names).tolist(), times.ravel().tolist())))
+    cases = {name: size for curve in names for name, size in zip(curve, SIZES)}
+    return run_of(processes, cases)
 
 
 def verdict(new, *base):
@@ -39,7 +34,7 @@ def verdict(new, *base):
 @pytest.mark.parametrize(("curves", "trials"), [(1, 200), (300, 20)])
 def test_false_alarms_do_not_grow_with_the_number_of_cases(curves, trials):
     random = np.random.default_rng(1)
-    sides = ([sitting(random, curves, spread=0.05) for _ in range(2)] for _ in range(trials))
+    sides = ([made_up(random, curves, spread=0.05) for _ in range(2)] for _ in range(trials))
     assert sum(verdict(*side) is not Verdict.PASS for side in sides) <= trials * 0.05
 
 
@@ -47,32 +42,32 @@ def test_the_drop_that_a_pass_claims_to_see_is_seen():
     random = np.random.default_rng(2)
     found = 0
     for _ in range(50):
-        base = sitting(random, 1, spread=0.03)
-        drop = max(judge(sitting(random, 1, spread=0.03), [base], Config()).detectable.values())
+        base = made_up(random, 1, spread=0.03)
+        drop = max(judge(made_up(random, 1, spread=0.03), [base], Config()).detectable.values())
         found += (
-            verdict(sitting(random, 1, (1 / (1 - drop),) * 5, 0.03), base) is Verdict.REGRESSION
+            verdict(made_up(random, 1, (1 / (1 - drop),) * 5, 0.03), base) is Verdict.REGRESSION
         )
     assert 30 <= found < 50
 
 
 def test_one_wild_process_neither_fails_a_run_nor_hides_a_drop():
     random = np.random.default_rng(3)
-    base = sitting(random)
-    assert verdict(sitting(random, factors=(1, 1, 50, 1, 1)), base) is Verdict.PASS
-    assert verdict(sitting(random, factors=(1.5, 1.5, 50, 1.5, 1.5)), base) is Verdict.REGRESSION
-    wild = sitting(random, factors=(1, 1, 50, 1, 1))
-    assert verdict(sitting(random, factors=(1.5,) * 5), wild) is Verdict.REGRESSION
+    base = made_up(random)
+    assert verdict(made_up(random, factors=(1, 1, 50, 1, 1)), base) is Verdict.PASS
+    assert verdict(made_up(random, factors=(1.5, 1.5, 50, 1.5, 1.5)), base) is Verdict.REGRESSION
+    wild = made_up(random, factors=(1, 1, 50, 1, 1))
+    assert verdict(made_up(random, factors=(1.5,) * 5), wild) is Verdict.REGRESSION
 
 
 def test_the_spread_between_nights_widens_the_bar():
     random = np.random.default_rng(4)
     nights = [
-        sitting(random, factors=(night,) * 5, spread=0.002) for night in (1, 1.05, 0.97, 1.02)
+        made_up(random, factors=(night,) * 5, spread=0.002) for night in (1, 1.05, 0.97, 1.02)
     ]
-    tonight = sitting(random, factors=(1.06,) * 5, spread=0.002)
+    tonight = made_up(random, factors=(1.06,) * 5, spread=0.002)
     assert verdict(tonight, nights[0]) is Verdict.REGRESSION
     assert verdict(tonight, *nights) is Verdict.PASS
-    assert verdict(sitting(random, factors=(1.3,) * 5, spread=0.002), *nights) is Verdict.REGRESSION
+    assert verdict(made_up(random, factors=(1.3,) * 5, spread=0.002), *nights) is Verdict.REGRESSION
 
 
 @pytest.mark.parametrize(
@@ -87,17 +82,12 @@ def test_the_spread_between_nights_widens_the_bar():
     ],
 )
 def test_the_drifts_of_an_unchanged_h200_pass_and_more_does_not(mode, speeds, wanted):
-    (base,) = read_runs(REFERENCES.glob("*h200*"))
+    (base,) = read_runs(SHIPPED.glob("*h200*"))
 
-    def speed(name):
-        curve, size = parse(name)
-        return speeds.get(size, 1) if curve.mode == mode else 1
-
-    processes = tuple(
-        replace(process, seconds={n: s / speed(n) for n, s in process.seconds.items()})
-        for process in base.processes
+    drifted = scaled(
+        base, lambda case: 1 / speeds.get(case.size, 1) if case.curve.mode == mode else 1
     )
-    assert verdict(replace(base, processes=processes), base) is wanted
+    assert verdict(drifted, base) is wanted
 
 
 def test_repetitions_in_one_file_are_one_process(gpuxfer, tmp_path):

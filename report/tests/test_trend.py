@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import gpuxfer as api
 import trend_steps
-from gpuxfer.store.archive import compress
-from gpuxfer.trend import folder
-from gpuxfer.trend.detect import moves
-from gpuxfer.trend.digest import digest_of, digest_path, digested
-from gpuxfer.trend.survey import survey
+from gpuxfer.analysis.steps import moves
+from gpuxfer.io import folders
+from gpuxfer.io.digest import digest_of, digest_path, digested
+from gpuxfer.io.results_folder import compress
 from helpers import benchmark_file, edit
 
 FIRST = datetime(2026, 3, 1, 2, tzinfo=timezone.utc)
@@ -104,7 +104,7 @@ def test_hardware_and_machines_that_take_turns_are_kept_apart(tmp_path):
     write_nights(tmp_path, dict.fromkeys(range(0, 16, 2), 1), gpu="A", host_name="one")
     write_nights(tmp_path, dict.fromkeys(range(1, 16, 2), 2), gpu="A", host_name="two")
     write_nights(tmp_path, dict.fromkeys(range(16, 24), 3), gpu="B", host_name="one")
-    found = {trend.history.title: trend.changes for trend in survey(tmp_path).trends}
+    found = {history.title: history.steps for history in api.trend(tmp_path).histories}
     assert found == {"1 × A (one)": [], "1 × A (two)": [], "1 × B": []}
 
 
@@ -118,8 +118,8 @@ def test_runs_without_dates_go_by_name(gpuxfer, tmp_path):
 def test_numbers_in_file_names_count_as_numbers(tmp_path):
     for night in range(1, 31):
         benchmark_file(tmp_path / f"night-{night}.json", {"sort": [20 if night > 15 else 10]})
-    (trend,) = survey(tmp_path).trends
-    assert [Path(trend.history.nights[c.night].source).stem for c in trend.changes] == ["night-16"]
+    (history,) = api.trend(tmp_path).histories
+    assert [Path(history.nights[s.night].source).stem for s, _ in history.steps] == ["night-16"]
 
 
 def test_a_gain_does_not_hide_a_loss_in_the_same_mode(gpuxfer, tmp_path):
@@ -168,48 +168,57 @@ def test_a_broken_run_exits_3_and_no_run_2(gpuxfer, machine, record, tmp_path):
     assert gpuxfer("trend", "runs").code == gpuxfer("trend", "nowhere").code == 2
 
 
+def facts_of(run):
+    return run.date, run.host, run.hardware, run.machine, run.software, run.cases
+
+
 def test_a_digest_stands_in_for_its_own_run_only(record, tmp_path):
     run = record("runs/run.json")
-    (read,), _ = folder.read_nights(run.parent)
+    read = api.load(run)
     compress(run)
     packed = run.with_name("run.json.gz")
     night = digested(packed)
-    assert (night.facts, night.names) == (read.facts, read.names)
-    assert night.seconds.tolist() == read.seconds.tolist()
+    assert facts_of(night) == facts_of(read)
+    assert night.table.seconds[0].tolist() == read.table.medians.tolist()
     other = record("runs/other.json")
     shutil.copy(digest_path(packed), digest_path(other))
     assert digested(other) is None
     digest_path(packed).write_bytes(digest_path(packed).read_bytes()[:500])
-    assert len(folder.read_nights(run.parent)[0]) == 2
+    assert len(api.trend(run.parent).histories[0].nights) == 2
 
 
 def test_a_digest_that_is_damaged_anywhere_is_passed_over(tmp_path):
     run = benchmark_file(tmp_path / "run.json", {"sort": [10]})
-    (night,), _ = folder.read_nights(tmp_path)
+    night = api.load(run)
     sound = digest_of(night, run.read_bytes())
     for place, bit in product(range(len(sound)), (0x01, 0x20)):
         damaged = bytearray(sound)
         damaged[place] ^= bit
         digest_path(run).write_bytes(damaged)
         found = digested(run)
-        assert found is None or found.seconds.tolist() == night.seconds.tolist()
+        assert found is None or found.results == night.results
 
 
 def test_workers_read_what_one_process_does(tmp_path, monkeypatch):
     write_nights(tmp_path, dict.fromkeys(range(4), 1))
     (tmp_path / "bad.json").write_text(json.dumps({"benchmarks": 1}))
-    alone = folder.read_nights(tmp_path)
-    monkeypatch.setattr(folder, "_BYTES_FOR_A_WORKER", 1)
-    monkeypatch.setattr("gpuxfer.parallel._MOST_WORKERS", 2)
-    shared = folder.read_nights(tmp_path)
-    assert [night.facts for night in shared[0]] == [night.facts for night in alone[0]]
-    assert shared[1] == alone[1] != {}
+    alone = api.trend(tmp_path)
+    monkeypatch.setattr(folders, "_BYTES_FOR_A_WORKER", 1)
+    monkeypatch.setattr("gpuxfer.io.workers._MOST_WORKERS", 2)
+    shared = api.trend(tmp_path, parallel=True)
+    assert [*map(facts_of, shared.histories[0].nights)] == [
+        *map(facts_of, alone.histories[0].nights)
+    ]
+    assert (shared.records(), shared.unreadable) == (alone.records(), alone.unreadable)
+    assert alone.unreadable
 
 
 @pytest.mark.parametrize("place", [10, 30, 52])
 def test_three_percent_in_sixty_real_runs(shared, place):
     nights = trend_steps.nights_in(shared / "gpu-runs" / "h100-e.tar.xz")
     changes = trend_steps.planted(nights, [1] * place + [1.03] * (60 - place))
-    hits = [c.mode for c in changes if c.mode.startswith("d2d") and abs(c.night - place) <= 1]
+    hits = [
+        mode for mode, step in changes if mode.startswith("d2d") and abs(step.night - place) <= 1
+    ]
     assert sorted(hits) == ["d2d_kernel", "d2d_memcpy"]
     assert len(changes) - len(hits) <= 3

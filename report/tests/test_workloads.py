@@ -3,10 +3,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpuxfer.read.workload import read_workload
+from gpuxfer.model import case_named
 from gpuxfer.replay.pattern import job_of, steps_of
-from gpuxfer.results.names import with_gpus_renamed
-from gpuxfer.results.workload import Workload
+from gpuxfer.replay.workload import Workload, read_workload
 
 GOOD = """steps = 10
 write_back_every = 4
@@ -45,7 +44,7 @@ def read(text, encoding="utf-8"):
         ("halo = 2", "halo = 2\nsteps = 1", "line 12: array.steps: there is no such key in this"),
         ("element_size", "element", "line 9: array.element: there is no such key"),
         ('element_size = "8 B"', "", "line 4: array.element_size: Field required"),
-        ('"8 B"', '"8 Mb"', "line 9: array.element_size: '8 Mb' is not a size"),
+        ('"8 B"', '"8 Mbit"', "line 9: array.element_size: '8 Mbit' is not a size"),
         ('"8 B"', "0", "line 9: array.element_size: 0 is not a size"),
         ('"1.5 ms"', '"1.5 fortnights"', "line 14: compute.time: '1.5 fortnights' is not a time"),
         ('"1.5 ms"', "1.5", "line 14: compute.time: 1.5 is not a time"),
@@ -121,4 +120,4 @@ def test_only_a_change_of_the_copies_makes_another_job():
 
 def test_renaming_gpus_leaves_a_job_s_name():
     name = "p2p_replay/on:gpu0+gpu1/job:multigpu1-ab"
-    assert with_gpus_renamed(name, {"gpu1": "gpu3"}) == name.replace("+gpu1", "+gpu3")
+    assert case_named(name).renamed({"gpu1": "gpu3"}).name == name.replace("+gpu1", "+gpu3")

@@ -1,1 +1,1 @@
-"""The commands."""
+"""The commands: arguments in, and an exit status out."""

@@ -1,7 +1,5 @@
 """The options that several commands share."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from pathlib import Path
@@ -9,33 +7,34 @@ from typing import Any
 
 import click
 
+from gpuxfer.api.arguments import DEFAULTS
 from gpuxfer.cli.output import Output
-from gpuxfer.measure.sitting import PROCESSES, Job
-from gpuxfer.read.config import read_config
-from gpuxfer.render.formats import FORMATS
-from gpuxfer.results.config import Config
-from gpuxfer.results.outcome import Verdict
+from gpuxfer.model import Verdict
+from gpuxfer.output.publish import FORMATS
+from gpuxfer.run.options import PROCESSES, listed
 
 Command = Callable[..., Any]
+Option = Callable[[Command], Command]
 PATH = click.Path(path_type=Path)
+BENCH = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 _FAILING = [verdict.value for verdict in Verdict if verdict is not Verdict.PASS]
 
 
-def _split(
-    _context: click.Context, _option: click.Parameter, given: tuple[str, ...]
-) -> tuple[str, ...]:
-    items = tuple(item.strip() for value in given for item in value.split(",") if item.strip())
-    if given and not items:
-        raise click.BadParameter("the list is empty.")
-    return items
+def parsed_by(parse: Callable[[Any], object]) -> Callable[..., object]:
+    """A callback that turns the parser's ValueError into click's message."""
+
+    def callback(_context: click.Context, _option: click.Parameter, given: object) -> object:
+        try:
+            return None if given is None else parse(given)
+        except ValueError as error:
+            raise click.BadParameter(f"{error}.") from error
+
+    return callback
 
 
-def _verdicts(
-    context: click.Context, option: click.Parameter, given: tuple[str, ...]
-) -> set[Verdict]:
-    choice = click.Choice([*_FAILING, "none"])
-    chosen = [choice.convert(item, option, context) for item in _split(context, option, given)]
+def _verdicts(given: tuple[str, ...]) -> set[Verdict]:
+    chosen = [click.Choice([*_FAILING, "none"]).convert(item, None, None) for item in listed(given)]
     return {Verdict(name) for name in chosen or _FAILING if name != "none"}
 
 
@@ -45,152 +44,79 @@ def _complete_verdicts(_context: click.Context, _option: click.Parameter, typed:
     return [",".join([*chosen, name]) for name in left if name.startswith(begun)]
 
 
-def _config(context: click.Context, _option: click.Parameter, path: Path | None) -> Config:
-    # Shell completion parses the line too, and must open no file.
-    return Config() if context.resilient_parsing else read_config(path)
+def _together(*options: Option) -> Option:
+    return lambda command: functools.reduce(lambda inner, one: one(inner), options[::-1], command)
 
 
-def _apply(command: Command, *options: Callable[[Command], Command]) -> Command:
-    for option in reversed(options):
-        command = option(command)
-    return command
+def valued(name: str, told: str, **how: Any) -> Option:
+    """An option that takes a value. Its help ends with the default, if there is one."""
+    return click.option(*name.split(), show_default=True, help=told, **how)
 
 
-def output_options(command: Command) -> Command:
-    """Passes the command an `output`."""
-    return _output_options(command, ["text", "json"])
+def path(name: str, told: str, **how: Any) -> Option:
+    return click.option(*name.split(), type=PATH, help=told, **how)
 
 
-def verdict_options(command: Command) -> Command:
-    """Passes an `output` that can also print a verdict for pull requests and machines."""
-    return _output_options(command, ["text", "json", *FORMATS])
+def flag(name: str, told: str) -> Option:
+    return click.option(*name.split(), is_flag=True, help=told)
 
 
-def _output_options(command: Command, forms: list[str]) -> Command:
+def _items(name: str, told: str) -> Option:
+    return click.option(name, multiple=True, callback=parsed_by(listed), metavar="LIST", help=told)
+
+
+def _with_output(forms: list[str], command: Command) -> Command:
     @functools.wraps(command)
     def wrapped(*, form: str, everything: bool, fail_on: set[Verdict], **rest: object) -> None:
         command(output=Output(form, everything, fail_on), **rest)
 
-    return _apply(
-        wrapped,
-        click.option(
-            "--format",
-            "form",
-            type=click.Choice(forms),
-            default="text",
-            help="With json, one object goes to stdout and nothing else.",
-        ),
-        click.option("--all", "everything", is_flag=True, help="Show every case and finding."),
-        click.option(
-            "--fail-on",
-            multiple=True,
-            callback=_verdicts,
-            shell_complete=_complete_verdicts,
-            metavar="VERDICTS",
-            help=f"Which of {', '.join(_FAILING)} exit non-zero, or none.  [default: all]",
-        ),
+    json = "With json, one object goes to stdout and nothing else."
+    failing = f"Which of {', '.join(_FAILING)} exit non-zero, or none.  [default: all]"
+    verdicts = {"callback": parsed_by(_verdicts), "shell_complete": _complete_verdicts}
+    return _together(
+        valued("--format form", json, default="text", type=click.Choice(forms)),
+        flag("--all everything", "Show every case and finding."),
+        valued("--fail-on", failing, multiple=True, metavar="VERDICTS", **verdicts),
+    )(wrapped)
+
+
+def targets_option(default: str, told: str) -> Option:
+    kind = "The kind of the pictures written to a folder."
+    return _together(
+        path("-o --output targets", f"{told}  [default: {default}]", multiple=True),
+        valued("--plots", kind, default="png", type=click.Choice(["png", "svg"])),
     )
 
 
-_LISTED: dict[str, Any] = {"multiple": True, "callback": _split, "metavar": "LIST"}
-
-
-def job_options(command: Command) -> Command:
-    """Passes the command a `job`."""
-    return _job_options(
-        command,
-        click.option("--modes", **_LISTED, help="Such as h2d_pinned,'p2p_*'."),
-        click.option("--sizes", **_LISTED, help="Such as 4099,64MiB,1GB."),
+def _choices(*what: Option) -> Option:
+    profiles = click.Choice(list(PROCESSES))
+    hung = "Seconds after which a small case counts as hung. Large ones get more."
+    return _together(
+        valued(
+            "--profile", "How many modes, sizes and processes.", default="default", type=profiles
+        ),
+        *what,
+        _items("--devices", "GPUs by their number in PCI order, such as 0,2."),
+        valued("--processes", "How many fresh processes measure.", type=click.IntRange(1, 1000)),
+        valued("--deadline", hung, default=30, type=click.FloatRange(0.1, 1e6)),
     )
 
 
-def replay_job_options(command: Command) -> Command:
-    told = "Sizes of the problem to replay besides its own, such as 64MiB,4GiB."
-    return _job_options(command, click.option("--sizes", **_LISTED, help=told))
+def _place(name: str, told: str) -> Option:
+    return path(f"--{name}", f"{told}  [default: {DEFAULTS[name]}]")
 
 
-def _job_options(command: Command, *choices: Callable[[Command], Command]) -> Command:
-    @functools.wraps(command)
-    def wrapped(**given: Any) -> None:  # noqa: ANN401
-        fields = {name: given.pop(name) for name in Job.__dataclass_fields__ if name in given}
-        command(job=Job(**fields), **given)
-
-    return _apply(
-        wrapped,
-        click.option(
-            "--profile",
-            type=click.Choice(list(PROCESSES)),
-            default="default",
-            show_default=True,
-            help="How many modes, sizes and processes.",
-        ),
-        *choices,
-        click.option(
-            "--devices", **_LISTED, help="GPUs by their number in PCI order, such as 0,2."
-        ),
-        click.option(
-            "--processes", type=click.IntRange(1, 1000), help="How many fresh processes measure."
-        ),
-        click.option(
-            "--deadline",
-            type=click.FloatRange(0.1, 1e6),
-            default=30,
-            show_default=True,
-            help="Seconds after which a small case counts as hung. Large ones get more.",
-        ),
-    )
-
-
-def targets_option(default: str, told: str) -> Callable[[Command], Command]:
-    return click.option(
-        "-o",
-        "--output",
-        "targets",
-        type=PATH,
-        multiple=True,
-        default=[default],
-        show_default=True,
-        help=told,
-    )
-
-
-BENCH = click.Path(exists=True, dir_okay=False, path_type=Path)
-bench_option = click.option(
-    "--bench", type=BENCH, envvar="GPUXFER_BENCH", help="The gpuxfer-bench to run."
+# Both pass the command an `output`. The second can also print for pull requests and machines.
+output_options = functools.partial(_with_output, ["text", "json"])
+verdict_options = functools.partial(_with_output, ["text", "json", *FORMATS])
+choices = _choices(
+    _items("--modes", "Such as h2d_pinned,'p2p_*'."), _items("--sizes", "Such as 4099,64MiB,1GB.")
 )
-list_option = click.option(
-    "--list",
-    "only_list",
-    is_flag=True,
-    help="Show every case, or why it is skipped, without measuring.",
+replay_choices = _choices(
+    _items("--sizes", "Sizes of the problem to replay besides its own, such as 64MiB,4GiB.")
 )
-baselines_option = click.option(
-    "--baselines",
-    type=PATH,
-    default="baselines",
-    envvar="GPUXFER_BASELINES",
-    show_default=True,
-    help="The folder of baselines.",
-)
-results_option = click.option(
-    "--results",
-    type=PATH,
-    default="gpuxfer-results",
-    envvar="GPUXFER_RESULTS",
-    show_default=True,
-    help="The folder that keeps every run.",
-)
-plots_option = click.option(
-    "--plots",
-    type=click.Choice(["png", "svg"]),
-    default="png",
-    show_default=True,
-    help="The kind of the pictures written to a folder.",
-)
-config_option = click.option(
-    "--config",
-    type=PATH,
-    envvar="GPUXFER_CONFIG",
-    callback=_config,
-    help="Tolerances and waivers.  [default: gpuxfer.toml, if there]",
-)
+bench_option = valued("--bench", "The gpuxfer-bench to run.", type=BENCH, envvar="GPUXFER_BENCH")
+list_option = flag("--list only_list", "Show every case, or why it is skipped, without measuring.")
+baselines_option = _place("baselines", "The folder of baselines.")
+results_option = _place("results", "The folder that keeps every run.")
+config_option = _place("config", "The file of tolerances and waivers, if there is one.")

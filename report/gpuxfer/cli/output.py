@@ -1,21 +1,25 @@
-"""Prints a command's outcome in the form asked for, and exits with its verdict."""
+"""What a command shows while it works, and the report that it ends with."""
 
 from __future__ import annotations
 
+import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
-from gpuxfer.measure.sitting import Sitting, exclusively
-from gpuxfer.render import figures, json_output, summary
-from gpuxfer.render.formats import FORMATS
-from gpuxfer.render.screen import Screen
-from gpuxfer.results.outcome import Outcome, Verdict
+from gpuxfer.model import Report, RunReport, Verdict
+from gpuxfer.output.formats.json import report_json, to_text
+from gpuxfer.output.formats.terminal import Terminal
+from gpuxfer.output.publish import FORMATS, text_in
+from gpuxfer.output.view import Lines, View
+from gpuxfer.output.views.measurements import every_case, main_modes
+from gpuxfer.output.views.verdict import verdict_view
+from gpuxfer.run.runner import Control
 
 
 @dataclass(frozen=True)
@@ -24,48 +28,37 @@ class Output:
     everything: bool
     fail_on: set[Verdict]
 
-    @property
-    def as_json(self) -> bool:
-        return self.form == "json"
-
     def emit(
-        self,
-        content: dict[str, Any],
-        show: Callable[[Screen], None],
-        verdict: Verdict = Verdict.PASS,
+        self, report: Report, view: Callable[[], View], content: dict[str, Any] | None = None
     ) -> NoReturn:
-        if self.as_json:
-            print(json_output.to_text(content))
+        """`content` takes the place of the report's own JSON."""
+        if self.form == "json":
+            print(to_text(report_json(report) if content is None else content))
+        elif self.form in FORMATS:
+            sys.stdout.buffer.write(text_in(self.form, report).encode())
         else:
-            show(Screen())
-        sys.exit(verdict.exit_code if verdict in self.fail_on else 0)
+            # Users' copies of ci/nightly.sh look for these lines.
+            written = [
+                f"{role.replace('_', ' ').capitalize()}: {path}"
+                for role, path in report.files.items()
+            ]
+            Terminal(everything=self.everything).show([*view(), Lines(written)])
+        sys.exit(report.exit_status if report.verdict in self.fail_on else 0)
 
-    def conclude(self, outcome: Outcome, *, with_figures: bool = False) -> NoReturn:
-        def show(screen: Screen) -> None:
-            if self.form in FORMATS:
-                sys.stdout.buffer.write(FORMATS[self.form].text(outcome).encode())
-                return
-            summary.show_heading(screen, outcome)
-            summary.show_findings(screen, outcome, everything=self.everything)
+    def conclude(self, report: RunReport, *, with_figures: bool = False) -> NoReturn:
+        def view() -> View:
             if self.everything:
-                figures.show_cases(screen, outcome.run)
-            elif with_figures:
-                figures.show_modes(screen, outcome.run)
-            summary.show_footer(screen, outcome)
+                return verdict_view(report, every_case(report.run))
+            return verdict_view(report, *(main_modes(report.run) if with_figures else ()))
 
-        self.emit(json_output.outcome_json(outcome) if self.as_json else {}, show, outcome.verdict)
+        self.emit(report, view)
 
 
 @contextmanager
-def measuring() -> Iterator[Sitting]:
-    """A sitting that has the machine to itself, with a progress bar when stderr is a terminal."""
-    columns = (
-        TextColumn("{task.description}"),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-    )
+def controlled(*also: signal.Signals) -> Iterator[Control]:
+    """The bar appears only on a terminal. Sentences go to stderr whole, as for cron."""
     console = Console(stderr=True)
+    columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     # Drawing takes the CPU from nothing that is timed, as long as it is seldom.
     bar = Progress(
         *columns,
@@ -74,13 +67,18 @@ def measuring() -> Iterator[Sitting]:
         refresh_per_second=4,
         disable=not console.is_terminal,
     )
-    task = bar.add_task("Starting", total=1)
-    sitting = Sitting(lambda title, share: bar.update(task, description=title, completed=share))
+    task = bar.add_task("", total=1, visible=False)
 
-    def tell_of_waiting() -> None:
-        print(
-            "Another gpuxfer is measuring on this machine. Waiting for it to end.", file=sys.stderr
-        )
+    def progress(text: str, share: float | None) -> None:
+        if share is None:
+            print(text, file=sys.stderr)
+        else:
+            bar.update(task, description=text, completed=share, visible=True)
 
-    with exclusively(sitting, tell_of_waiting), bar:
-        yield sitting
+    control = Control(progress)
+    with ExitStack() as stack, bar:
+        for number in (signal.SIGINT, signal.SIGTERM, *also):
+            if number not in also or signal.getsignal(number) != signal.SIG_IGN:  # As by nohup.
+                before = signal.signal(number, lambda *_: control.stop.set())
+                stack.callback(signal.signal, number, before)
+        yield control

@@ -1,1 +1,1 @@
-"""Decides what changed between a baseline and a run."""
+"""Makes a report of each kind: it picks the references, and has their findings diagnosed."""

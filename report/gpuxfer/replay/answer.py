@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuxfer.judge.statistics import Floats
-from gpuxfer.replay.costs import Costs, LackingError
+from gpuxfer.model import Floats
 from gpuxfer.replay.draws import DRAWS, Estimate, band, estimate
 from gpuxfer.replay.pattern import open_steps, steps_of
+from gpuxfer.replay.predict.predicted import Predicted
 from gpuxfer.replay.script import scale_range
-from gpuxfer.results.workload import PHASES, Workload
+from gpuxfer.replay.step_times import LackingError, Replayed
+from gpuxfer.replay.workload import PHASES, Workload
 
 _POINTS = 97
 _STATED = 0  # The column of the problem as stated. The range follows it.
@@ -60,7 +61,9 @@ class Answer:
         return min(splits, key=lambda split: split.in_turn.seconds.value, default=None)
 
 
-def answer_for(workload: Workload, costs: Costs, counts: list[int], gpu_memory: int) -> Answer:
+def answer_for(
+    workload: Workload, costs: Replayed | Predicted, counts: list[int], gpu_memory: int
+) -> Answer:
     """`counts` starts with 1. A `gpu_memory` of 0 is unknown."""
     low, high = scale_range(workload)
     if workload.size and workload.size <= gpu_memory:  # Past that, one GPU is no choice.
@@ -94,7 +97,7 @@ def answer_for(workload: Workload, costs: Costs, counts: list[int], gpu_memory: 
 
 
 def _times(
-    workload: Workload, costs: Costs, gpus: int, scales: Floats
+    workload: Workload, costs: Replayed | Predicted, gpus: int, scales: Floats
 ) -> tuple[dict[str, Floats], dict[str, Floats]]:
     """By phase, and the exchange's by route."""
     routes: dict[str, dict[str, Floats]] = {}

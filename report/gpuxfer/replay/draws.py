@@ -14,8 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuxfer.judge.statistics import Floats
-from gpuxfer.results.run import Result, Run
+from gpuxfer.model import Floats, Result, Run
 
 DRAWS = 2001
 FEWEST_PROCESSES = 3  # Fewer say too little of their spread, and get the next.
@@ -43,7 +42,7 @@ def band(draws: Floats) -> tuple[Floats, Floats]:
 
 
 def _random(source: str) -> np.random.Generator:
-    """Figures of one source err together."""
+    """Curves of one source err together."""
     return np.random.default_rng(zlib.crc32(source.encode()))
 
 
@@ -59,7 +58,7 @@ def guessed(what: str) -> Floats:
 
 def measured(run: Run, result: Result) -> Floats:
     """The median of the processes, with Student's interval for their logarithms."""
-    logs = np.log(run.times(result.name))
+    logs = np.log(run.table.times(result.case.name))
     count = len(logs)
     if count < FEWEST_PROCESSES:
         errors = _random(result.curve.mode).normal(0, ASSUMED_SPREAD, DRAWS)
@@ -101,4 +100,4 @@ class Timing:
 
 def size_of(result: Result) -> float:
     """A speed that a log gives without a size stands for a gigabyte."""
-    return (result.case.payload or 0) if result.size is None else result.size
+    return result.payload if result.size is None else result.size

@@ -1,7 +1,5 @@
 """The copies that a workload makes on a number of GPUs, at any size of problem."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import math
@@ -11,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuxfer.judge.statistics import Floats
-from gpuxfer.results.workload import Array, ListedCopy, Phase, Workload
+from gpuxfer.model import Curve, Floats, Run
+from gpuxfer.replay.workload import Array, ListedCopy, Phase, Workload
 
 _ALIGNMENT = 256
 
@@ -41,6 +39,15 @@ def job_of(workload: Workload) -> str:
     digest = hashlib.sha256(json.dumps(shaping, sort_keys=True).encode()).hexdigest()
     words = re.sub(r"[^a-z0-9]+", "_", workload.name.lower()).strip("_")
     return f"{words[:40] or 'job'}-{digest[:6]}"
+
+
+def job_in(curve: Curve) -> str:
+    return next((key.removeprefix("job:") for key in curve.keys if key.startswith("job:")), "")
+
+
+def replayed_on(run: Run, job: str) -> tuple[str, ...]:
+    """The most GPUs on which the run has this job."""
+    return max((c.on for c in run.cases.curves if job_in(c) == job), key=len, default=())
 
 
 def steps_of(workload: Workload, gpus: int, scales: Floats, *, whole: bool = False) -> list[Step]:

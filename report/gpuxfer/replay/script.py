@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from gpuxfer.model.words import LARGEST_SIZE
 from gpuxfer.replay.pattern import job_of, open_steps
-from gpuxfer.results.workload import LARGEST_SIZE, Workload
+from gpuxfer.replay.workload import Workload
 
 # Beyond the stated size, problems are replayed up to this size. Pinning takes 0.4 s for a GiB.
 _LARGEST = {"quick": 2**28, "default": 2**30, "full": 2**32}
@@ -31,10 +32,6 @@ def scales_to_replay(workload: Workload, profile: str, sizes: Sequence[int]) -> 
     high = min(high, max(1, _LARGEST[profile] / stated))
     around = (float(_STEP) ** power for power in range(-20, 21))
     return [1, *(scale for scale in around if min(low, 1 / _STEP) <= scale <= high)]
-
-
-def needs_replaying(workload: Workload, counts: Sequence[int]) -> bool:
-    return any(open_steps(workload, gpus, np.ones(1)) for gpus in counts)
 
 
 def script_of(workload: Workload, gpus: int, scales: Sequence[float]) -> dict[str, Any] | None:

@@ -1,18 +1,18 @@
 """The whole answer for a workload, from a replay of it or from any other run."""
 
-from __future__ import annotations
-
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gpuxfer.replay import assumptions
+import numpy as np
+
+from gpuxfer.model import Run, words
 from gpuxfer.replay.answer import Answer, answer_for
-from gpuxfer.replay.costs import Costs, Replayed
 from gpuxfer.replay.draws import ASSUMED_SPREAD, FEWEST_PROCESSES
-from gpuxfer.replay.predict.costs import Predicted
-from gpuxfer.replay.predict.figures import gpus_of
-from gpuxfer.results import words
-from gpuxfer.results.run import Run
-from gpuxfer.results.workload import Workload
+from gpuxfer.replay.pattern import open_steps
+from gpuxfer.replay.predict.curves import gpus_of
+from gpuxfer.replay.predict.predicted import Predicted
+from gpuxfer.replay.step_times import Replayed
+from gpuxfer.replay.workload import MOST_GPUS, Workload
 
 
 @dataclass(frozen=True)
@@ -32,21 +32,56 @@ def counts_of(workload: Workload, available: int) -> list[int]:
     return sorted({*range(1, most + 1), *given})
 
 
+def needs_replaying(workload: Workload) -> bool:
+    return any(open_steps(workload, gpus, np.ones(1)) for gpus in counts_of(workload, MOST_GPUS))
+
+
 def study(workload: Workload, run: Run, gpus: tuple[str, ...] = (), *, predict: bool) -> Study:
     replayed = Replayed(run, workload)
-    costs: Costs = replayed
     gpus = replayed.gpus or gpus or gpus_of(run)
-    if predict and not replayed:
-        costs = Predicted(run, workload, gpus)
+    costs = Predicted(run, workload, gpus) if predict and not replayed else replayed
     memory = min((gpu.memory for gpu in run.machine.gpus if gpu.name in gpus), default=0)
     answer = answer_for(workload, costs, counts_of(workload, len(gpus)), memory)
 
-    about = list(assumptions.about_the_job(answer))
+    about = list(_about_the_job(answer))
     if 0 < memory < (workload.size or 0):
         about.append(f"One GPU could hold the problem, though it has {words.rough_size(memory)}.")
     if replayed:
-        about += assumptions.about_the_replay(answer, replayed)
+        about += _about_the_replay(answer, replayed)
     if 0 < len(run.processes) < FEWEST_PROCESSES:
         about.append(f"With so few processes, each figure may be off by {2 * ASSUMED_SPREAD:.0%}.")
     basis = "replayed" if replayed else "predicted" if predict else "given"
     return Study(answer, basis, about, list(costs.assumed))
+
+
+def _about_the_job(answer: Answer) -> Iterator[str]:
+    workload = answer.workload
+    compute = workload.compute
+    shared = "divides evenly among the GPUs"
+    if compute.efficiency != 1:
+        shared = f"divides among the GPUs with {compute.efficiency:.0%} efficiency"
+    grows = "in proportion to the size" if compute.growth == 1 else f"as size^{compute.growth:g}"
+    yield f"The computation is not run. It {shared}, and grows {grows}."
+    if any("exchange" in split.phases for split in answer.splits):
+        yield "With overlap, the exchange and the computation take as long as the longer one."
+    if workload.array:
+        fixed = " but the fixed ones" if workload.array.fixed_axes else ""
+        yield f"A larger problem is longer on every axis{fixed}, and has the same steps and halo."
+    if workload.measured:
+        yield "Given times of transfers grow with their bytes. The other given times stay."
+    if workload.measured and not (workload.array or workload.copies):
+        yield "A phase that is not given takes no time."
+
+
+def _about_the_replay(answer: Answer, replayed: Replayed) -> Iterator[str]:
+    scales = np.unique(np.append(answer.scales, 1))
+    covered = np.ones_like(scales, dtype=bool)
+    for split in answer.splits:
+        for step in open_steps(answer.workload, split.gpus, scales):
+            covered &= replayed.covers(step, split.gpus)
+    if not covered.all():
+        reach = scales[covered].max(initial=scales[0]) * (answer.workload.size or 0)
+        yield (
+            f"Past about {words.rough_size(reach)}, times are extrapolated in a straight line. "
+            "--sizes replays larger problems, if they fit in half of the free memory."
+        )

@@ -1,0 +1,55 @@
+"""The facts that differ between a reference's machine and a run's."""
+
+from collections.abc import Mapping
+
+from gpuxfer.model import Difference, Gpu, Machine, words
+
+_ACCESS = "peer access"
+
+
+def differences(was: Machine, now: Machine) -> list[Difference]:
+    """Peer access comes first, as it explains more than any figure."""
+    shared = [(before, gpu) for gpu in now.gpus if (before := was.gpu(gpu.name))]
+    present = {gpu.name for _, gpu in shared}
+    gpus_with: dict[Difference, list[str]] = {}
+    for before, gpu in shared:
+        for difference in between(_gpu_facts(before, present), _gpu_facts(gpu, present)):
+            gpus_with.setdefault(difference, []).append(gpu.name)
+    found: list[list[Difference]] = [[], between(_machine_facts(was), _machine_facts(now))]
+    for one, gpus in gpus_with.items():
+        found[one.fact != _ACCESS].append(one._replace(fact=f"{one.fact} of {words.listed(gpus)}"))
+    return [*found[0], *found[1]]
+
+
+def between(was: Mapping[str, object], now: Mapping[str, object]) -> list[Difference]:
+    return [
+        Difference(fact, str(was[fact]), str(value))
+        for fact, value in now.items()
+        if value is not None and was.get(fact) not in (None, value)
+    ]
+
+
+def _machine_facts(machine: Machine) -> dict[str, object]:
+    return {
+        **machine.software,
+        "usable CPUs": machine.cpus or None,
+        "NUMA nodes": len(machine.numa_nodes) or None,
+    }
+
+
+def _gpu_facts(gpu: Gpu, present: set[str]) -> dict[str, object]:
+    peers = [peer for peer in gpu.can_access if peer in present]
+    code = {True: "compiled from PTX", False: "machine code", None: None}
+    access = "all" if len(peers) == len(present) - 1 else ", ".join(peers) or "none"
+    told = gpu.access_told is None or present <= {gpu.name, *gpu.access_told}
+    return {
+        _ACCESS: access if told else None,
+        "link": gpu.link if gpu.link.width else None,
+        "active NVLinks": gpu.active_nvlinks,
+        "IOMMU": gpu.iommu,
+        "BAR1": gpu.bar1 and words.size(gpu.bar1),
+        "buffers' NUMA node": gpu.buffer_node,
+        "kernels": code[gpu.compiled_from_ptx],
+        "ECC": gpu.properties.get("ecc"),
+        "memory clock in kHz": gpu.properties.get("memory_clock_khz"),
+    }

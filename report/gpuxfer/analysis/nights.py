@@ -1,0 +1,105 @@
+"""Holds each night against the earlier ones, and tells each step or drift once for its mode."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuxfer.analysis import noise
+from gpuxfer.analysis.statistics import windows
+from gpuxfer.analysis.steps import Move, moves
+from gpuxfer.model import Change, Floats, Tolerance
+from gpuxfer.model.history import History, Step
+
+# Curves of one mode that step one way within this many nights of each other took the same step.
+_SAME_STEP = 2
+
+
+class _Sighting(NamedTuple):
+    move: Move  # With nights in place of positions in the series.
+    previous: int  # The last night with a measurement before the move.
+    columns: tuple[int, ...]
+
+
+def steps_in(history: History, tolerances: Sequence[Tolerance]) -> list[Step]:
+    least = noise.thresholds(history.table, tolerances, history.nights[0])
+    alike = defaultdict(list)
+    for curve, columns in history.table.cases.curves.items():
+        sightings = list(_search(history, columns, least[:2, columns]))
+        for seen in sightings:
+            if not _is_blurred_step(seen, sightings):
+                # A gain must not hide a loss at another size or on another GPU.
+                alike[curve.mode, seen.move.end is None, seen.move.size > 0].append(seen)
+    found = []
+    for (_, stepped, _), sightings in alike.items():
+        groups = list(_by_night(sightings)) if stepped else [sightings]
+        found += [_step(history, group) for group in groups]
+    return sorted(found, key=lambda step: (step.night, step.change.amount))
+
+
+def _search(history: History, columns: list[int], by_size: Floats) -> Iterator[_Sighting]:
+    """Searches pairs of neighbouring sizes and single ones, with the thresholds of `check`."""
+    logs, matrix = np.log(history.seconds[:, columns]), windows(len(columns))
+    least = noise.window_thresholds(by_size, matrix)
+    spans = [np.flatnonzero(weights) for weights in matrix.T]
+    for index in (i for width in (2, 1) for i, span in enumerate(spans) if len(span) == width):
+        window = spans[index]
+        series = logs[:, window].mean(1)
+        nights = np.flatnonzero(~np.isnan(series))
+        for move in moves(series[nights], least[0, index]):
+            start, previous = int(nights[move.start]), int(nights[max(move.start - 1, 0)])
+            end = None if move.end is None else int(nights[move.end])
+            unseen = not history.nights[previous].same_machine(history.nights[end or start])
+            # In a pair, one size may have carried the other.
+            cut = move.start if end is None else (move.start + len(nights)) // 2
+            own = np.median(logs[nights[cut:][:5]][:, window], 0)
+            own -= np.median(logs[nights[: max(move.start, 1)][-5:]][:, window], 0)
+            whole = len(window) == 1 or (own / move.size > 0.4).all()
+            if whole and not (unseen and abs(move.size) < least[1, index]):
+                chosen = tuple(columns[size] for size in window)
+                yield _Sighting(move._replace(start=start, end=end), previous, chosen)
+
+
+def _is_blurred_step(drift: _Sighting, on_curve: Sequence[_Sighting]) -> bool:
+    """At a noisy size, the step that its neighbours show can pass for a drift."""
+    if drift.move.end is None:
+        return False
+    steps = [seen for seen in on_curve if seen.move.end is None]
+    return not any(step.columns == drift.columns for step in steps) and any(
+        step.move.start >= drift.move.start and step.move.size / drift.move.size > 0.4
+        for step in steps
+    )
+
+
+def _by_night(sightings: Sequence[_Sighting]) -> Iterator[list[_Sighting]]:
+    group: list[_Sighting] = []
+    for seen in sorted(sightings, key=lambda seen: seen.move.start):
+        if group and seen.previous >= group[-1].move.start + _SAME_STEP:
+            yield group
+            group = []
+        group.append(seen)
+    yield group
+
+
+def _step(history: History, group: Sequence[_Sighting]) -> Step:
+    starts = sorted(seen.move.start for seen in group)
+    night = starts[len(starts) // 2]
+    largest = max(abs(seen.move.size) for seen in group)
+    latest = history.latest
+    # Of those that show it about as well as any, the largest size is the steadiest.
+    clear = [seen for seen in group if abs(seen.move.size) >= 0.7 * largest]
+    best = max(
+        clear, key=lambda s: (latest[s.columns[-1]].size or 0, -len(s.columns), abs(s.move.size))
+    )
+    move, logs = best.move, np.log(history.seconds[:, best.columns])
+    offset = float(np.nanmedian(logs[:, -1] - logs.mean(1)))
+    was, now = (
+        latest[best.columns[-1]]._replace(seconds=math.exp(level + offset))
+        for level in (move.before, move.after)
+    )
+    cases = tuple(latest[column].case for seen in group for column in seen.columns)
+    since = min(seen.previous for seen in group if seen.move.start == night) + 1
+    events = [e for n in range(since, (move.end or night) + 1) for e in history.events.get(n, [])]
+    return Step(night, move.end, Change(was, now, cases), events)

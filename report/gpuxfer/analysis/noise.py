@@ -1,0 +1,111 @@
+"""Every threshold on speed. docs/verdicts.md gives the reasons."""
+
+from collections.abc import Container, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuxfer.model import Floats, Result, Run, Table, Tolerance
+from gpuxfer.model.traits import TOOLS, Tool
+
+
+class Thresholds(NamedTuple):
+    """The smallest drop that is worth an alarm, however certain, against each reference."""
+
+    own_history: float
+    other_machines: float  # A baseline that lacks this machine.
+    other_nodes: float
+    other_nodes_briefly: float  # For a node that was measured in one or two processes.
+
+
+THRESHOLDS = {
+    "large local": Thresholds(0.02, 0.02, 0.10, 0.10),
+    "bulk on GPUs": Thresholds(0.02, 0.02, 0.20, 0.25),
+    "other on GPUs": Thresholds(0.02, 0.02, 0.35, 0.40),
+    # What crosses the host varies with the host's other work.
+    "bulk on the host link": Thresholds(0.035, 0.12, 0.20, 0.25),
+    "other on the host link": Thresholds(0.035, 0.12, 0.35, 0.40),
+    # Short copies have drifted by 6%, which carries a curve of few sizes with it.
+    "short in a sparse curve": Thresholds(0.08, 0.12, 0.35, 0.40),
+    "large duplex": Thresholds(0.25, 0.25, 0.35, 0.40),  # It switches between two levels.
+    "host clock": Thresholds(0.15, 0.35, 0.55, 0.65),
+    "scripted set-up": Thresholds(0.5, 0.6, 0.55, 0.65),  # It has drifted by a third in minutes.
+}
+_SHORT, _LARGE = 2**20, 2**26
+LONE_SIZE_MARGIN = 0.03  # A size that changes without its neighbours must change this much more.
+ACROSS_TOOLS = 0.15  # Two tools' methods may differ by less than this.
+# Other tools print one sample. Healthy ones vary twofold in latency, and by a fifth in duplex.
+_ONE_LATENCY, _ONE_CONCURRENT = 0.55, 0.25
+
+# The spread between processes, where there are too few to show it.
+ASSUMED_SPREAD = 0.06
+_SPREAD_PER_SCATTER = 2
+_GATED_SPREAD = {"host": 0.03, "local": 0.015, "peer": 0.015}
+
+# Shares of a like transfer's speed. A link of half the width gives 0.5. Healthy direct copies have
+# been seen at 0.8 of staged ones, and faulty ones at up to 0.5.
+FAR_BELOW = 0.6
+ONE_WAY_BELOW = (
+    0.5  # A healthy pair has been seen at 0.64 of its other direction, a faulty at 0.42.
+)
+SAME_PATH = 0.07  # Two times this close are taken to be of the same path.
+
+
+def kind_of(result: Result, *, confidential: bool) -> str:
+    traits, curve, size = result.case.traits, result.curve, result.size or 0
+    steady = traits.plain and result.bulk
+    if traits.scripted and traits.metric == "latency":
+        return "scripted set-up"
+    if traits.clock == "host" or confidential:
+        return "host clock"
+    if "host" not in (curve.src, curve.dst):
+        if steady and curve.gpus and curve.src == curve.dst and size >= _LARGE:
+            return "large local"
+        return "bulk on GPUs" if steady else "other on GPUs"
+    if traits.duplex and size >= _LARGE:
+        return "large duplex"
+    if not traits.dense and 0 < size <= _SHORT:
+        return "short in a sparse curve"
+    return "bulk on the host link" if steady else "other on the host link"
+
+
+def thresholds(
+    table: Table, rules: Sequence[Tolerance], run: Run, converted: Container[str] = ()
+) -> Floats:
+    """As logarithms of time, with a row for each field of Thresholds and a column for each case.
+
+    `run` is any of the table's runs, and `converted` the cases that are compared across tools.
+    """
+    rows = []
+    for result in table.results:
+        traits, curve = result.case.traits, result.curve
+        drops = THRESHOLDS[kind_of(result, confidential=run.hardware.confidential)]
+        least = ACROSS_TOOLS * (result.case.name in converted)
+        if curve.tool and traits.engine == "synchronized":
+            least = _ONE_LATENCY
+        elif curve.tool and (traits.concurrent or not traits.path):
+            least = _ONE_CONCURRENT
+        if least:
+            drops = Thresholds(*(max(drop, least) for drop in drops))
+        if chosen := [rule for rule in rules if rule.covers(curve.mode, curve.gpus)]:
+            # Nodes differ more than nights do, so among them a tolerance can only raise it.
+            given = chosen[-1].percent / 100
+            drops = Thresholds(given, given, *(max(drop, given) for drop in drops[2:]))
+        rows.append(drops)
+    logs: Floats = -np.log1p(-np.array(rows).reshape(-1, len(Thresholds._fields)).T)
+    return logs
+
+
+def window_thresholds(by_size: Floats, windows: Floats) -> Floats:
+    """For each window of a curve, from the thresholds of its sizes."""
+    alone = (windows == 1).any(0) & (len(windows) > 1)
+    found: Floats = by_size @ windows + LONE_SIZE_MARGIN * alone
+    return found
+
+
+def assumed_spread(result: Result, scatter: float) -> float:
+    """At least what small copies show, and a multiple of the scatter within a process."""
+    traits = result.case.traits
+    gated = TOOLS.get(result.curve.tool, Tool()).gated and traits.plain
+    least = _GATED_SPREAD.get(traits.path or "", ASSUMED_SPREAD) if gated else ASSUMED_SPREAD
+    return max(least, _SPREAD_PER_SCATTER * scatter)

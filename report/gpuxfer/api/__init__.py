@@ -1,0 +1,1 @@
+"""Whole workflows. Each returns a report, and none prints or exits."""

@@ -1,0 +1,36 @@
+"""The defaults and checks that the functions and the commands share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Optional, Union
+
+from gpuxfer.io.toml import read_toml
+from gpuxfer.model import Config, naming
+from gpuxfer.run.options import BenchOptions
+
+AnyPath = Union[str, os.PathLike[str]]
+Place = Optional[AnyPath]  # None is the variable GPUXFER_NAME, or else the default.
+DEFAULTS = {"baselines": "baselines", "results": "gpuxfer-results", "config": "gpuxfer.toml"}
+
+
+def place(name: str, given: Place) -> Path:
+    return Path(given or os.environ.get(f"GPUXFER_{name.upper()}") or DEFAULTS[name])
+
+
+def config_file(given: Place) -> Path | None:
+    """Only the default one may be absent."""
+    path = place("config", given)
+    return path if given or os.environ.get("GPUXFER_CONFIG") or path.exists() else None
+
+
+def read_config(given: Place) -> Config:
+    return read_toml(path, Config) if (path := config_file(given)) else Config()
+
+
+def bench_options(choices: Mapping[str, object]) -> BenchOptions:
+    bench = choices.get("bench") or os.environ.get("GPUXFER_BENCH") or None
+    with naming("An option is wrong"):
+        return BenchOptions.model_validate({**choices, "bench": bench})

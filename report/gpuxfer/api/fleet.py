@@ -1,0 +1,107 @@
+"""The workflows on many machines."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone
+from functools import partial
+from pathlib import Path
+
+from gpuxfer.api.arguments import AnyPath, Place, config_file, place, read_config
+from gpuxfer.cluster.drain import drain_command
+from gpuxfer.cluster.job import CheckJob
+from gpuxfer.cluster.state import sweeps_in
+from gpuxfer.cluster.sweep import Selection, sweep
+from gpuxfer.io import baselines as store
+from gpuxfer.io.folders import read_groups, read_runs
+from gpuxfer.io.hosts import ONE_NIGHT, HostFiles, files_by_host
+from gpuxfer.judge.fleet import judge_together, worst_first
+from gpuxfer.judge.node import judge_node, no_result
+from gpuxfer.model import Config, FleetReport, GpuxferError, Node, words
+from gpuxfer.run.runner import Control
+
+
+def fleet(
+    folder: AnyPath,
+    *,
+    baselines: Place = None,
+    config: Place = None,
+    max_age: timedelta | None = None,
+    parallel: bool = False,
+) -> FleetReport:
+    """Judges each node in a folder of runs, or in a sweep's, against its baseline and the others.
+
+    An older result than `max_age` counts as none. `parallel` reads in several processes.
+    """
+    rules, stored = read_config(config), place("baselines", baselines)
+    swept = next(sweeps_in(Path(folder)), None)
+    hosts = [*map(swept.files_of, swept.nodes)] if swept else files_by_host(Path(folder), stored)
+    report = _report(hosts, stored, rules, max_age, parallel, whole_nodes=bool(swept))
+    if not swept and all(node.state == "unreadable" for node in report.nodes):
+        read_runs(file for host in hosts for file in host.files)  # It says what is wrong.
+        raise GpuxferError(f"{folder}: holds no run.")
+    return report.plus(sweep=swept.folder) if swept else report
+
+
+def on_slurm(
+    plan: Selection, job: CheckJob, max_age: timedelta | None, control: Control
+) -> FleetReport:
+    rules, job = read_config(job.config), replace(job, config=config_file(job.config))
+    store.load(job.baselines)  # A damaged baseline should not cost a whole sweep to find.
+    swept, names, notes = sweep(plan, job, max_age or ONE_NIGHT, control)
+    report = _report([*map(swept.files_of, names)], job.baselines, rules, None, True, True)
+    return report.plus(*notes, sweep=swept.folder)
+
+
+def _report(
+    hosts: Sequence[HostFiles],
+    baselines: Path,
+    rules: Config,
+    max_age: timedelta | None,
+    parallel: bool,
+    whole_nodes: bool,
+) -> FleetReport:
+    keep = partial(judge_node, candidates=store.all_runs(baselines), config=rules)
+    read = read_groups([host.files for host in hosts], keep, parallel=parallel)
+    nodes, damage, judged = [], {}, {}
+    for (runs, bad), host in zip(read, hosts):
+        damage[host.name] = [no_result("unreadable", message) for message in bad.values()]
+        made, absence = runs and runs[0].run.date, host.absence
+        if not runs:
+            absence = absence or ("unreadable", " ".join(bad.values()))
+        elif max_age and not (made and datetime.now(timezone.utc) - made <= max_age):
+            absence = "stale", f"it is of {made:%Y-%m-%d %H:%M}" if made else "it has no date"
+        if absence:
+            nodes.append(Node([no_result(*absence)], name=host.name, state=absence[0]))
+        else:
+            judged[host] = [replace(run, name=host.name) for run in runs]
+
+    every = [run for runs in judged.values() for run in runs]
+    for node in judge_together(every, rules, whole_nodes=whole_nodes):
+        nodes.append(replace(node, findings=[*node.findings, *damage[node.name]]))
+    named = {host.name for host in hosts if host.named}
+    nodes = [
+        replace(n, drain=drain_command(n)) if n.name in named else n for n in worst_first(nodes)
+    ]
+    findings = [replace(finding, host=node.name) for node in nodes for finding in node.findings]
+    return FleetReport(findings, [*_notes(judged), *rules.expiry_notes()], nodes=nodes)
+
+
+def _notes(judged: dict[HostFiles, list[Node]]) -> Iterator[str]:
+    dates = {host.name: date for host, runs in judged.items() if (date := runs[0].run.date)}
+    newest = max(dates.values(), default=None)
+    if old := [name for name, made in dates.items() if newest and newest - made > timedelta(1)]:
+        yield (
+            f"More than a day older than the newest result: {words.listed(old)}. With --max-age, "
+            "such a result counts as none."
+        )
+    known = {h.name: [n.run for n in runs if n.run.gpu_ids] for h, runs in judged.items()}
+    shared = [n for n, runs in known.items() if runs and not all(map(runs[0].same_machine, runs))]
+    if shared:
+        yield (
+            f"The runs of {words.listed(shared)} are of different GPUs under one host name. Each "
+            "was judged, and they are listed as one node."
+        )
+    if nameless := [host.name for host in judged if not host.named]:
+        yield f"Named for their file, which gives no host name: {words.listed(nameless)}."

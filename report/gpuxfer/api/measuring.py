@@ -1,0 +1,132 @@
+"""The workflows that measure this machine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gpuxfer.api.arguments import AnyPath, Place, bench_options, place, read_config
+from gpuxfer.diagnose.failures import failure_findings
+from gpuxfer.diagnose.notes import beside_others_of_its_gpu
+from gpuxfer.io import baselines as store
+from gpuxfer.io.google_benchmark import write_run
+from gpuxfer.io.results_folder import compress_old_runs, new_folder
+from gpuxfer.io.text import check_writable
+from gpuxfer.judge.run import examine, judge
+from gpuxfer.model import Kind, RunReport, Verdict, pooled
+from gpuxfer.replay import guard
+from gpuxfer.replay.workload import read_workload
+from gpuxfer.run.options import BenchOptions, Choices
+from gpuxfer.run.runner import Control, Runner
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def check(
+    *,
+    init: bool = False,
+    baselines: Place = None,
+    results: Place = None,
+    config: Place = None,
+    replay: AnyPath | Iterable[AnyPath] = (),
+    control: Control | None = None,
+    **choices: Unpack[Choices],
+) -> RunReport:
+    """Measures this machine, judges it against its baseline, and keeps the run in `results`."""
+    options, rules = bench_options(choices), read_config(config)
+    baselines, results = place("baselines", baselines), place("results", results)
+    files = replay if isinstance(replay, Iterable) and not isinstance(replay, str) else [replay]
+    workloads = [read_workload(Path(file)) for file in files]
+    store.load(baselines)  # A damaged baseline should not cost a whole run to find.
+    check_writable(results / "run.json")
+    with Runner(control).alone() as runner:
+        run, candidates = runner.measure(options), store.all_runs(baselines)
+        report = judge(run, candidates, rules)
+        guarded = guard.to_replay(report, options, workloads)
+        if replays := guard.replay_as_stated(runner, options, guarded):
+            run = pooled([run, *replays])
+            report = judge(run, candidates, rules)
+
+        suspects, again = _suspects(report), []
+        scripted = {case.curve.mode for case in run.cases if case.traits.scripted}
+        if modes := tuple(mode for mode in suspects if mode not in scripted):
+            again.append(runner.measure(options.but(modes=modes), "Measuring suspects again"))
+        if scripted.intersection(suspects) and not any(more.failures for more in again):
+            again += guard.replay_as_stated(runner, options, guarded)
+        if again:
+            run = run.extended(pooled(again))
+            report = judge(run, candidates, rules)
+
+        path = new_folder(results) / "run.json"
+        write_run(run, path)
+        report = _if_first(report.plus(run=path), baselines if init else None)
+        return report.plus(*compress_old_runs(results))
+
+
+def _suspects(report: RunReport) -> tuple[str, ...]:
+    """The modes to measure again, if they alone stand in the way of a pass."""
+    slow = [f.mode for f in report.findings if f.verdict is Verdict.REGRESSION and not f.waived]
+    return tuple(dict.fromkeys(filter(None, slow))) if report.verdict is Verdict.REGRESSION else ()
+
+
+def _if_first(report: RunReport, accept_into: Path | None) -> RunReport:
+    others = [finding for finding in report.findings if finding.kind is not Kind.NO_BASELINE]
+    if not report.run.cases or (report.baseline and len(others) == len(report.findings)):
+        return report
+    report = report.plus(*beside_others_of_its_gpu(report.run, store.all_runs(store.SHIPPED)))
+    if accept_into is None:
+        return report
+    report = replace(report, findings=others)
+    if report.verdict is Verdict.PASS:
+        return report.plus(new_baseline=store.save(accept_into, [report.run], keep=list)[0])
+    return report.plus("Not accepted as the baseline, so that this does not become the norm.")
+
+
+def measure(
+    output: Place = None,
+    *,
+    config: Place = None,
+    control: Control | None = None,
+    **choices: Unpack[Choices],
+) -> RunReport:
+    """Measures this machine without a baseline, as `gpuxfer run` does, and writes `output`."""
+    options, rules, path = bench_options(choices), read_config(config), Path(output or "")
+    if output:
+        check_writable(path)
+    with Runner(control).alone() as runner:
+        report = examine(runner.measure(options), rules)
+    # A run that measured nothing must not replace one that did.
+    if output and (report.run.cases or not path.exists()):
+        write_run(report.run, path)
+        return report.plus(run=path)
+    return report
+
+
+def ab(
+    builds: Sequence[BenchOptions], folder: Path | None, config: Place, control: Control
+) -> RunReport:
+    rules = read_config(config)
+    if folder:
+        check_writable(folder / "new.json")
+    with Runner(control).alone() as runner:
+        old, new = runner.alternate(builds, "Alternating")
+        report = judge(new, [old], rules)
+        if suspects := _suspects(report):
+            again = [build.but(modes=suspects) for build in builds]
+            more_old, more_new = runner.alternate(again, "Alternating the suspects again")
+            old, new = old.extended(more_old), new.extended(more_new)
+            report = judge(new, [old], rules)
+    if not folder:
+        return report
+    write_run(old, folder / "old.json")
+    write_run(new, folder / "new.json")
+    return report.plus(old=folder / "old.json", new=folder / "new.json")
+
+
+def ask(flag: str, **choices: Unpack[Choices]) -> RunReport:
+    """What gpuxfer-bench says with --list or --info."""
+    run = Runner().ask(bench_options(choices), flag)
+    return RunReport(failure_findings(run), run=run)

@@ -1,0 +1,1 @@
+"""Has Slurm run a check on each node, and keeps track of what became of it."""

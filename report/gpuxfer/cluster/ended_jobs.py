@@ -1,0 +1,55 @@
+"""Says what a job that has ended left: a result, or the reason for none."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from gpuxfer.cluster.state import Absence, Entry
+from gpuxfer.io.folders import read_run
+from gpuxfer.io.results_folder import stored_runs
+from gpuxfer.io.text import read_text
+from gpuxfer.model import GpuxferError
+
+FORGOTTEN = "FORGOTTEN"  # Slurm no longer lists the job.
+
+# Every state of squeue's in which a job is over, and what it means if there is no result.
+ENDS: dict[str, Absence] = {
+    "BOOT_FAIL": "died",
+    "CANCELLED": "cancelled",
+    "COMPLETED": "silent",
+    "DEADLINE": "busy",
+    "FAILED": "silent",
+    "NODE_FAIL": "died",
+    "OUT_OF_MEMORY": "silent",
+    "PREEMPTED": "preempted",
+    "TIMEOUT": "hung",
+    FORGOTTEN: "silent",
+}
+
+
+def result_entry(sweep: Path, node: str, job: str, state: str) -> Entry | None:
+    """What a check keeps when it is stopped is no result, unless it has found a fault by then."""
+    files = stored_runs(sweep / node / job)
+    if not files:
+        return None
+    try:
+        run = read_run(files[-1])
+    except GpuxferError as error:
+        return Entry(job=job, state="unreadable", detail=str(error))
+    kinds = {failure.kind for failure in run.failures}
+    left_alone = state in ("COMPLETED", FORGOTTEN) and "interrupted" not in kinds
+    if left_alone or (run.finished and not kinds) or kinds & {"wrong_data", "hang"}:
+        return Entry(job=job, run=str(files[-1].relative_to(sweep)))
+    return None
+
+
+def empty_entry(sweep: Path, node: str, job: str, state: str) -> Entry:
+    detail = f"job {job} ended" + ("" if state == FORGOTTEN else f" as {state}")
+    if ENDS[state] == "silent":
+        try:
+            last = read_text(sweep / node / f"{job}.log").strip().splitlines()[-1:]
+        except GpuxferError:
+            detail += f" and left no log, so the node may be unable to write to {sweep}"
+        else:
+            detail += "".join(f", and its log ends with: {line[:300]}" for line in last)
+    return Entry(job=job, state=ENDS[state], detail=detail)

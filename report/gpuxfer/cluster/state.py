@@ -1,0 +1,73 @@
+"""A sweep's folder: which nodes were asked, and what became of each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+from typing import Literal
+
+from pydantic import AwareDatetime, BaseModel, Field
+
+from gpuxfer.io.hosts import HostFiles
+from gpuxfer.io.results_folder import new_folder
+from gpuxfer.io.text import read_text, write_atomically
+from gpuxfer.model import naming
+
+# Not a .json, which the commands that read a folder of runs would take for one.
+_FILE = "sweep.state"
+Absence = Literal[
+    "down", "died", "hung", "preempted", "cancelled", "refused", "silent", "unreadable", "busy"
+]
+
+
+class Entry(BaseModel):
+    job: str | None = None
+    open: bool = False  # Whether the job was submitted, and has not been seen to end.
+    run: str | None = None  # Within the sweep's folder, once there is a result.
+    # Why there is none. The default holds for a job that nobody saw end.
+    state: Absence = "cancelled"
+    detail: str = "the sweep was stopped"
+
+
+class SweepState(BaseModel):
+    format: Literal[1] = 1
+    started: AwareDatetime
+    measuring: list[str]
+    nodes: dict[str, Entry] = {}
+    folder: Path = Field(default=Path(), exclude=True)
+
+    def save(self) -> None:
+        write_atomically(self.folder / _FILE, self.model_dump_json(indent=1))
+
+    def result_of(self, node: str) -> Path | None:
+        entry = self.nodes.get(node)
+        path = self.folder / entry.run if entry and entry.run else None
+        return path if path and path.exists() else None
+
+    def files_of(self, node: str) -> HostFiles:
+        """Under Slurm's name for the node."""
+        entry, path = self.nodes[node], self.result_of(node)
+        absence = ("silent", f"{entry.run} is gone") if entry.run else (entry.state, entry.detail)
+        return HostFiles(node, (path,)) if path else HostFiles(node, (), absence=absence)
+
+
+def sweeps_in(folder: Path) -> Iterator[SweepState]:
+    """The sweep that this folder is, or else those that it holds, newest first."""
+    with naming(folder):
+        files = [*folder.glob(_FILE)] or sorted(folder.glob(f"*/{_FILE}"), reverse=True)
+    for file in files:
+        with naming(file):
+            state = SweepState.model_validate_json(read_text(file))
+        yield state.model_copy(update={"folder": file.parent})
+
+
+def continued(results: Path, measuring: list[str], max_age: timedelta) -> SweepState:
+    """Or a new sweep. Age counts from the start, by this machine's clock, so no result is older."""
+    now = datetime.now(timezone.utc)
+    for state in sweeps_in(results) if max_age else ():
+        if now - state.started > max_age:
+            break
+        if state.measuring == measuring:
+            return state
+    return SweepState(started=now, measuring=measuring, folder=new_folder(results))

@@ -1,0 +1,1 @@
+"""Names causes. Each diagnosis is a pure function of the evidence."""

@@ -1,0 +1,140 @@
+"""Every cause that a finding can name. docs/causes.md is checked against this list."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from gpuxfer.model import Finding, Kind, Verdict, in_order
+from gpuxfer.model.finding import Keyword
+
+_SLOW, _BROKEN, _UNSURE = Verdict.REGRESSION, Verdict.BROKEN, Verdict.NO_VERDICT
+_RESEAT = "Reseat the card, or check the riser and the slot."
+_XID = "Look for Xid errors in the kernel's log."
+_ACCEPT = "Make one with `gpuxfer baseline accept` or `gpuxfer check --init`."
+_SOFTWARE = (
+    "Go back to be sure, or accept this run as the new baseline.",
+    "To confirm, install the software that {reference} has, and run again.",
+)
+
+
+class Cause(Keyword):
+    """An id, the verdict, the CUDA errors that show it, and the advice.
+
+    A second piece of advice is for where the reference is another node.
+    """
+
+    verdict: Verdict
+    errors: list[int]
+    _advice: list[str]
+
+    def __new__(cls, word: str, verdict: Verdict, *rest: int | str) -> Cause:
+        cause = str.__new__(cls, word)
+        cause._value_, cause.verdict = word, verdict
+        cause.errors = [one for one in rest if isinstance(one, int)]
+        cause._advice = [one for one in rest if isinstance(one, str)]
+        return cause
+
+    def advice(self, node: str | None = None, **facts: object) -> str:
+        return self._advice[-1 if node else 0].format(reference=node or "the baseline", **facts)
+
+    def finding(self, kind: Kind, seen: str, gpus: Iterable[str] = (), why: str = "") -> Finding:
+        explanation = f"{why} {self.advice()}".strip()
+        return Finding(kind, self.verdict, seen, None, in_order(gpus), self, explanation)
+
+    # fmt: off
+    PCIE_LINK_NARROW = "pcie_link_narrow", _SLOW, _RESEAT
+    PCIE_LINK_SLOW = "pcie_link_slow", _SLOW, _RESEAT
+    PCIE_REPLAYS = "pcie_replays", _SLOW, _RESEAT
+    NVLINK_DOWN = ("nvlink_down", _SLOW,
+        "Reseat the bridge or the module, and read the kernel's log for NVLink errors.")
+    FAR_NUMA_NODE = ("far_numa_node", _SLOW,
+        "Let the job use node {numa_node}: look at numactl and at its cpuset.")
+    PEER_ACCESS_LOST = ("peer_access_lost", _SLOW,
+        "Read the driver's release notes: access has been withdrawn for corrupting data.")
+    ACS_REDIRECT = "acs_redirect", _SLOW, "Clear ACS on the PCIe switch ports."
+    DIRECT_SLOWER_THAN_STAGED = ("direct_slower_than_staged", _SLOW,
+        "Look at ACS and at the IOMMU, or do without peer access.")
+    IOMMU_TRANSLATION = ("iommu_translation", _SLOW,
+        "Boot with the IOMMU off or in pass-through (iommu=pt).")
+    SMALL_BAR1 = "small_bar1", _SLOW, "Turn on resizable BAR in the firmware."
+    SHARED_UPLINK = ("shared_uplink", _SLOW,
+        "Compare the slots with {reference}'s (gpuxfer info). Clear ACS on the PCIe switch ports.")
+    POWER_BRAKE = "power_brake", _SLOW, "Check the power supplies and cables."
+    OVERHEATING = "overheating", _SLOW, "Check the cooling."
+    HARDWARE_SLOWDOWN = "hardware_slowdown", _SLOW, "Check power and cooling."
+    CLOCKS_SET = "clocks_set", _SLOW, "Reset the clocks."
+    COMPILED_FROM_PTX = "compiled_from_ptx", _SLOW, "Build gpuxfer for sm_{architecture}."
+    FEWER_CPUS = "fewer_cpus", _SLOW, "Give the job as many CPUs as {reference} had."
+    DRIVER_CHANGE = "driver_change", _SLOW, *_SOFTWARE
+    TOOLKIT_CHANGE = "toolkit_change", _SLOW, *_SOFTWARE
+    KERNEL_CHANGE = "kernel_change", _SLOW, *_SOFTWARE
+    SOFTWARE_CHANGE = "software_change", _SLOW, *_SOFTWARE
+
+    ONE_PATH_CORRUPTS = ("one_path_corrupts", _BROKEN,
+        "Trust no peer access here, and tell NVIDIA.")
+    PEER_ACCESS_BROKEN = ("peer_access_broken", _BROKEN, 205,
+        "Try a newer driver, and trust no peer access until then.")
+    GPU_MISSING = ("gpu_missing", _BROKEN, 101,
+        "Look for it in nvidia-smi, in the kernel's log and among the container's devices. If "
+        "this machine is meant to have fewer GPUs, use `baseline accept --fewer-gpus`.")
+    NO_DRIVER = ("no_driver", _BROKEN, 3, 34,
+        "CUDA could not start. Check that nvidia-smi works, and that the library path does not "
+        "lead to the toolkit's stub of the driver.")
+    NO_GPU = ("no_gpu", _BROKEN, 100, "The driver shows this process no GPU. Look at "
+        "CUDA_VISIBLE_DEVICES, and in a container pass the GPU in.")
+    DRIVER_TOO_OLD = ("driver_too_old", _BROKEN, 35, "The driver is missing, or older than the "
+        "program's CUDA toolkit needs. Upgrade the driver, or build with an older toolkit.")
+    DRIVER_MISMATCH = ("driver_mismatch", _BROKEN, 803, 804,
+        "The driver's library and its kernel module differ in version, as after an upgrade. "
+        "Reboot, or reload the module.")
+    ARCHITECTURE_NOT_BUILT = ("architecture_not_built", _BROKEN, 209, 222,
+        "The program has no code that this GPU and driver can run. Build it for the GPU's "
+        "architecture, with a toolkit no newer than the driver.")
+    FABRIC_MANAGER = ("fabric_manager", _BROKEN, 802,
+        "The NVSwitch fabric is not ready. Start nvidia-fabricmanager, in the driver's version.")
+    GPU_UNAVAILABLE = ("gpu_unavailable", _BROKEN, 46,
+        "The GPU refuses another process. Look at its compute mode, and at who is using it.")
+    OUT_OF_MEMORY = ("out_of_memory", _BROKEN, 2,
+        "Too little memory was free. Look at who is using it, or ask for less.")
+    ECC_ERROR = ("ecc_error", _BROKEN, 214,
+        "The GPU's memory has an error that ECC cannot correct. Read the kernel's log.")
+    NVLINK_ERROR = ("nvlink_error", _BROKEN, 220,
+        "An NVLink had an error that cannot be corrected. Read the kernel's log.")
+    GPU_FAULT = ("gpu_fault", _BROKEN, 700, 719,
+        f"A kernel faulted. Between GPUs, that points at peer access that does not work. {_XID}")
+    DRIVER_FAULT = ("driver_fault", _BROKEN, 999,
+        f"The driver is in a bad state, as after a suspend. Reload nvidia_uvm. {_XID}")
+    NO_CONTEXT = ("no_context", _BROKEN, 201,
+        "The program called CUDA without a context. Try another release of it.")
+    NO_PEER_ACCESS = "no_peer_access", _BROKEN, 217, "These GPUs have no peer access to each other."
+    WATCHDOG = ("watchdog", _BROKEN, 702,
+        "A kernel ran into the display's watchdog. Use a GPU without a display.")
+    TOO_MANY_PEERS = ("too_many_peers", _BROKEN, 711,
+        "Without NVSwitch a GPU can have 8 peers. Give the program fewer GPUs.")
+    NOT_SUPPORTED = ("not_supported", _BROKEN, 801,
+        "This GPU, or its MIG, virtual or confidential mode, lacks the call.")
+
+    OTHER_PROCESS = "other_process", _UNSURE, "Run again when the GPU is idle."
+    MEMORY_SHORT = ("memory_short", _UNSURE,
+        "Free the memory or lift the limit, or pick smaller sizes with --sizes.")
+    METHOD_CHANGED = ("method_changed", _UNSURE,
+        "Such figures cannot be compared. Accept a run of this release as the baseline.")
+    NO_BASELINE = "no_baseline", _UNSURE, _ACCEPT
+    MIG_MODE = "mig_mode", _UNSURE, _ACCEPT
+    CONFIDENTIAL_MODE = "confidential_mode", _UNSURE, _ACCEPT
+    FEWER_GPUS = ("fewer_gpus", _UNSURE,
+        "If the node is meant to have fewer GPUs, give it a baseline with `gpuxfer baseline accept "
+        "--fewer-gpus`. Otherwise look for them in nvidia-smi and in the kernel's log.")
+
+    # A node without a result. Slurm's reason, or the job's log, follows the sentence.
+    NODE_DOWN = "node_down", _BROKEN, "Slurm gives the node no job"
+    NODE_DIED = "node_died", _BROKEN, "The node failed during the check"
+    NODE_HUNG = "node_hung", _BROKEN, "The check did not end in time"
+    NODE_PREEMPTED = "node_preempted", _BROKEN, "The check was pre-empted"
+    NODE_CANCELLED = "node_cancelled", _BROKEN, "The check was cancelled"
+    NODE_REFUSED = "node_refused", _BROKEN, "Slurm refused the job"
+    NODE_SILENT = "node_silent", _BROKEN, "The check returned nothing"
+    NODE_UNREADABLE = "node_unreadable", _BROKEN, "A file cannot be read"
+    NODE_BUSY = "node_busy", _UNSURE, "The job did not start in time"
+    NODE_STALE = "node_stale", _UNSURE, "The result is too old"
+    # fmt: on

@@ -1,0 +1,123 @@
+"""Remarks on what a comparison covers, and on what it had to take on trust."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
+from statistics import median
+
+from gpuxfer.analysis.align import Reference
+from gpuxfer.analysis.baseline import Speeds
+from gpuxfer.analysis.coverage import Coverage
+from gpuxfer.analysis.noise import ACROSS_TOOLS
+from gpuxfer.model import Case, Result, Run, words
+from gpuxfer.model.evidence import UNKNOWN_GPU
+from gpuxfer.model.traits import TOOLS
+
+
+def comparison_notes(
+    run: Run, baseline: Reference, coverage: Coverage, speeds: Speeds
+) -> Iterator[str]:
+    if not baseline.own_history:
+        yield "This machine is not in the baseline, so it is judged against others of its hardware."
+    yield from _methods(run, baseline, coverage, speeds)
+    yield from _extent(run, baseline, coverage)
+    yield from _cost_of_lost_access(run, baseline.runs[-1])
+    if speeds.unconfirmed:
+        suspects = _modes(change.now.case for change in speeds.unconfirmed)
+        yield f"Looked slower at first, but not when measured again: {suspects}."
+
+
+def _methods(run: Run, baseline: Reference, coverage: Coverage, speeds: Speeds) -> Iterator[str]:
+    was, now = _tools(baseline.runs), _tools([run])
+    if converted := sorted(case for case in run.cases if case.name in baseline.across_tools):
+        yield (
+            f"The methods differ: the base is from {was} and this run from {now}. Only "
+            f"{_modes(converted, 40)} are measured alike, so they are compared, at each side's "
+            f"largest size, and only a drop of {ACROSS_TOOLS:.0%} or more counts."
+        )
+    elif was != now:
+        yield f"The base is from {was} and this run from {now}, whose methods and sizes may differ."
+    elif any(case.curve.tool and case.size is None for case in coverage.shared):
+        yield "These logs print neither sizes nor options, which are taken to be the same."
+    sides = (run, *baseline.runs)
+    used = {curve.tool for side in sides for curve in side.cases.curves}
+    if speeds.slower:
+        yield from (tool.caveat for name, tool in TOOLS.items() if name in used and tool.caveat)
+    if any(set(side.hardware.gpus) <= {UNKNOWN_GPU} for side in sides) and any(used):
+        yield "One side does not name its GPUs, so they are taken to be the same."
+
+
+def _extent(run: Run, baseline: Reference, coverage: Coverage) -> Iterator[str]:
+    new, left_out = (words.counted(len(some), "case") for some in (coverage.new, coverage.left_out))
+    gpus, total = (
+        [gpu.name for gpu in run.measured_gpus],
+        len(run.machine.gpus) + len(baseline.absent),
+    )
+    if all(side.knows.every_case for side in (run, *baseline.runs)):
+        chosen = run.machine.narrowed or not baseline.absent
+        if chosen and len(gpus) < total:
+            yield f"Covers {words.listed(gpus, 8)} of the baseline's {total} GPUs."
+        if chosen and coverage.left_out:
+            yield f"Narrowed on purpose: {left_out} of the baseline not measured."
+        if coverage.new:
+            yield f"Not judged, for lack of a baseline: {new} of {_modes(coverage.new)}."
+        return
+    for side, count, some in (
+        ("this run", new, coverage.new),
+        ("the base", left_out, coverage.left_out),
+    ):
+        if some:
+            yield f"Not judged, as only {side} has them: {count} of {_modes(some, 40)}."
+    if baseline.absent:
+        more = words.counted(len(baseline.absent), "more GPU")
+        unknown = "A log does not say whether one was lost or left out on purpose."
+        yield f"The base has {more}. {unknown}"
+
+
+def _cost_of_lost_access(run: Run, base: Run) -> Iterator[str]:
+    """For a file that lacks the direct copies without saying why."""
+
+    def copies(side: Run, access: bool, duplex: bool) -> dict[object, Result]:
+        kind = attrgetter("peer_access", "duplex", "engine", "pulled")
+        wanted = (access, duplex, "memcpy", False)
+        return {r.curve[1:3]: r for r in side.results if kind(r.case.traits) == wanted}
+
+    for duplex in (True, False) if not run.knows.every_case else ():
+        staged = copies(run, False, duplex)
+        for ends, was in copies(base, True, duplex).items():
+            source, now = run.machine.gpu(was.curve.src), staged.get(ends)
+            if now and source and source.denies(was.curve.dst):
+                speeds = f"{words.number(was.gb_per_s)} to {words.number(now.gb_per_s)} GB/s"
+                yield f"Without peer access, {was.curve.mode} {was.curve.ends} went from {speeds}."
+                break
+
+
+def beside_others_of_its_gpu(run: Run, references: Sequence[Run]) -> Iterator[str]:
+    """For a machine without a baseline. Hosts differ too much for this to be a verdict."""
+    models = {gpu.model for gpu in run.measured_gpus}
+    alike = [
+        other for other in references if {*other.hardware.gpus} == models and not run.simulated
+    ]
+    theirs: dict[object, list[float]] = defaultdict(list)
+    for result in (result for other in alike for result in other.results):
+        theirs[result.curve.mode, result.size, result.case.traits.method].append(result.seconds)
+    shares = [
+        f"{mine.curve.mode} {median(times) / mine.seconds:.0%}"
+        for mine in run.headlines
+        if mine.case.traits.core and mine.case.traits.plain and mine.bulk
+        if (times := theirs[mine.curve.mode, mine.size, mine.case.traits.method])
+    ]
+    if shares:
+        others, told = words.counted(len(alike), "reference machine"), ", ".join(shares)
+        yield f"Speed beside {others} with this GPU (hosts differ, so this is no verdict): {told}."
+
+
+def _tools(runs: Sequence[Run]) -> str:
+    def own(run: Run) -> str:
+        return "gpuxfer" if run.knows.verified else "a Google Benchmark program"
+
+    return words.listed(tool for run in runs for tool in run.knows.tools or [own(run)])
+
+
+def _modes(cases: Iterable[Case], most: int = 4) -> str:
+    return words.listed((case.curve.mode for case in cases), most)

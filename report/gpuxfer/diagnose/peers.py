@@ -1,0 +1,111 @@
+"""Diagnoses of the paths between GPUs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from gpuxfer.analysis.noise import FAR_BELOW
+from gpuxfer.diagnose.causes import Cause
+from gpuxfer.diagnose.situation import Diagnosis, Situation
+from gpuxfer.model import Case, Gpu, in_order, words
+
+
+def pcie_obstacle(gpus: Sequence[Gpu]) -> tuple[Cause, str] | None:
+    """What the facts show in the way of peer traffic over PCIe, with the evidence."""
+    for gpu in gpus:
+        if gpu.iommu in ("DMA", "DMA-FQ"):
+            return Cause.IOMMU_TRANSLATION, (
+                f"{gpu.name}'s IOMMU group has type {gpu.iommu}, so the IOMMU likely translates "
+                "peer traffic."
+            )
+    for gpu in gpus:
+        if gpu.bar1 and gpu.bar1 < gpu.memory / 8:
+            return Cause.SMALL_BAR1, (
+                f"{gpu.name}'s BAR1 is {words.size(gpu.bar1)}, far below its memory, which likely "
+                "cramps peer access."
+            )
+    return None
+
+
+def peer_access_lost(situation: Situation) -> Iterator[Diagnosis]:
+    measured = {gpu.name for gpu in situation.run.measured_gpus}
+    pairs = [
+        (gpu.name, peer)
+        for gpu, before in situation.gpus()
+        for peer in (before.can_access if before else [])
+        if peer in measured and gpu.denies(peer)
+    ]
+    if pairs:
+        lost = words.listed(f"{src} → {dst}" for src, dst in pairs)
+        offers = f"does not offer the peer access that {situation.node} has"
+        offers = offers if situation.node else "no longer offers peer access"
+        evidence = f"The driver {offers} for {lost}, so copies go through the host."
+        yield _fault_of_pairs(Cause.PEER_ACCESS_LOST, pairs, evidence, by_speed=False)
+
+
+def acs_redirect(situation: Situation) -> Iterator[Diagnosis]:
+    """A pair on one switch should be the fastest over PCIe."""
+    near, far = {}, []
+    for source, destination, direct, _ in _direct_over_pcie(situation):
+        if source.pcie_to.get(destination.name) == "switch":
+            near[source.name, destination.name] = direct
+        elif destination.name in source.pcie_to:
+            far.append(direct)
+    if slow := [pair for pair, speed in near.items() if far and speed < FAR_BELOW * median(far)]:
+        evidence = (
+            f"{words.listed(slow[0])} share a switch but reach {words.number(near[slow[0]])} GB/s, "
+            f"and farther pairs {words.number(median(far))}. ACS likely sends their traffic round "
+            "by the CPU."
+        )
+        yield _fault_of_pairs(Cause.ACS_REDIRECT, slow, evidence)
+
+
+def direct_slower_than_staged(situation: Situation) -> Iterator[Diagnosis]:
+    if slow := [one for one in _direct_over_pcie(situation) if one[2] < FAR_BELOW * one[3]]:
+        source, destination, direct, staged = slow[0]
+        cause, why = pcie_obstacle([source, destination]) or (Cause.DIRECT_SLOWER_THAN_STAGED, "")
+        seen = (
+            f"Direct copies from {source.name} to {destination.name} reach {words.number(direct)} "
+            f"GB/s, and those through the host {words.number(staged)}."
+        )
+        yield _fault_of_pairs(
+            cause, [(a.name, b.name) for a, b, *_ in slow], f"{seen} {why}".strip()
+        )
+
+
+def shared_uplink(situation: Situation) -> Iterator[Diagnosis]:
+    def together_on_pcie(case: Case) -> bool:
+        traits = case.traits
+        alone = traits.scripted and (len(case.curve.on) == 1 or traits.metric == "latency")
+        return traits.concurrent and not alone and not situation.over_nvlink(case)
+
+    run, slow = situation.run, situation.slow
+    if run.measured_gpus[2:] and run.knows.links and slow and all(map(together_on_pcie, slow)):
+        unlike = f"do not share on {situation.node}" if situation.node else "did not share before"
+        evidence = (
+            "Only transfers that run together are slower, so they likely share a PCIe uplink that "
+            f"they {unlike}."
+        )
+        yield Diagnosis(Cause.SHARED_UPLINK, (), evidence, together_on_pcie)
+
+
+def _direct_over_pcie(situation: Situation) -> Iterator[tuple[Gpu, Gpu, float, float]]:
+    """Each such pair, with its GB/s with peer access and without."""
+    machine = situation.run.machine
+    for route in situation.routes:
+        source, destination = machine.gpu(route.src), machine.gpu(route.dst)
+        if source and destination and route.direct_gb_per_s and not source.nvlinks_to(destination):
+            yield source, destination, route.direct_gb_per_s, route.staged_gb_per_s or 0
+
+
+def _fault_of_pairs(
+    cause: Cause, pairs: Sequence[tuple[str, str]], evidence: str, *, by_speed: bool = True
+) -> Diagnosis:
+    def explains(case: Case) -> bool:
+        on, ends = set(case.curve.on), case.curve.gpus
+        between = any(on >= set(pair) if on else ends <= set(pair) for pair in pairs)
+        return bool(case.traits.peer_access) and between
+
+    devices = in_order(gpu for pair in pairs for gpu in pair)
+    return Diagnosis(cause, devices, evidence, explains, fault=True, by_speed=by_speed)

@@ -1,0 +1,61 @@
+"""Diagnoses of clocks and software."""
+
+from collections.abc import Iterator
+
+from gpuxfer.analysis.facts import between
+from gpuxfer.diagnose.causes import Cause
+from gpuxfer.diagnose.situation import Diagnosis, Situation
+from gpuxfer.model import words
+
+# Each event with its cause, what happened, and whether it is a fault by itself. A software power
+# cap is normal under load, and is not here.
+_CLOCK_EVENTS = {
+    "power_brake": (Cause.POWER_BRAKE, "the power brake", True),
+    "hardware_thermal": (Cause.OVERHEATING, "overheating", True),
+    "hardware_slowdown": (Cause.HARDWARE_SLOWDOWN, "a hardware slowdown", True),
+    "software_thermal": (Cause.OVERHEATING, "heat, which is likely why", False),
+    "clocks_set": (Cause.CLOCKS_SET, "a clock setting, which is likely why", False),
+}
+
+
+def clock_events(situation: Situation) -> Iterator[Diagnosis]:
+    for gpu, before in situation.gpus():
+        usual = (before.clock_events if before else None) or []
+        for event, (cause, what, fault) in _CLOCK_EVENTS.items():
+            if event in (gpu.clock_events or []) and (fault or event not in usual):
+                evidence = f"During the run, {gpu.name}'s clocks were held down by {what}."
+                yield Diagnosis(cause, (gpu.name,), evidence, fault=fault)
+                break
+
+
+def compiled_from_ptx(situation: Situation) -> Iterator[Diagnosis]:
+    for gpu, before in situation.gpus():
+        if gpu.compiled_from_ptx and before and before.compiled_from_ptx is False:
+            evidence = (
+                f"The driver compiled the kernels from PTX, and {situation.node or 'the baseline'} "
+                "ran machine code. That is likely why."
+            )
+            facts = {"architecture": gpu.architecture}
+            yield Diagnosis(
+                Cause.COMPILED_FROM_PTX, (), evidence, lambda c: c.traits.by_kernel, facts
+            )
+            return
+
+
+def fewer_cpus(situation: Situation) -> Iterator[Diagnosis]:
+    now, before = situation.run.machine.cpus, situation.before
+    if before and 0 < now < before.cpus:
+        reference = f"{situation.node or 'the baseline'} {before.cpus}"
+        evidence = f"The job had {words.counted(now, 'CPU')} and {reference}, which is likely why."
+        yield Diagnosis(Cause.FEWER_CPUS, (), evidence, lambda case: case.traits.engine == "staged")
+
+
+def software_change(situation: Situation) -> Iterator[Diagnosis]:
+    """The last resort: nothing points at the hardware, and the software is not the reference's."""
+    before, node = situation.before, situation.node
+    if changes := between(before.software, situation.run.machine.software) if before else []:
+        form = "the {0} is {2} instead of {1}" if node else "the {0} went from {1} to {2}"
+        told = words.listed(form.format(*change) for change in changes)
+        lead = f"Compared with {node}" if node else "Since the baseline"
+        cause = Cause.SOFTWARE_CHANGE if changes[1:] else Cause[f"{changes[0].fact.upper()}_CHANGE"]
+        yield Diagnosis(cause, (), f"{lead}, {told}, which is the likely cause.")

@@ -1,1 +1,0 @@
-"""Names causes. Each diagnosis is a pure function from the evidence to causes."""

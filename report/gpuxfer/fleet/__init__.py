@@ -1,1 +1,0 @@
-"""Checks many machines through Slurm, and judges each against the others."""

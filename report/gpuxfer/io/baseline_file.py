@@ -1,0 +1,102 @@
+"""The baseline file. docs/formats.md describes it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from gpuxfer.model import Evidence, Process, Run, Table
+from gpuxfer.model.evidence import FORMAT, Record
+from gpuxfer.model.table import Details
+
+_KEPT_CONTEXT = ("date", "host_name", "gpu", "gpuxfer_version", "gpuxfer_simulated")
+Positive = Annotated[float, Field(gt=1e-30, lt=1e30)]
+
+
+class StoredCase(Record):
+    ns: list[Positive | None]  # One for each process.
+    payload: Positive | None = None
+    ceiling: Positive | None = None
+    label: str = ""
+    scatter: Annotated[float, Field(ge=0, lt=1e3)] | None = None
+
+
+class StoredRun(Record):
+    context: dict[str, Any]
+    evidence: Evidence | None
+    cases: dict[str, StoredCase] = Field(min_length=1)
+
+
+class BaselineFile(Record):
+    runs: list[StoredRun] = Field(min_length=1)
+
+
+def runs_of(content: dict[str, Any], source: str) -> list[Run]:
+    return [_run_of(stored, source) for stored in BaselineFile.model_validate(content).runs]
+
+
+def _run_of(stored: StoredRun, source: str) -> Run:
+    count = max(len(case.ns) for case in stored.cases.values())
+    rows: list[dict[str, float]] = [{} for _ in range(count)]
+    details = {}
+    for name, case in stored.cases.items():
+        for row, nanoseconds in zip(rows, case.ns):
+            if nanoseconds is not None:
+                row[name] = nanoseconds / 1e9
+                details[name] = Details(
+                    case.payload or 0, case.ceiling or 0, case.label, case.scatter or 0
+                )
+    table = Table.of(rows, details, stored.evidence.modes if stored.evidence else {})
+    processes = tuple(
+        Process(evidence=None if index else stored.evidence) for index in range(count)
+    )
+    return Run(source, table, processes, stored.context)
+
+
+def text_of(runs: Sequence[Run]) -> str:
+    """A run that is given twice is stored once."""
+    header = json.dumps({"format": FORMAT, "kind": "baseline"})
+    hardware = json.dumps(asdict(runs[-1].hardware))
+    body = ",\n".join(dict.fromkeys(map(_run_text, runs)))
+    return f'{{\n"gpuxfer": {header},\n"hardware": {hardware},\n"runs": [\n{body}\n]\n}}\n'
+
+
+def _run_text(run: Run) -> str:
+    context = {key: run.context[key] for key in _KEPT_CONTEXT if key in run.context}
+    evidence = run.evidence.model_dump(mode="json") if run.evidence else None
+    cases = {case.name: _case(run.table, column) for column, case in enumerate(run.cases)}
+    return (
+        f'{{\n "context": {_spread(context, 0)},\n "evidence": {_spread(evidence, 4)},\n'
+        f' "cases": {_spread(cases, 1)}\n}}'
+    )
+
+
+def _case(table: Table, column: int) -> dict[str, Any]:
+    details, times = Details(*table.details.item(column)), table.seconds[:, column].tolist()
+    extras = {
+        "payload": float(f"{details.payload:.12g}"),
+        "ceiling": float(f"{details.ceiling:.5g}"),
+        "label": details.label,
+        "scatter": len(times) < 3 and round(details.scatter, 5),
+    }
+    nanoseconds = [float(f"{seconds * 1e9:.6g}") if seconds > 0 else None for seconds in times]
+    return {"ns": nanoseconds, **{key: value for key, value in extras.items() if value}}
+
+
+def _spread(value: object, levels: int, indent: str = " ") -> str:
+    """JSON with a line for each fact or case, so that a change makes a readable diff."""
+    deeper = indent + " "
+    if levels and isinstance(value, dict) and value:
+        lines = []
+        for key, item in value.items():
+            left = min(levels - 1, 1 if key in ("modes", "skips") else levels)
+            lines.append(f"{deeper}{json.dumps(key)}: {_spread(item, left, deeper)}")
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if levels and isinstance(value, list) and value and isinstance(value[0], dict):
+        lines = [deeper + _spread(item, levels - 1, deeper) for item in value]
+        return "[\n" + ",\n".join(lines) + f"\n{indent}]"
+    return json.dumps(value)

@@ -1,0 +1,40 @@
+"""Tells a file's format by its content, and reads it."""
+
+import re
+from pathlib import Path
+
+from gpuxfer.io import baseline_file, google_benchmark
+from gpuxfer.io.document import parse_document
+from gpuxfer.io.logs.reader import run_of_log
+from gpuxfer.io.text import read_text
+from gpuxfer.model import GpuxferError, Run, naming
+from gpuxfer.model.evidence import FORMAT
+
+_OWN_KEY = re.compile(r'"(?:benchmarks"\s*:\s*\[|gpuxfer"\s*:\s*\{)')
+
+
+def parse_runs(text: str, source: str) -> list[Run]:
+    with naming(source):
+        if not _OWN_KEY.search(text) and (log := run_of_log(text, source)):
+            return [log]
+    content, cut_short = parse_document(text, source)
+    block = content.get("gpuxfer")
+    header = block if isinstance(block, dict) else {}
+    version = header.get("format")
+    if isinstance(version, int) and version > FORMAT:
+        raise GpuxferError(
+            f"{source}: has format {version}, and this release reads {FORMAT}. Upgrade gpuxfer."
+        )
+    with naming(source):
+        if header.get("kind") == "baseline":
+            return baseline_file.runs_of(content, source)
+        return [google_benchmark.run_of(content, source, cut_short=cut_short)]
+
+
+def read_file(file: Path) -> list[Run]:
+    runs = parse_runs(read_text(file), str(file))
+    for run in runs:
+        if not run.cases and run.finished and not run.failures and not run.evidence:
+            skipped = " but skipped ones" if run.skipped else ""
+            raise GpuxferError(f"{file}: holds no benchmarks{skipped}.")
+    return runs

@@ -1,0 +1,70 @@
+"""Sorts a folder's files by host name, reading only the start of each."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuxfer.io.document import member
+from gpuxfer.io.folders import files_in
+from gpuxfer.io.text import read_text
+from gpuxfer.model import GpuxferError, Run
+
+# A host's files count back this far from its newest. The rest is its history.
+ONE_NIGHT = timedelta(hours=12)
+
+_HEAD = 4096  # Google Benchmark begins with the date and the host name.
+
+
+class HostFiles(NamedTuple):
+    name: str
+    files: tuple[Path, ...]
+    named: bool = True  # False where no file gave a host name, and a path stands in for it.
+    absence: tuple[str, str] | None = None  # For a node without files: its state, and the details.
+
+
+def files_by_host(folder: Path, baselines: Path) -> list[HostFiles]:
+    by_host: dict[str, dict[Path, datetime | None]] = defaultdict(dict)
+    nameless = []
+    for file in files_in(folder):
+        if file.parent != folder and file.parent.resolve() == baselines.resolve():
+            continue
+        start = _start_of(file)
+        if start.host:
+            by_host[start.host][file] = start.date
+        else:
+            nameless.append(file)
+    sources = []
+    for file in nameless:
+        path = file.relative_to(folder) if file != folder else Path(file.name)
+        stem = re.sub(r"(\.json)?(\.[gx]z)?$", "", path.name)
+        # An empty node7.json, or a log in node7/, belongs to the node of that name.
+        owner = next((name for name in (stem, *path.parts) if name in by_host), None)
+        if owner:
+            by_host[owner][file] = None
+        else:
+            sources.append(HostFiles(str(path.with_name(stem)), (file,), named=False))
+    return [*(HostFiles(host, _current(dates)) for host, dates in by_host.items()), *sources]
+
+
+def _current(dates: dict[Path, datetime | None]) -> tuple[Path, ...]:
+    newest = max(filter(None, dates.values()), default=None)
+    return tuple(
+        f for f, date in dates.items() if not (date and newest and newest - date > ONE_NIGHT)
+    )
+
+
+def _start_of(file: Path) -> Run:
+    """A run with only the host name and the date. A damaged file may still give those."""
+    context = {}
+    with suppress(GpuxferError):
+        for size in (_HEAD, None):
+            text = read_text(file, size)
+            context = {key: member(text, key, "") for key in ("host_name", "date")}
+            if all(context.values()):
+                break
+    return Run(context=context)

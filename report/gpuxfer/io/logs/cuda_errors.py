@@ -1,0 +1,57 @@
+"""Finds the CUDA error that one of the tools printed in place of a figure."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from gpuxfer.io.logs.lines import Line
+from gpuxfer.model.evidence import Failure
+
+_REPORT = re.compile(
+    r"CUDA error at .*code=(?P<code>\d{1,4})|Cuda failure \S|(?:cuda|cu)[A-Z]\w{1,40} returned "
+    r"(?P<returned>[1-9]\d{0,3})\b|\[(?:CUDA_ERROR_|cudaError)\w+\] |(?:NVML_ERROR: \[|ASSERT in "
+    r"expression)|CUDA Runtime API error|cudaSafeCall\(\) Runtime API error|!No devices found!"
+)
+
+# CUDA 10.1 renumbered the errors, so a name or a description counts for more than a number.
+_WORDING = {
+    2: "OUT_OF_MEMORY|ErrorMemoryAllocation|out of memory",
+    3: "ERROR_NOT_INITIALIZED|ErrorInitializationError|initialization error",
+    34: "STUB_?LIBRARY|stub library",
+    35: "InsufficientDriver|driver version is insufficient",
+    46: "DEVICES?_?UNAVAILABLE|busy or unavailable",
+    100: "NO_?DEVICE|no CUDA-capable device|No devices found",
+    101: r"INVALID_?DEVICE\b|invalid device ordinal",
+    201: "INVALID_CONTEXT|DeviceUninitialized|invalid device context",
+    205: "MAP_FAILED|MapBufferObjectFailed|mapping of buffer object failed",
+    209: "NO_BINARY_FOR_GPU|no ?kernel ?image|invalid ?device ?function",
+    214: "ECC_?UNCORRECTABLE|uncorrectable ECC",
+    217: "PEER_?ACCESS_?UNSUPPORTED|peer access is not supported",
+    220: "NVLINK_?UNCORRECTABLE|uncorrectable NVLink",
+    222: "UNSUPPORTED_?PTX_?VERSION|unsupported toolchain",
+    700: "ILLEGAL_?ADDRESS|illegal memory access",
+    702: "LAUNCH_?TIMEOUT|launch timed out",
+    711: "TOO_?MANY_?PEERS|peer mapping resources exhausted",
+    719: "LAUNCH_?FAIL|unspecified launch failure",
+    801: "ERROR_?NOT_?SUPPORTED|operation not supported",
+    802: "SYSTEM_?NOT_?READY|system not yet initialized",
+    803: "SYSTEM_?DRIVER_?MISMATCH|unsupported display driver|library version mismatch",
+    804: "COMPAT_?NOT_?SUPPORTED|forward compatibility was attempted",
+    999: "ERROR_?UNKNOWN|unknown error",
+}
+
+
+def first_error(lines: Sequence[Line], name: str = "") -> Failure | None:
+    """The tools stop at an error, so any later one follows from the first."""
+    for index, line in enumerate(lines):
+        if found := _REPORT.search(line.text):
+            after = [one.text for one in lines[index + 1 : index + 2] if one.text.startswith("->")]
+            message = " ".join([line.text[found.start() :], *after])
+            printed = found["code"] or found["returned"]
+            code = next(
+                (code for code, words in _WORDING.items() if re.search(words, message, re.I)),
+                int(printed) if printed else None,
+            )
+            return Failure(kind="error", name=name, message=message, cuda_error=code)
+    return None

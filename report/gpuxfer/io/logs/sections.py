@@ -1,0 +1,72 @@
+"""Finds each run of each tool among whatever else a terminal showed."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from types import ModuleType
+
+from gpuxfer.io.logs import bandwidth_test, nvbandwidth_text, p2p_test, simple_p2p
+from gpuxfer.io.logs.cuda_errors import first_error
+from gpuxfer.io.logs.lines import Line
+from gpuxfer.io.logs.tool_run import ToolRun
+
+# Each has its name in TOOL, a function `read`, and patterns for its first line (BANNER), its last
+# (END), and any line that only it prints (MARK), for a log that has lost its top.
+_TOOLS = (nvbandwidth_text, bandwidth_test, p2p_test, simple_p2p)
+_PREAMBLE = re.compile(r"Device [0-9]+: |(?:CUDA \w+ |Driver )Version|\w+ Mode$|\.+$")
+_SELECTION = re.compile(
+    r"(?:CUDA_VISIBLE_DEVICES=[\"']?|\bpair )([0-9]{1,3}(?:, ?[0-9]{1,3})*)\b", re.IGNORECASE
+)
+
+
+@dataclass
+class _Section:
+    tool: ModuleType
+    before: list[Line]  # Back to the end of the last section.
+    lines: list[Line] = field(default_factory=list)
+
+
+def runs_of(lines: Sequence[Line], source: str) -> Iterator[ToolRun]:
+    sections = _sections(lines)
+    for section in sections:
+        run = ToolRun(section.tool.TOOL, source, selection=_selection(section.before))
+        section.tool.read(section.lines, run)
+        empty = not run.cases and not run.waived
+        # In a file, an error can come before the output that was still buffered.
+        stopped = (empty or run.cut_short) and not run.failures
+        if stopped and (error := first_error(section.before[-3:])):
+            run.failures.append(error)
+        yield run
+    if not sections and (error := first_error(lines)):
+        tool = next((tool.TOOL for tool in _TOOLS if tool.TOOL in error.message), "a CUDA program")
+        yield ToolRun(tool, source, failures=[error])
+
+
+def _sections(lines: Sequence[Line]) -> list[_Section]:
+    sections: list[_Section] = []
+    current = None
+    outside: list[Line] = []
+    for line in lines:
+        begun = next((tool for tool in _TOOLS if tool.BANNER.search(line.text)), None)
+        tool = begun or next((tool for tool in _TOOLS if tool.MARK.match(line.text)), None)
+        if tool and (begun or current is None or current.tool is not tool):
+            # A section that never ended holds the command that started this one.
+            earlier = current.lines if current else outside
+            before = [one for one in earlier[-1:] if _selection([one])] if current else outside
+            current, outside = _Section(tool, before), []
+            while not begun and len(earlier) > (earlier is not before):
+                if not _PREAMBLE.match(earlier[-1].text):
+                    break
+                current.lines.insert(0, earlier.pop())
+            sections.append(current)
+        (current.lines if current else outside).append(line)
+        if current and current.tool.END.match(line.text):
+            current = None
+    return sections
+
+
+def _selection(before: Sequence[Line]) -> tuple[int, ...]:
+    for line in reversed(before[-3:]):
+        if found := _SELECTION.search(line.text):
+            return tuple(dict.fromkeys(int(number) for number in found[1].split(",")))
+    return ()

@@ -1,0 +1,64 @@
+"""Reads and writes whole files."""
+
+from __future__ import annotations
+
+import gzip
+import json
+import lzma
+import os
+import threading
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from gpuxfer.model import GpuxferError, naming
+
+LARGEST_FILE = 512 * 2**20  # After decompression. A full run of 16 GPUs has about 110 MiB.
+
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open}
+
+
+def read_text(path: Path, first: int | None = None) -> str:
+    """The whole file, or only its `first` bytes."""
+    data, wanted = bytearray(), first or LARGEST_FILE + 1
+    try:
+        with naming(path), _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+            # In pieces, because one read would reserve all that it asks for.
+            while piece := file.read(min(2**22, wanted - len(data))):
+                data += piece
+    except (EOFError, lzma.LZMAError, zlib.error) as error:
+        raise GpuxferError(f"{path}: the compressed data is damaged or cut short.") from error
+    if len(data) > LARGEST_FILE:
+        raise GpuxferError(f"{path}: larger than the limit of {LARGEST_FILE // 2**20} MiB.")
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Leaves the old file or the new one, whatever happens meanwhile."""
+    data = content.encode(errors="replace") if isinstance(content, str) else content
+    with naming(path):
+        if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
+            path.write_bytes(data)
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{target.name}.{os.getpid()}.{threading.get_ident()}.tmp")
+        try:
+            with draft.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def check_writable(path: Path) -> None:
+    """Finds out before the measuring what would otherwise be found after it."""
+    with naming(path):
+        if path.is_dir():
+            raise GpuxferError(f"{path}: is a folder, and a file is needed.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise GpuxferError(f"{path}: no permission to write there.")

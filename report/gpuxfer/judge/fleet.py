@@ -1,0 +1,149 @@
+"""Judges nodes against each other, and makes one report of them.
+
+Until they are joined at the end, a node with several runs is several Nodes of one name.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from gpuxfer.analysis.align import pair_gpus, same_slots
+from gpuxfer.analysis.coverage import coverage_of
+from gpuxfer.analysis.facts import differences
+from gpuxfer.analysis.nodes import against_other_nodes, links_of, most_typical
+from gpuxfer.diagnose import missing
+from gpuxfer.diagnose.causes import Cause
+from gpuxfer.diagnose.situation import Situation
+from gpuxfer.diagnose.slowness import diagnose, speed_findings
+from gpuxfer.model import Change, Config, Finding, Hardware, Kind, Node, Verdict, words
+from gpuxfer.model.report import MEASURED
+
+
+def judge_together(runs: Sequence[Node], config: Config, *, whole_nodes: bool) -> list[Node]:
+    """With `whole_nodes`, each job asked for all of its node's GPUs, so none was narrowed."""
+    kinds: dict[tuple[Hardware, bool], list[Node]] = defaultdict(list)
+    for node in runs:
+        kinds[node.run.hardware, node.run.knows.every_gpu].append(node)
+    complete = {kind: some for (kind, every_gpu), some in kinds.items() if every_gpu}
+    by_name: dict[str, list[Node]] = defaultdict(list)
+    for some in kinds.values():
+        counted = [
+            _with(node, list(_lost_gpus(node, complete, whole_nodes)), config) for node in some
+        ]
+        # The speeds of a broken or disturbed run neither convict it nor count against others.
+        healthy = [node for node in counted if node.run.cases and _is_usable(node)]
+        others = [node for node in counted if not (node.run.cases and _is_usable(node))]
+        for node in (*_compared(healthy, config), *others):
+            by_name[node.name].append(node)
+    return [_joined(some) for some in by_name.values()]
+
+
+def worst_first(nodes: Sequence[Node]) -> list[Node]:
+    def badness(node: Node) -> tuple[int, bool, bool, float]:
+        standing = [finding for finding in node.findings if not finding.waived]
+        corrupts = any(finding.kind is Kind.WRONG_DATA for finding in standing)
+        drop = max([0, *(-(finding.change or 0) for finding in standing)])
+        return node.verdict.rank, corrupts, node.state == MEASURED, drop
+
+    by_name = sorted(nodes, key=lambda node: (len(node.name), node.name))
+    return sorted(by_name, key=badness, reverse=True)
+
+
+def _is_usable(node: Node) -> bool:
+    return not node.run.disturbed and node.verdict is not Verdict.BROKEN
+
+
+def _with(node: Node, findings: Sequence[Finding], config: Config) -> Node:
+    """A node's outliers among its own GPUs give way to the same among the nodes."""
+    told = {(finding.kind, finding.mode, finding.cause) for finding in findings}
+    own = [f for f in node.findings if (f.kind, f.mode, f.cause) not in told]
+    return replace(node, findings=[*own, *map(config.waived, findings)])
+
+
+def _lost_gpus(node: Node, kinds: dict[Hardware, list[Node]], whole: bool) -> Iterator[Finding]:
+    """Tells a node that has lost GPUs from one that was built with fewer."""
+    machine, kind, has = node.run.machine, node.run.hardware, len(node.run.machine.gpus)
+    known = any(finding.cause is Cause.GPU_MISSING for finding in node.findings)
+    if known or not (has and node.run.knows.every_gpu) or (machine.narrowed and not whole):
+        return
+    larger = [some for k, some in kinds.items() if len(k.gpus) > has and kind.is_part_of(k)]
+    if machine.allocation and not machine.narrowed:
+        given = words.counted(machine.allocation.gpus, "GPU")
+        yield missing.lost_gpus([], f"The job was given {given} and found {has}.")
+    elif node.absent:
+        yield missing.lost_gpus(node.absent)
+    elif larger and not node.baseline:
+        # Nodes are built with a half or a quarter of others' GPUs, and then not just a few of them.
+        count, full = max(map(len, larger)), max(larger, key=len)[0].run.machine
+        divides = len(full.gpus) % has == 0
+        enough = min(count, max(3, count / 10)) if divides else max(3, count + 1)
+        others = f"{len(full.gpus)} on {words.counted(count, 'node')} like it"
+        text = f"It has {words.counted(has, 'GPU')}, against {others}."
+        if len(kinds[kind]) < enough and divides and len(full.gpus) - has > 1:
+            yield Cause.FEWER_GPUS.finding(Kind.INCOMPARABLE, text)
+        elif len(kinds[kind]) < enough:
+            gone = [gpu for gpu in full.gpus if gpu.name not in pair_gpus(full, machine)]
+            yield missing.lost_gpus(gone if same_slots(full, machine) else [], text)
+
+
+def _compared(nodes: Sequence[Node], config: Config) -> Iterator[Node]:
+    if not nodes:
+        return
+    runs, names = [node.run for node in nodes], [node.name for node in nodes]
+    found = list(against_other_nodes(runs, names, config.tolerance))
+    fast = [node for node, (_, slow) in zip(nodes, found) if not slow] or nodes
+    typical = fast[most_typical([node.run for node in fast])]
+    by_majority = 2 * sum(run.cases.column == typical.run.cases.column for run in runs) > len(runs)
+    for node, (peers, slow) in zip(nodes, found):
+        findings = [*_slow_or_faulty(node, typical, slow), *_lacking(node, typical, by_majority)]
+        unlike = differences(typical.run.machine, node.run.machine) if findings else []
+        judged = replace(
+            _with(node, findings, config), peers=peers, differences=unlike, typical=typical.name
+        )
+        yield judged if peers else node
+
+
+def _slow_or_faulty(node: Node, typical: Node, slow: Sequence[Change]) -> list[Finding]:
+    """Its slow curves with their causes, and the typical node's links and paths that it lacks."""
+    if not slow and links_of(node.run) == links_of(typical.run):
+        return []
+    cases = [change.now.case for change in slow]
+    situation = Situation(node.run, node.routes, cases, typical.run.machine, typical.name)
+    known = {finding.cause for finding in node.findings}
+    findings = speed_findings(situation, diagnose(situation), slow)
+    return [finding for finding in findings if finding.changes or finding.cause not in known]
+
+
+def _lacking(node: Node, typical: Node, by_majority: bool) -> Iterator[Finding]:
+    """The cases that the typical node has, and that this one did not leave out on purpose."""
+    if node.compared or node.run.cases.column == typical.run.cases.column:
+        return
+    coverage = coverage_of(node.run, [typical.run])
+    for finding in (
+        missing.missing_cases(node.run, coverage, typical.name) if coverage.shared else ()
+    ):
+        # Another program's file does not say what it was asked for.
+        sure = by_majority or node.run.evidence
+        yield finding if sure else replace(finding, verdict=Verdict.NO_VERDICT)
+
+
+def _joined(runs: Sequence[Node]) -> Node:
+    """Other nodes can stand in for a baseline that is not there, or has nothing in common."""
+    judged = any(node.peers or node.compared for node in runs)
+    findings = []
+    for node, finding in ((run, one) for run in runs for one in run.findings):
+        # Another tool's file beside a judged run does not take its verdict away.
+        covered = node.peers or (judged and not node.run.knows.links) or not _is_usable(node)
+        if finding.kind is not Kind.NO_BASELINE and (
+            finding.kind is not Kind.INCOMPARABLE or finding.cause
+        ):
+            findings.append(finding)
+        elif not covered:
+            alone = "No other sound node of its hardware measured the same cases."
+            findings.append(replace(finding, observation=f"{finding.observation} {alone}"))
+    return replace(
+        max(runs, key=lambda node: (node.verdict.rank, len(node.run.cases))),
+        findings=list(dict.fromkeys(findings)),
+        headlines=[result for node in runs for result in node.headlines],
+        peers=max(node.peers for node in runs),
+    )

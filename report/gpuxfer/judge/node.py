@@ -1,0 +1,38 @@
+"""Judges a node's own runs, and keeps only what holding it against other nodes takes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gpuxfer.diagnose.causes import Cause
+from gpuxfer.judge.run import judge
+from gpuxfer.model import Config, Finding, Kind, Node, Run, RunReport
+from gpuxfer.model.table import EMPTY
+
+_KINDS = dict.fromkeys(("died", "hung", "preempted", "cancelled"), Kind.UNFINISHED)
+_KINDS |= dict.fromkeys(("refused", "unreadable"), Kind.ERROR)
+
+
+def no_result(state: str, detail: str) -> Finding:
+    cause = Cause[f"NODE_{state.upper()}"]
+    told = ": ".join(filter(None, (cause.advice(), detail.rstrip("."))))
+    return Finding(_KINDS.get(state, Kind.MISSING), cause.verdict, f"{told}.", cause=cause)
+
+
+def judge_node(runs: Sequence[Run], candidates: Sequence[Run], config: Config) -> list[Node]:
+    """Newest first, without the runs whose GPUs and cases a later one has measured again."""
+    kept: list[Run] = []
+    for run in reversed(runs):
+        if not any(_replaces(later, run) for later in kept):
+            kept.append(run)
+    return [_as_node(judge(run, candidates, config)) for run in kept]
+
+
+def _replaces(later: Run, run: Run) -> bool:
+    again = not run.cases or not later.cases.column.keys().isdisjoint(run.cases.column)
+    return again and later.date != run.date and later.same_machine(run)
+
+
+def _as_node(report: RunReport) -> Node:
+    baseline = [base.summarised(EMPTY, None) for base in report.baseline[-1:]]
+    brief = replace(report, run=report.run.condensed(), baseline=baseline, detectable={})
+    return Node(**vars(replace(brief, differences=())), headlines=report.run.headlines)

@@ -1,0 +1,113 @@
+"""Judges one run against its siblings, and against a baseline where there is one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from gpuxfer.analysis.align import Reference, baseline_for, with_parts
+from gpuxfer.analysis.baseline import Speeds, compare_speeds
+from gpuxfer.analysis.coverage import Coverage, coverage_of
+from gpuxfer.analysis.facts import differences
+from gpuxfer.analysis.routes import peer_routes
+from gpuxfer.analysis.siblings import outliers
+from gpuxfer.diagnose import missing
+from gpuxfer.diagnose.causes import Cause
+from gpuxfer.diagnose.failures import disturbance_findings, failure_findings
+from gpuxfer.diagnose.notes import comparison_notes
+from gpuxfer.diagnose.situation import Situation
+from gpuxfer.diagnose.slowness import diagnose, speed_findings
+from gpuxfer.model import Config, Finding, Kind, PeerRoute, Run, RunReport, Verdict, words
+
+
+def judge(run: Run, candidates: Sequence[Run], config: Config) -> RunReport:
+    """Judges a run against those of the candidates that are of its hardware."""
+    run, candidates = with_parts(run, candidates), [with_parts(b, [run]) for b in candidates]
+    # A tool that waived all its tests still tells of peer access.
+    judged = run.cases or (not run.knows.every_case and run.finished and not run.failures)
+    baseline = baseline_for(run, candidates) if judged else None
+    report = examine(run, config, baseline)
+    # `compare` takes any file as its base, even one that would be refused as a baseline.
+    more = [
+        replace(finding, observation=f"In the base: {finding.observation}")
+        for base in (baseline.runs if baseline else [b for b in candidates if not b.cases])
+        for finding in (*failure_findings(base), *disturbance_findings(base))
+    ]
+    broken = any(finding.verdict is Verdict.BROKEN for finding in more)
+    if not baseline and judged and not broken and report.verdict is not Verdict.BROKEN:
+        more.append(missing.no_baseline(run, candidates))
+    elif (
+        baseline
+        and all(b.cases and b.only_scripted for b in baseline.runs)
+        and not run.only_scripted
+    ):
+        text = "The baseline holds only replays, and none of the other modes."
+        add = "Add them with `gpuxfer baseline accept` or `gpuxfer check --init`."
+        more.append(replace(Cause.NO_BASELINE.finding(Kind.NO_BASELINE, text), explanation=add))
+    return replace(report, findings=[*report.findings, *more])
+
+
+def examine(run: Run, config: Config, baseline: Reference | None = None) -> RunReport:
+    """Without a baseline, it gives what can be said of a run by itself."""
+    bases, absent = (baseline.runs, baseline.absent) if baseline else ([], [])
+    notes = [*(run.evidence.notes if run.evidence else [])]
+    for name, why in list(run.skipped.items())[:1]:
+        skipped = words.counted(len(run.skipped), "case")
+        notes.append(f"The program skipped {skipped}, such as {name}: {why.rstrip('.')}.")
+    findings = [
+        *failure_findings(run),
+        *missing.missing_gpus(run, absent),
+        *missing.nothing_measured(run),
+    ]
+
+    coverage, speeds, routes = Coverage(), Speeds(), peer_routes(run)
+    if baseline:
+        coverage = coverage_of(run, bases)
+        speeds = compare_speeds(run, baseline, coverage.shared, config.tolerance)
+        notes += comparison_notes(run, baseline, coverage, speeds)
+        findings += _coverage_findings(run, coverage)
+    findings += _speed_findings(run, bases[-1] if bases else None, routes, speeds)
+    # Lost peer access explains more than any measurement, so it comes first.
+    findings.sort(key=lambda finding: finding.cause is not Cause.PEER_ACCESS_LOST)
+    return RunReport(
+        [config.waived(finding) for finding in findings],
+        [*notes, *config.expiry_notes()],
+        run=run,
+        baseline=bases,
+        absent=absent,
+        differences=differences(bases[-1].machine, run.machine) if bases else [],
+        routes=routes,
+        compared=len(coverage.shared),
+        detectable=speeds.detectable,
+    )
+
+
+def _coverage_findings(run: Run, coverage: Coverage) -> Iterator[Finding]:
+    # Two files that have nothing to do with each other lack nothing.
+    if coverage.shared or coverage.skipped or coverage.other_method:
+        yield from missing.missing_cases(run, coverage)
+    if not coverage.shared and not coverage.other_method:
+        alike = " that was measured alike" * any(
+            case.curve.tool for case in (*coverage.new, *coverage.left_out)
+        )
+        text = f"The run and the baseline have no case in common{alike}."
+        yield Finding(Kind.INCOMPARABLE, Verdict.NO_VERDICT, text)
+
+
+def _speed_findings(
+    run: Run, base: Run | None, routes: Sequence[PeerRoute], speeds: Speeds
+) -> list[Finding]:
+    odd = outliers(run)
+    # What the baseline was accepted with is no news.
+    known = {one.now.curve for one in (*speeds.slower, *(outliers(base) if base and odd else []))}
+    # A disturbed run's speeds prove nothing. Its facts, such as a narrow link, still stand.
+    slow = [] if run.disturbed else [*speeds.slower, *(o for o in odd if o.now.curve not in known)]
+    situation = Situation(
+        run, routes, [one.now.case for one in slow], base.machine if base else None
+    )
+    diagnoses = [one for one in diagnose(situation) if not (one.by_speed and run.disturbed)]
+    if base and any(one.by_speed for one in diagnoses):
+        before = {(one.cause, one.devices) for one in diagnose(Situation(base, peer_routes(base)))}
+        diagnoses = [d for d in diagnoses if not (d.by_speed and (d.cause, d.devices) in before)]
+    findings = speed_findings(situation, diagnoses, [] if run.disturbed else slow + speeds.faster)
+    return findings + disturbance_findings(run, len({one.now.curve.mode for one in speeds.slower}))

@@ -1,0 +1,66 @@
+"""Makes one report of a folder's nights."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from gpuxfer.analysis.histories import histories
+from gpuxfer.analysis.nights import steps_in
+from gpuxfer.analysis.steps import SHORTEST_LEVEL
+from gpuxfer.diagnose.failures import failure_findings
+from gpuxfer.model import Config, Finding, Kind, Run, Verdict, in_order, words
+from gpuxfer.model.history import History, Step, TrendReport
+
+
+def judge_nights(
+    nights: Sequence[Run], unreadable: Mapping[str, str], rules: Config
+) -> TrendReport:
+    found, undated = histories([night for night in nights if night.cases])
+    for history in found:
+        steps = steps_in(history, rules.tolerance)
+        history.steps.extend((step, rules.waived(_finding(history, step))) for step in steps)
+    faults = []
+    for night, fault in ((run, one) for run in nights for one in failure_findings(run)):
+        seen = f"{night.source}: {fault.observation}"
+        dated = replace(fault, observation=seen, host=night.host, date=night.date)
+        faults.append((night, rules.waived(dated)))
+    findings = [finding for history in found for _, finding in history.steps]
+    findings += [finding for _, finding in faults]
+    notes = [f"Left out: {message}" for message in unreadable.values()]
+    notes += [*_notes(nights, undated, found), *rules.expiry_notes()]
+    return TrendReport(findings, notes, histories=found, faults=faults, unreadable=unreadable)
+
+
+def _finding(history: History, step: Step) -> Finding:
+    change, night, stepped = step.change, history.nights[step.night], step.until is None
+    mode, amount = change.now.curve.mode, words.signed(change.amount)
+    how = (
+        f"stepped by {amount} on {history.when(step.night)}" if stepped else f"drifted by {amount}"
+    )
+    return Finding(
+        Kind.CHANGE if stepped else Kind.DRIFT,
+        Verdict.PASS,
+        f"{mode} {how}: {history.evidence(step)}.",
+        mode,
+        in_order(gpu for case in change.cases for gpu in case.curve.gpus),
+        explanation=history.circumstances(step),
+        changes=(change,),
+        host=night.host,
+        date=night.date,
+    )
+
+
+def _notes(
+    nights: Sequence[Run], undated: Sequence[Run], found: Sequence[History]
+) -> Iterator[str]:
+    for why, some in (
+        ("for lack of a date", undated),
+        ("because another process was active", [night for night in nights if night.disturbed]),
+        ("because nothing was measured", [night for night in nights if not night.cases]),
+    ):
+        if some:
+            yield f"Left out {why}: {words.listed((night.source for night in some), 8)}."
+    for history in found:
+        if not history.nights[0].date:
+            yield f"The runs of {history.title} have no dates, and go by their file names."
+        if len(history.nights) < 2 * SHORTEST_LEVEL:
+            yield f"A step needs {2 * SHORTEST_LEVEL} runs, and {history.title} has fewer."

@@ -1,0 +1,252 @@
+"""The evidence block that gpuxfer-bench writes. None is a fact that could not be read."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from gpuxfer.model import words
+from gpuxfer.model.cases import in_order
+from gpuxfer.model.traits import traits_of
+
+FORMAT = 1
+
+UNKNOWN_GPU = "unnamed GPU"  # The model, in a log without a device list.
+
+
+class Record(BaseModel):
+    # Keys from a later release of the same format are kept, so that storing a run loses none.
+    model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
+
+
+class PcieLink(Record):
+    generation: int | None = None
+    width: int | None = None
+
+    def __str__(self) -> str:
+        return f"PCIe {self.generation or '?'} x{self.width or '?'}"
+
+
+class NvLink(Record):
+    index: int
+    active: bool
+    version: str | None = None
+    remote: str | None = None
+    capabilities: list[str] = []
+
+
+class Gpu(Record):
+    name: str
+    model: str
+    id: str = ""  # A hash of its UUID.
+    pci_address: str = ""
+    architecture: int = 0
+    multiprocessors: int = 0
+    memory: int = 0
+    free_memory: int = 0
+    l2_bytes: int = 0
+    host_link_is_pcie: bool = True
+    properties: dict[str, int] = {}
+    compiled_from_ptx: bool | None = None
+    numa_node: int | None = None
+    iommu: str | None = None
+    bar1: int | None = None
+    mig: bool | None = None
+    best_link: PcieLink = PcieLink()
+    card_generation: int | None = None
+    nvlinks: list[NvLink] | None = None
+    can_access: list[str] = []
+    access_told: list[str] | None = None  # The peers that the file tells of. None is all.
+    pcie_to: dict[str, str] = {}
+    link: PcieLink = PcieLink()
+    replays: int | None = None
+    clock_events: list[str] | None = None
+    buffer_node: int | None = None
+    other_processes: int | None = None
+    others_memory: int | None = None
+    disturbance: str | None = None
+
+    @model_validator(mode="after")
+    def _without_a_made_up_id(self) -> Gpu:
+        """Format 1 baselines of logs have each GPU's name in place of an id."""
+        return self.model_copy(update={"id": ""}) if self.id == self.name else self
+
+    @property
+    def active_nvlinks(self) -> int | None:
+        return None if self.nvlinks is None else sum(link.active for link in self.nvlinks)
+
+    def denies(self, peer: str | None) -> bool:
+        """Whether it is known to have no access to that GPU."""
+        return peer not in self.can_access and (
+            self.access_told is None or peer in self.access_told
+        )
+
+    def renamed(self, names: Mapping[str, str]) -> Gpu:
+        told = self.access_told and [names.get(peer, peer) for peer in self.access_told]
+        update = {"name": names[self.name], "access_told": told}
+        update["can_access"] = [names.get(peer, peer) for peer in self.can_access]
+        far = {names.get(peer, peer): level for peer, level in self.pcie_to.items()}
+        return self.model_copy(update={**update, "pcie_to": far})
+
+    def nvlinks_to(self, other: Gpu) -> int:
+        if not other.active_nvlinks:
+            return 0
+        return sum(link.remote in ("switch", other.pci_address) for link in self.nvlinks or [])
+
+
+class Allocation(Record):
+    variable: str
+    gpus: int
+
+
+class Machine(Record):
+    cpu: str | None = None
+    cpus: int = 0
+    kernel: str | None = None
+    numa_nodes: list[int] = []
+    driver: str | None = None
+    driver_cuda: int = 0
+    toolkit: int = 0
+    architectures: list[int] = []
+    confidential: bool | None = None
+    installed_gpus: int | None = None
+    allocation: Allocation | None = None
+    gpus: list[Gpu] = []
+
+    def gpu(self, name: str | None) -> Gpu | None:
+        return next((gpu for gpu in self.gpus if gpu.name == name), None)
+
+    @property
+    def software(self) -> dict[str, str | None]:
+        toolkit = words.cuda_version(self.toolkit) if self.toolkit else None
+        return {"driver": self.driver, "toolkit": toolkit, "kernel": self.kernel}
+
+    @property
+    def narrowed(self) -> bool:
+        """Whether the job was given its GPUs on purpose, and found all that it was given."""
+        return self.allocation is not None and len(self.gpus) >= self.allocation.gpus
+
+
+class Request(Record):
+    profile: str = "default"
+    modes: list[str] = []
+    devices: list[int] = []
+    sizes: list[int] = []
+    filter: str = ""
+
+
+class Skip(Record):
+    name: str
+    cause: str
+    reason: str
+
+
+class WrongBytes(Record):
+    src: str
+    dst: str
+    first: int | None
+    count: int | None
+    outside: int
+    what: str
+
+
+class Failure(Record):
+    kind: Literal["wrong_data", "error", "hang", "interrupted", "not_run"]
+    name: str = ""
+    message: str
+    cuda_error: int | None = None
+    wrong: WrongBytes | None = None
+
+
+class Knowledge(Record):
+    """What a file can vouch for. The defaults are those of another tool's log."""
+
+    tools: list[Annotated[str, Field(pattern=r"\S")]] = []  # Other tools, each with its version.
+    verified: bool = False  # Whether the bytes were checked.
+    every_gpu: bool = False  # Whether a GPU that it does not list was not there.
+    every_case: bool = False  # Whether it accounts for the cases that it lacks.
+    links: bool = False  # Whether it says how the GPUs are connected.
+
+
+class Evidence(Record):
+    format: int = FORMAT
+    kind: Literal["process"]
+    version: str = ""
+    simulated: bool
+    finished: bool
+    seconds: float = 0
+    request: Request = Request()
+    machine: Machine
+    modes: dict[str, dict[str, Any]] = {}  # Each one's traits.
+    planned: int = 0
+    listed: list[str] | None = None
+    skips: list[Skip] = []
+    failures: list[Failure]
+    notes: list[str] = []
+    origin: Knowledge | None = None  # None for gpuxfer-bench, which knows it all.
+    workloads: dict[str, dict[str, Any]] = {}  # Those that were replayed, by job.
+
+    @field_validator("modes")
+    @classmethod
+    def _are_traits(cls, modes: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        for mode, recorded in modes.items():
+            traits_of(mode, recorded)
+        return modes
+
+    def with_gpus(self, gpus: Sequence[Gpu], **facts: object) -> Evidence:
+        machine = self.machine.model_copy(update={"gpus": list(gpus), **facts})
+        return self.model_copy(update={"machine": machine})
+
+
+def merged(blocks: Sequence[Evidence]) -> Evidence:
+    """One account of several processes on one machine."""
+    if len(blocks) == 1:
+        return blocks[0]
+    sightings: dict[str, list[Gpu]] = {}
+    for gpu in (gpu for block in blocks for gpu in block.machine.gpus):
+        seen = sightings.setdefault(gpu.name, [])
+        if not seen or seen[0].id == gpu.id:
+            seen.append(gpu)
+    gpus = [_merged_gpu(sightings[name]) for name in in_order(sightings)]
+    driver = next((block.machine.driver for block in blocks if block.machine.driver), None)
+    origins = [block.origin for block in blocks if block.origin]
+    tools = list(dict.fromkeys(tool for origin in origins for tool in origin.tools))
+    update = {"tools": tools, "verified": all(origin.verified for origin in origins)}
+    together = {
+        "origin": origins[0].model_copy(update=update) if origins else None,
+        "simulated": any(block.simulated for block in blocks),
+        "finished": all(block.finished for block in blocks),
+        "seconds": sum(block.seconds for block in blocks),
+        "modes": {name: mode for block in blocks for name, mode in block.modes.items()},
+        "workloads": {job: one for block in blocks for job, one in block.workloads.items()},
+        "skips": list({skip.name: skip for block in blocks for skip in block.skips}.values()),
+        "failures": [failure for block in blocks for failure in block.failures],
+        "notes": list(dict.fromkeys(note for block in blocks for note in block.notes)),
+    }
+    return blocks[0].with_gpus(gpus, driver=driver).model_copy(update=together)
+
+
+def _merged_gpu(seen: Sequence[Gpu]) -> Gpu:
+    events = [gpu.clock_events for gpu in seen if gpu.clock_events is not None]
+    replays = [gpu.replays for gpu in seen if gpu.replays is not None]
+    others = [gpu.other_processes for gpu in seen if gpu.other_processes is not None]
+    access = {peer: peer in gpu.can_access for gpu in seen for peer in gpu.access_told or []}
+    # A process may have used only some of the GPUs, or name only some of their facts.
+    links = [gpu.link for gpu in seen if gpu.link != PcieLink()] or [PcieLink()]
+    return seen[0].model_copy(
+        update={
+            "model": next((gpu.model for gpu in seen if gpu.model != UNKNOWN_GPU), UNKNOWN_GPU),
+            "pci_address": next((gpu.pci_address for gpu in seen if gpu.pci_address), ""),
+            "can_access": [p for p, can in access.items() if can] if access else seen[0].can_access,
+            "access_told": list(access) or seen[0].access_told,
+            # One process may catch a link as it wakes, so the majority decides.
+            "link": Counter(links).most_common(1)[0][0],
+            "clock_events": sorted(set().union(*events)) if events else None,
+            "replays": sum(replays) if replays else None,
+            "other_processes": max(others, default=None),
+            "disturbance": next((gpu.disturbance for gpu in seen if gpu.disturbance), None),
+        }
+    )

@@ -1,0 +1,124 @@
+"""One thing that gpuxfer concludes, and the changes of speed that it rests on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import Enum, auto
+
+from gpuxfer.model import words
+from gpuxfer.model.cases import SMALL, Case, Result
+
+
+@dataclass(frozen=True)
+class Change:
+    was: Result  # The reference, in the case that shows the change best.
+    now: Result
+    cases: tuple[Case, ...]  # All that changed.
+    against: str = ""  # Where the reference was measured, unless that was earlier in time.
+    to_the_end: bool = False  # Whether the cases include their curve's largest size.
+    moved: str | None = None  # "latency", "bandwidth" or "latency and bandwidth".
+    confirmed_in: int = 0  # Further processes.
+
+    @property
+    def amount(self) -> float:
+        """Of speed: -0.5 is half as fast."""
+        return self.was.seconds / self.now.seconds - 1
+
+    @property
+    def figures(self) -> str:
+        size = self.now.size
+        now, was = words.duration(self.now.seconds), words.duration(self.was.seconds)
+        by_time = self.moved == "latency" if self.moved else size is not None and size <= SMALL
+        if self.now.payload and not by_time:
+            now, was = f"{words.number(self.now.gb_per_s)} GB/s", words.number(self.was.gb_per_s)
+        at = f" at {words.size(size)}" if size else ""
+        return f"{now}{at}, " + (f"against {was} {self.against}" if self.against else f"was {was}")
+
+    @property
+    def details(self) -> list[str]:
+        details = []
+        sizes = sorted({case.size for case in self.cases if case.size})
+        if sizes[1:]:
+            end = "up" if self.to_the_end else f"to {words.size(sizes[-1])}"
+            details.append(f"from {words.size(sizes[0])} {end}")
+        if self.moved:
+            details.append(f"{self.moved} moved")
+        if self.confirmed_in:
+            details.append(f"confirmed in {words.counted(self.confirmed_in, 'more process')}")
+        return details
+
+
+class Keyword(str, Enum):
+    """A word of the JSON output. It equals its text, and prints as that."""
+
+    @staticmethod
+    def _generate_next_value_(name: str, *_: object) -> str:
+        return name.lower()
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Verdict(Keyword):
+    """What a report concludes, in rising order of precedence."""
+
+    PASS = auto()
+    NO_VERDICT = auto()
+    REGRESSION = auto()
+    BROKEN = auto()
+
+    @property
+    def rank(self) -> int:
+        return Verdict._member_names_.index(self.name)
+
+    @property
+    def exit_status(self) -> int:
+        return (0, 4, 1, 3)[self.rank]
+
+
+class Kind(Keyword):
+    REGRESSION = auto()
+    IMPROVEMENT = auto()
+    OUTLIER = auto()
+    WRONG_DATA = auto()
+    ERROR = auto()
+    MISSING = auto()
+    UNFINISHED = auto()
+    DISTURBED = auto()
+    INCOMPARABLE = auto()
+    NO_BASELINE = auto()
+    CHANGE = auto()
+    DRIFT = auto()
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One entry under `findings` in the JSON output, whose keys are its attributes."""
+
+    kind: Kind
+    verdict: Verdict  # What it makes of the run, unless it is waived.
+    observation: str
+    mode: str | None = None
+    devices: tuple[str, ...] = ()
+    cause: str | None = None  # One of the catalogue in diagnose/causes.py.
+    explanation: str = ""  # The evidence for the cause, and the remedy.
+    changes: tuple[Change, ...] = field(default=(), repr=False)
+    waived: str | None = None  # The reason given.
+    host: str | None = None
+    date: datetime | None = None
+
+    @property
+    def message(self) -> str:
+        waiver = f"Waived: {self.waived}" if self.waived else ""
+        return " ".join(filter(None, (self.observation, self.explanation, waiver)))
+
+    @property
+    def change(self) -> float | None:
+        """The largest change of speed: -0.5 is half as fast."""
+        return max((change.amount for change in self.changes), key=abs, default=None)
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=lambda verdict: verdict.rank, default=Verdict.PASS)

@@ -1,0 +1,53 @@
+"""What a baseline belongs to. Whatever a regression can change stays out of it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from gpuxfer.model.evidence import UNKNOWN_GPU, Gpu
+
+
+@dataclass(frozen=True)
+class Hardware:
+    gpus: tuple[str, ...] = ()  # Their models, sorted.
+    arrangement: str = ""
+    cpu: str | None = None
+    mig: bool = False
+    confidential: bool = False
+    simulated: bool = False
+
+    def __str__(self) -> str:
+        parts = [f"{count} × {model}" for model, count in Counter(self.gpus).items()]
+        modes = [
+            name for name, on in (("MIG", self.mig), ("confidential", self.confidential)) if on
+        ]
+        text = " + ".join(parts) or "unknown hardware"
+        return f"{text} in {' and '.join(modes)} mode" if modes else text
+
+    @property
+    def with_cpu(self) -> str:
+        return f"{'simulated ' * self.simulated}{self} with {self.cpu or 'an unknown CPU'}"
+
+    def is_part_of(self, whole: Hardware) -> bool:
+        """Whether `whole` would look like this with none or some of its GPUs gone."""
+        rest_agrees = replace(self, gpus=whole.gpus, arrangement=whole.arrangement) == whole
+        return rest_agrees and not Counter(self.gpus) - Counter(whole.gpus)
+
+
+def alike_models(a: str | None, b: str | None) -> bool:
+    """An unknown model may be any. Newer drivers put NVIDIA before the name."""
+    known = {model.removeprefix("NVIDIA ") for model in (a, b) if model and model != UNKNOWN_GPU}
+    return len(known) < 2
+
+
+def arrangement_of(gpus: list[Gpu]) -> str:
+    """How many GPUs share each PCIe switch and each NUMA node, as in `switches 2+2, nodes 4`."""
+    switches = {
+        frozenset({gpu.name, *(name for name, level in gpu.pcie_to.items() if level == "switch")})
+        for gpu in gpus
+    }
+    nodes = Counter(gpu.numa_node for gpu in gpus)
+    by_switch = "+".join(map(str, sorted(map(len, switches))))
+    by_node = "+".join(map(str, sorted(nodes.values())))
+    return f"switches {by_switch}, nodes {by_node}"

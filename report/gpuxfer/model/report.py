@@ -1,0 +1,104 @@
+"""What gpuxfer concludes about one run, and about a fleet."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+from gpuxfer.model.cases import Result
+from gpuxfer.model.evidence import Gpu
+from gpuxfer.model.finding import Finding, Verdict, worst
+from gpuxfer.model.run import Run
+
+AnyReport = TypeVar("AnyReport", bound="Report")
+MEASURED = "measured"
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """A verdict, with the findings that it rests on."""
+
+    findings: Sequence[Finding] = ()
+    notes: Sequence[str] = ()
+    files: Mapping[str, str] = field(default_factory=dict)  # What was written, by role.
+    judges_speed: bool = True  # If not, only what is broken counts.
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.verdict}, with {len(self.findings)} findings>"
+
+    def counts(self, finding: Finding) -> bool:
+        return not finding.waived and (self.judges_speed or finding.verdict is Verdict.BROKEN)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return worst(finding.verdict for finding in self.findings if self.counts(finding))
+
+    @property
+    def exit_status(self) -> int:
+        return self.verdict.exit_status
+
+    def records(self) -> list[dict[str, Any]]:
+        """A dict for each measurement, as pandas.DataFrame takes them."""
+        return []
+
+    def plus(self: AnyReport, *notes: str, **files: object) -> AnyReport:
+        written = {**self.files, **{role: str(path) for role, path in files.items()}}
+        return replace(self, notes=(*self.notes, *notes), files=written)
+
+
+class Difference(NamedTuple):
+    """A fact about the machine that is not as in the reference."""
+
+    fact: str
+    was: str
+    now: str
+
+    def __str__(self) -> str:
+        return f"{self.fact} {self.was} → {self.now}"
+
+
+class PeerRoute(NamedTuple):
+    src: str
+    dst: str
+    claimed: bool  # Whether the driver offers peer access both ways.
+    route: str | None  # "direct" or "through_host", as measured.
+    direct_gb_per_s: float | None
+    staged_gb_per_s: float | None
+
+
+@dataclass(frozen=True, repr=False)
+class RunReport(Report):
+    run: Run = field(default_factory=Run)
+    baseline: Sequence[Run] = ()  # With each GPU under the name that it has in the run.
+    absent: Sequence[Gpu] = ()  # The baseline's GPUs that the run lacks.
+    differences: Sequence[Difference] = ()
+    routes: Sequence[PeerRoute] = ()
+    compared: int = 0
+    # For each case compared, the smallest drop of its whole curve that would have been found.
+    detectable: Mapping[str, float] = field(default_factory=dict)
+
+    def records(self) -> list[dict[str, Any]]:
+        return [one.record(self.detectable.get(one.case.name)) for one in self.run.results]
+
+
+@dataclass(frozen=True, repr=False)
+class Node(RunReport):
+    name: str = ""
+    state: str = MEASURED  # Or why it has no result, such as "down".
+    headlines: Sequence[Result] = ()  # Each mode's slowest case at its largest size.
+    peers: int = 0  # The other nodes that it was compared with.
+    typical: str = ""  # The one of them that its `differences` are from.
+    drain: str | None = None  # The command, for a node that is at fault.
+
+    def records(self) -> list[dict[str, Any]]:
+        return [{**result.record(), "host": self.name} for result in self.headlines]
+
+
+@dataclass(frozen=True, repr=False)
+class FleetReport(Report):
+    nodes: Sequence[Node] = ()  # Worst first.
+
+    def records(self) -> list[dict[str, Any]]:
+        return [record for node in self.nodes for record in node.records()]

@@ -1,0 +1,182 @@
+"""A run: the processes that measured one machine on one occasion."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timezone
+from functools import cached_property
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from gpuxfer.model.cases import Result
+from gpuxfer.model.evidence import Evidence, Failure, Gpu, Knowledge, Machine, Record, Skip, merged
+from gpuxfer.model.hardware import Hardware, arrangement_of
+from gpuxfer.model.table import EMPTY, Cases, Table, stacked
+
+_DATE = TypeAdapter(datetime)
+_SOFTWARE = re.compile("driver|cuda|toolkit|kernel|rocm", re.IGNORECASE)
+
+
+class Process(Record):
+    """The unit of evidence: samples within one process agree far better than processes do."""
+
+    confirming: bool = False  # Started to measure suspects again.
+    evidence: Evidence | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """One machine's measurements, with what the file knows about that machine."""
+
+    source: str = ""
+    table: Table = EMPTY  # A row for each process.
+    processes: tuple[Process, ...] = ()
+    context: dict[str, Any] = field(default_factory=dict)  # Google Benchmark's.
+    cut_short: bool = False
+    own_failures: tuple[Failure, ...] = ()  # Those that no process's evidence records.
+    recorded: bool = False  # An example that ships with gpuxfer.
+    skipped: dict[str, str] = field(default_factory=dict)  # Another program's rows, and why.
+    with_parts: Table | None = None  # The table, and the cases that it shows only in a sum.
+
+    def __repr__(self) -> str:
+        return f"<Run of {self.hardware} with {len(self.cases)} cases, from {self.source!r}>"
+
+    def records(self) -> list[dict[str, Any]]:
+        """A dict for each case, as under `results` in the JSON output."""
+        return [result.record() for result in self.results]
+
+    @property
+    def cases(self) -> Cases:
+        return self.table.cases
+
+    @property
+    def results(self) -> list[Result]:
+        return self.table.results
+
+    @cached_property
+    def evidence(self) -> Evidence | None:
+        blocks = [process.evidence for process in self.processes if process.evidence]
+        return merged(blocks) if blocks else None
+
+    @cached_property
+    def knows(self) -> Knowledge:
+        if self.evidence and self.evidence.origin:
+            return self.evidence.origin
+        ours = self.evidence is not None
+        verified = ours or "gpuxfer_version" in self.context
+        return Knowledge(verified=verified, every_gpu=True, every_case=True, links=ours)
+
+    @property
+    def machine(self) -> Machine:
+        return self.evidence.machine if self.evidence else Machine()
+
+    @cached_property
+    def hardware(self) -> Hardware:
+        gpus, machine = self.machine.gpus, self.machine
+        if not gpus:
+            model = self.context.get("gpu")
+            return Hardware((model,) if isinstance(model, str) else (), simulated=self.simulated)
+        models = tuple(sorted(gpu.model for gpu in gpus))
+        modes = any(gpu.mig for gpu in gpus), bool(machine.confidential)
+        return Hardware(models, arrangement_of(gpus), machine.cpu, *modes, self.simulated)
+
+    @property
+    def measured_gpus(self) -> list[Gpu]:
+        chosen = {f"gpu{n}" for n in self.evidence.request.devices} if self.evidence else set()
+        return [gpu for gpu in self.machine.gpus if not chosen or gpu.name in chosen]
+
+    @property
+    def host(self) -> str | None:
+        name = self.context.get("host_name")
+        return name if isinstance(name, str) else None
+
+    @cached_property
+    def date(self) -> datetime | None:
+        with suppress(ValidationError):
+            date = _DATE.validate_python(self.context.get("date"))
+            return date if date.tzinfo else date.replace(tzinfo=timezone.utc)
+        return None
+
+    @property
+    def software(self) -> dict[str, str]:
+        """What the context says of it, which is all that a file without evidence has."""
+        return {key: str(value) for key, value in self.context.items() if _SOFTWARE.search(key)}
+
+    @property
+    def simulated(self) -> bool:
+        stamped = "gpuxfer_simulated" in self.context
+        return stamped or bool(self.evidence and self.evidence.simulated)
+
+    @property
+    def failures(self) -> list[Failure]:
+        return [*(self.evidence.failures if self.evidence else []), *self.own_failures]
+
+    @property
+    def skips(self) -> list[Skip]:
+        return self.evidence.skips if self.evidence else []
+
+    @property
+    def finished(self) -> bool:
+        return not self.cut_short and (self.evidence is None or self.evidence.finished)
+
+    @property
+    def disturbed(self) -> bool:
+        """Whether other work ran on its GPUs, so that its speeds prove nothing."""
+        return any(gpu.disturbance for gpu in self.measured_gpus)
+
+    @property
+    def only_scripted(self) -> bool:
+        return all(case.traits.scripted for case in self.cases)
+
+    @property
+    def gpu_ids(self) -> frozenset[str]:
+        return frozenset(gpu.id for gpu in self.machine.gpus if gpu.id)
+
+    def same_machine(self, other: Run) -> bool:
+        """Cloud runners share a host name, so it decides only between files without GPU ids."""
+        mine, theirs = self.gpu_ids, other.gpu_ids
+        return not mine.isdisjoint(theirs) if mine and theirs else self.host == other.host
+
+    def extended(self, again: Run) -> Run:
+        """This run, with the processes that measured its suspects again."""
+        marked = tuple(
+            Process(confirming=True, evidence=process.evidence) for process in again.processes
+        )
+        return pooled([self, replace(again, processes=marked)])
+
+    def summarised(self, table: Table, evidence: Evidence | None) -> Run:
+        """This run with another table, and one block of evidence for all its processes."""
+        processes = (Process(evidence=evidence), *[Process()] * (len(self.processes) - 1))
+        return replace(self, table=table, processes=processes, with_parts=None)
+
+    @property
+    def headlines(self) -> list[Result]:
+        """Each mode's slowest case at its largest size."""
+        ordered = sorted(self.results, key=lambda one: (one.size or 0, one.seconds), reverse=True)
+        slowest = {result.curve.mode: result for result in reversed(ordered)}
+        return [slowest[mode] for mode in dict.fromkeys(curve.mode for curve in self.cases.curves)]
+
+    def condensed(self) -> Run:
+        """Only the medians, in one row, so that a thousand runs fit in memory."""
+        return self.summarised(replace(self.table, seconds=self.table.medians[None]), self.evidence)
+
+
+def pooled(runs: Sequence[Run]) -> Run:
+    """All their processes as one run."""
+    if len(runs) == 1:
+        return runs[0]
+    parts = any(run.with_parts for run in runs)
+    return replace(
+        runs[0],
+        table=stacked([run.table for run in runs]),
+        processes=tuple(process for run in runs for process in run.processes),
+        cut_short=any(run.cut_short for run in runs),
+        own_failures=tuple(failure for run in runs for failure in run.own_failures),
+        recorded=any(run.recorded for run in runs),
+        skipped={name: why for run in runs for name, why in run.skipped.items()},
+        with_parts=stacked([run.with_parts or run.table for run in runs]) if parts else None,
+    )

@@ -1,0 +1,131 @@
+"""Times by row and case. The rows are a run's processes, a history's nights or a fleet's nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuxfer.model.cases import Case, Curve, Result, case_named
+from gpuxfer.model.traits import traits_of
+
+Floats = NDArray[np.float64]
+
+
+class Details(NamedTuple):
+    """What is known of a case besides its times, with 0 for a number that is unknown."""
+
+    payload: float = 0
+    ceiling: float = 0
+    label: str = ""
+    scatter: float = 0  # The relative spread of the samples within a process.
+
+
+_DETAILS = np.dtype(list(zip(Details._fields, (float, float, object, float))))
+
+
+class Cases(tuple[Case, ...]):
+    """A table's columns. Tables with the same cases share one of these, and so its indexes."""
+
+    @cached_property
+    def column(self) -> dict[str, int]:
+        return {case.name: column for column, case in enumerate(self)}
+
+    @cached_property
+    def curves(self) -> dict[Curve, list[int]]:
+        """The columns of each curve, in order of size."""
+        curves: dict[Curve, list[int]] = {}
+        for column, case in enumerate(self):
+            curves.setdefault(case.curve, []).append(column)
+        return {key: sorted(some, key=lambda c: self[c].size or 0) for key, some in curves.items()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _shared, (tuple(self),)
+
+
+@lru_cache(64)
+def _shared(cases: tuple[Case, ...]) -> Cases:
+    return Cases(cases)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    cases: Cases
+    seconds: Floats  # With NaN for what a row did not measure.
+    details: NDArray[np.void]
+
+    @staticmethod
+    def of(
+        rows: Sequence[Mapping[str, float]],
+        details: Mapping[str, Details],
+        modes: Mapping[str, Mapping[str, Any]],
+    ) -> Table:
+        """From each row's times by name, and from what the file records of its modes."""
+        named = [name.partition("/")[0] for name in details]
+        traits = {mode: traits_of(mode, modes.get(mode, {})) for mode in set(named)}
+        cases = tuple(case_named(name, traits[mode]) for name, mode in zip(details, named))
+        seconds = np.array([[row.get(name, np.nan) for name in details] for row in rows])
+        about = np.array(list(details.values()), _DETAILS)
+        return Table(_shared(cases), seconds.reshape(len(rows), len(cases)), about)
+
+    @cached_property
+    def medians(self) -> Floats:
+        counts = (~np.isnan(self.seconds)).sum(0)
+        middle = np.array([(counts - 1) // 2, counts // 2])
+        medians: Floats = np.take_along_axis(np.sort(self.seconds, 0), middle, 0).mean(0)
+        return medians
+
+    def result(self, column: int, seconds: float | None = None) -> Result:
+        """The median of that case, or another time in its place."""
+        time = float(seconds or self.medians[column])
+        return Result(self.cases[column], time, *self.details.item(column)[:3])
+
+    @cached_property
+    def results(self) -> list[Result]:
+        columns = zip(self.cases, self.medians.tolist(), self.details.tolist())
+        return [Result(case, seconds, *details[:3]) for case, seconds, details in columns]
+
+    def times(self, name: str) -> Floats:
+        seconds = self.seconds[:, self.cases.column[name]]
+        return seconds[~np.isnan(seconds)]
+
+    def aligned(self, names: Iterable[str]) -> Floats:
+        """The times of these cases, with NaN for those that the table lacks."""
+        padded = np.column_stack([self.seconds, np.full(len(self.seconds), np.nan)])
+        return padded[:, [self.cases.column.get(name, -1) for name in names]]
+
+    def where(self, keep: Callable[[Case], bool]) -> Table:
+        kept = [column for column, case in enumerate(self.cases) if keep(case)]
+        cases = _shared(tuple(self.cases[column] for column in kept))
+        return Table(cases, self.seconds[:, kept], self.details[kept])
+
+    def renamed(self, rename: Callable[[Case], Case]) -> Table:
+        return replace(self, cases=_shared(tuple(map(rename, self.cases))))
+
+
+EMPTY = Table.of([{}], {}, {})
+
+
+def stacked(tables: Sequence[Table], key: Callable[[Case], Hashable] = attrgetter("name")) -> Table:
+    """All their rows, with a column for each key. A case's details are those of its last table."""
+    if len(tables) == 1:
+        return tables[0]
+    layouts = {id(table.cases): table.cases for table in tables}
+    cases = {key(case): case for layout in layouts.values() for case in layout}
+    column = {name: index for index, name in enumerate(cases)}
+    places = {i: np.array([column[key(c)] for c in some], int) for i, some in layouts.items()}
+    seconds = np.full((sum(len(table.seconds) for table in tables), len(cases)), np.nan)
+    details, row = np.zeros(len(cases), _DETAILS), 0
+    for table in tables:
+        where = places[id(table.cases)]
+        seconds[row : row + len(table.seconds), where] = table.seconds
+        row += len(table.seconds)
+        scatter = np.maximum(details["scatter"][where], table.details["scatter"])
+        details[where] = table.details
+        details["scatter"][where] = scatter
+    return Table(_shared(tuple(cases.values())), seconds, details)

@@ -1,0 +1,104 @@
+"""What kind of transfer a mode is, and how other tools measure it. Rules never ask its name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+
+_PATHS = {"h2d": "host", "d2h": "host", "duplex": "host", "d2d": "local", "p2p": "peer"}
+_ENGINES = {"chase": "chase", "latency": "synchronized", "unified": "unified", "kernel": "kernel"}
+_CORE = r"(h2d|d2h|d2d)_(pinned|pageable|kernel|memcpy)|duplex_pinned|p2p_(memcpy|kernel_).*"
+
+
+class Traits(NamedTuple):
+    """docs/formats.md gives the meaning of each."""
+
+    path: str | None
+    engine: str
+    clock: str
+    metric: str
+    plain: bool
+    concurrent: bool
+    duplex: bool
+    by_kernel: bool
+    pulled: bool
+    peer_access: bool | None
+    core: bool
+    dense: bool
+    scripted: bool
+    method: int
+
+    @property
+    def leading(self) -> bool:
+        """Whether displays put the mode first. Another program's modes all count as leading."""
+        return self.core or self.path is None
+
+
+def traits_of(mode: str, recorded: Mapping[str, Any]) -> Traits:
+    """Takes what the file records, and guesses the rest from the mode's name.
+
+    Logs and other programs' files record nothing, and older runs lack some traits.
+    """
+
+    def named(pattern: str) -> bool:
+        return bool(re.search(pattern, mode, re.IGNORECASE))
+
+    path = _PATHS.get(mode.split("_")[0])
+    engine = next((engine for word, engine in _ENGINES.items() if path and named(word)), "memcpy")
+    engine = recorded.get("engine", engine)
+    by_host = engine == "synchronized" or named("pageable|managed|staged|no_access")
+    concurrent = named("duplex|bidir") or bool(path and named("_all"))
+    core = recorded.get("core", bool(re.fullmatch(_CORE, mode)))
+    guessed = Traits(
+        path=path,
+        engine=engine,
+        clock="host" if by_host else "events",
+        metric="latency" if engine in ("chase", "synchronized") else "bandwidth",
+        plain=engine in ("memcpy", "kernel") and not (by_host or concurrent),
+        concurrent=concurrent,
+        duplex=named("duplex|bidir"),
+        by_kernel=engine in ("kernel", "packed", "read", "write", "round_trip"),
+        pulled=path == "peer" and named("_pull|_read|_chase"),
+        peer_access=not named("no_access") if path == "peer" else None,
+        core=core,
+        dense=core or not recorded,
+        scripted=bool(recorded) and named("replay"),
+        method=0,
+    )
+    known = [recorded.get(field, guess) for field, guess in zip(Traits._fields, guessed)]
+    return _checker().validate_python(known) if recorded else guessed
+
+
+@cache
+def _checker() -> TypeAdapter[Traits]:
+    return TypeAdapter(Traits)
+
+
+_PINNED = ("h2d_pinned", "d2h_pinned")
+_PEER = ("p2p_memcpy", "p2p_memcpy_pull")
+_KERNELS = ("h2d_kernel", "d2h_kernel", "p2p_kernel_write", "p2p_kernel_read")
+
+
+class Tool(NamedTuple):
+    # The modes that it times as gpuxfer does: back-to-back copies between two events. The CUDA
+    # samples' local copies are small enough for L2 to flatter them.
+    alike: tuple[str, ...] = ()
+    gated: bool = False  # Whether it prints a median of gated samples, which repeats well.
+    caveat: str = ""  # What to check before a slowdown is believed.
+
+
+# By the `tool:` key of a case's name. None is gpuxfer.
+TOOLS = {
+    None: Tool((*_PINNED, *_PEER, *_KERNELS, "d2d_memcpy")),
+    "nvbandwidth": Tool((*_PINNED, *_PEER, *_KERNELS, "d2d_memcpy"), gated=True),
+    "bandwidthTest": Tool(_PINNED),
+    "p2pBandwidthLatencyTest": Tool(
+        _PEER,
+        caveat="p2pBandwidthLatencyTest prints the same headings with --sm_copy, whose kernel "
+        "copies were 20 to 40% slower on an A100. Check that both runs had the same options.",
+    ),
+}

@@ -1,0 +1,115 @@
+"""The objects that `--format json` prints. docs/commands.md describes them."""
+
+import json
+from datetime import datetime
+from statistics import median
+from typing import Any
+
+from gpuxfer.model import Finding, FleetReport, Node, Report, Run, RunReport
+from gpuxfer.model.history import History, TrendReport
+from gpuxfer.model.report import MEASURED
+
+_FINDING = ("kind", "mode", "devices", "host", "date", "cause", "message", "change", "waived")
+
+
+def to_text(content: dict[str, Any]) -> str:
+    """Every command's object has the same three keys, whatever else it adds."""
+    whole = {"verdict": None, "findings": [], "results": [], **content}
+    return json.dumps(whole, allow_nan=False, default=datetime.isoformat)
+
+
+def report_json(report: Report) -> dict[str, Any]:
+    content: dict[str, Any] = {
+        "verdict": report.verdict,
+        "findings": [_finding(one) for one in report.findings],
+    }
+    if isinstance(report, RunReport):
+        content |= _run_report(report)
+    elif isinstance(report, FleetReport):
+        simulated = any(node.run.simulated for node in report.nodes)
+        content |= {
+            "results": report.records(),
+            "nodes": [*map(_node, report.nodes)],
+            "simulated": simulated,
+        }
+    elif isinstance(report, TrendReport):
+        content |= _trend(report)
+    return {**content, "notes": report.notes, "files": report.files}
+
+
+def run_json(run: Run) -> dict[str, Any]:
+    return {
+        "source": run.source or None,
+        "hardware": str(run.hardware),
+        "host": run.host,
+        "date": run.date,
+        "driver": run.machine.driver,
+        "processes": len(run.processes),
+        "verified": run.knows.verified,
+        "simulated": run.simulated,
+        "recorded": run.recorded,
+    }
+
+
+def _finding(finding: Finding, **more: object) -> dict[str, Any]:
+    return {key: getattr(finding, key) for key in _FINDING} | more
+
+
+def _run_report(report: RunReport) -> dict[str, Any]:
+    return {
+        "results": report.records(),
+        **run_json(report.run),
+        "baseline": [run_json(base) for base in report.baseline] or None,
+        "compared": report.compared,
+        "detectable_drop": median(report.detectable.values()) if report.detectable else None,
+        "differences": [difference._asdict() for difference in report.differences],
+        "peer_routes": [route._asdict() for route in report.routes],
+        "skipped": [skip.model_dump() for skip in report.run.skips],
+    }
+
+
+def _node(node: Node) -> dict[str, Any]:
+    run = run_json(node.run) if node.state == MEASURED else dict.fromkeys(run_json(node.run))
+    own = {
+        key: getattr(node, key)
+        for key in ("state", "verdict", "compared", "peers", "notes", "drain")
+    }
+    return {**run, "host": node.name, **own}
+
+
+def _trend(report: TrendReport) -> dict[str, Any]:
+    hardware = [(history, str(history.nights[0].hardware)) for history in report.histories]
+    steps = [
+        _finding(
+            finding,
+            until=step.until and history.nights[step.until].date,
+            differences=[event._asdict() for event in step.events],
+            hardware=kind,
+            source=history.nights[step.night].source,
+        )
+        for history, kind in hardware
+        for step, finding in history.steps
+    ]
+    return {
+        "findings": [*steps, *(_finding(fault, source=run.source) for run, fault in report.faults)],
+        "results": [
+            {**r.measurement(), "hardware": kind} for h, kind in hardware for r in h.latest
+        ],
+        "histories": [{"hardware": kind, **_history(history)} for history, kind in hardware],
+        "simulated": any(history.nights[0].simulated for history in report.histories),
+        "unreadable": [{"file": file, "message": why} for file, why in report.unreadable.items()],
+    }
+
+
+def _history(history: History) -> dict[str, Any]:
+    nights, events = history.nights, history.events.items()
+    return {
+        "machine": history.machine or None,
+        "simulated": nights[0].simulated,
+        "runs": len(nights),
+        "first": nights[0].date,
+        "last": nights[-1].date,
+        "differences": [
+            {"date": nights[n].date, **e._asdict()} for n, some in events for e in some
+        ],
+    }

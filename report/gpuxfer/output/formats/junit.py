@@ -1,0 +1,61 @@
+"""JUnit XML: a test for each mode, and one for the run as a whole."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
+
+from gpuxfer.model import Finding, RunReport, Verdict
+from gpuxfer.output.view import Heading, Lines, Stamp, printable
+from gpuxfer.output.views.verdict import verdict_view
+
+_RESULTS = {Verdict.REGRESSION: Failure, Verdict.BROKEN: Error, Verdict.NO_VERDICT: Skipped}
+
+
+def text_of(report: RunReport) -> str:
+    run = report.run
+    suite = TestSuite(printable(f"gpuxfer on {'SIMULATED ' * run.simulated}{run.hardware}"))
+    if run.host:
+        suite.hostname = printable(run.host)
+    if run.date:
+        suite.timestamp = f"{run.date:%Y-%m-%dT%H:%M:%S}"
+    suite.add_property("verdict", report.verdict.value)
+    suite.add_property("simulated", str(run.simulated).lower())
+
+    findings = defaultdict(list)
+    for finding in report.findings:
+        findings[finding.mode].append(finding)
+    measured = [curve.mode for curve in run.cases.curves]
+    # With no verdict on the run, a mode without findings has not passed.
+    unjudged = [f for f in findings[None] if f.verdict is Verdict.NO_VERDICT]
+    whole = _test("run", findings[None], report)
+    whole.system_out = "\n".join(map(printable, _summary(report)))
+    modes = [mode for mode in dict.fromkeys([*measured, *findings]) if mode is not None]
+    tests = [_test(mode, [*findings[mode], *unjudged], report) for mode in modes]
+    suite.add_testcases([whole, *tests])
+    document = JUnitXml()
+    document.add_testsuite(suite)
+    document.update_statistics()
+    body: bytes = document.tostring()
+    return body.decode() + "\n"
+
+
+def _summary(report: RunReport) -> Iterator[str]:
+    for block in verdict_view(report):
+        if isinstance(block, (Stamp, Heading)):
+            yield block.text if isinstance(block, Stamp) else f"{block.title} {block.subject}"
+        elif isinstance(block, Lines):
+            yield from block.lines
+
+
+def _test(name: str, findings: list[Finding], report: RunReport) -> TestCase:
+    test = TestCase(printable(name), "gpuxfer.simulated" if report.run.simulated else "gpuxfer")
+    told = "\n".join(printable(finding.message) for finding in findings)
+    worst = max(filter(report.counts, findings), key=lambda one: one.verdict.rank, default=None)
+    if worst and worst.verdict in _RESULTS:
+        result = _RESULTS[worst.verdict](printable(worst.message), str(worst.cause or worst.kind))
+        result.text = told
+        test.result = [result]
+    elif told:
+        test.system_out = told
+    return test

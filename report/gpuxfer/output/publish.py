@@ -1,0 +1,98 @@
+"""Writes a report to the files and folders that the user names."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Sequence
+from functools import cache, partial
+from importlib import import_module
+from pathlib import Path
+
+from gpuxfer.io.text import check_writable, write_atomically
+from gpuxfer.model import FleetReport, GpuxferError, Report, RunReport, words
+from gpuxfer.model.report import AnyReport
+from gpuxfer.output.view import Plot, View
+
+# Each is the name of its module, which is loaded only when it is used.
+FORMATS = {"markdown": ".md", "junit": ".xml", "csv": ".csv", "prometheus": ".prom"}
+PAGE_ENDINGS = (".html", ".png", ".svg")
+REPORT_ENDINGS = (*PAGE_ENDINGS, *FORMATS.values())
+
+
+def write_report(
+    report: AnyReport, *targets: str | os.PathLike[str], plots: str = "png"
+) -> AnyReport:
+    """Writes each file in the format that its ending names, or a folder of all formats.
+
+    A trend has only a page and pictures, and a fleet only a page. The report that comes back lists
+    what was written under `files`.
+    """
+    paths, page = [Path(target) for target in targets], lazy_page(report)
+    if plots not in ("png", "svg"):
+        raise GpuxferError(f"Plots can be png or svg, and {plots!r} is neither.")
+    check_targets(paths, REPORT_ENDINGS if isinstance(report, RunReport) else PAGE_ENDINGS)
+    name = "report" if isinstance(report, (RunReport, FleetReport)) else "trend"
+    for path in paths:
+        report = report.plus(**write(path, page, plots, name, report))
+    return report
+
+
+def text_in(form: str, what: Report | View | None) -> str:
+    text: str = import_module(f"gpuxfer.output.formats.{form}").text_of(what)
+    return text
+
+
+def check_targets(targets: Sequence[Path], endings: Collection[str]) -> None:
+    for target in targets:
+        if not is_folder(target) and target.suffix.lower() not in endings:
+            known = f"one of the endings {words.listed(endings, 9)}"
+            raise GpuxferError(f"{target}: name a folder, or a file with {known}.")
+        check_writable(target / "report.html" if is_folder(target) else target)
+
+
+def is_folder(target: Path) -> bool:
+    return target.is_dir() or not (target.suffix or target.exists())
+
+
+def lazy_page(report: Report, *, brief: bool = False) -> Callable[[], View]:
+    """Draws it at most once, and only if it is asked for."""
+    return cache(lambda: import_module("gpuxfer.output.views.pages").page_view(report, brief=brief))
+
+
+def write(
+    target: Path, page: Callable[[], View], plots: str, name: str, of: Report | None = None
+) -> dict[str, Path]:
+    """Writes the page, or its first picture, or the formats `of` a run. Gives each role's file."""
+    kind, folder, written = target.suffix.lower(), is_folder(target), {}
+    roles = {**(FORMATS if isinstance(of, RunReport) else {}), "report": ".html"}
+    for role, ending in roles.items():
+        if folder or kind == ending:
+            written[role] = target / f"{name}{ending}" if folder else target
+            write_atomically(
+                written[role], text_in(role, of) if role in FORMATS else text_in("html", page())
+            )
+    if folder or not written:
+        from gpuxfer.output.plots.canvas import image_of
+
+        pictures = [block for block in page() if isinstance(block, Plot)]
+        if not (folder or pictures):
+            raise GpuxferError(f"{target}: nothing was measured, so there is nothing to draw.")
+        files = [target / f"{plot.name}.{plots}" for plot in pictures] if folder else [target]
+        for file, plot in zip(files, pictures):
+            write_atomically(file, image_of(plot, file.suffix.lower()[1:]))
+    return written or {kind[1:]: target}
+
+
+def after_check(report: RunReport, exports: Sequence[Path], beside: bool, brief: bool) -> RunReport:
+    """Whatever goes wrong here, the verdict stands."""
+    whole, folder = lazy_page(report), Path(report.files["run"]).parent
+    tasks = {target: partial(write, target, whole, "png", "report", report) for target in exports}
+    if beside:
+        own = lazy_page(report, brief=True) if brief else whole
+        tasks[folder / "report.html"] = partial(write, folder, own, "svg", "report")
+    for target, task in tasks.items():
+        try:
+            report = report.plus(**task())
+        except Exception as error:
+            report = report.plus(f"Could not write {target}: {str(error) or type(error).__name__}")
+    return report

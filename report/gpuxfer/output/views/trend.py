@@ -1,0 +1,58 @@
+"""A folder's steps and drifts, by the night on which they came."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from gpuxfer.model import Finding, words
+from gpuxfer.model.history import History, Step, TrendReport
+from gpuxfer.output.view import Block, Folded, Heading, Lines, Paragraph, View, folded, stamps
+
+_MOST_MODES, _MOST_BROKEN = 6, 3
+
+
+def trend_view(
+    report: TrendReport, more: Callable[[History], Iterable[Block]] = lambda _: ()
+) -> View:
+    view = stamps(*(history.nights[0] for history in report.histories))
+    first = {night.source: fault for night, fault in reversed(report.faults)}  # Newest first.
+    broken = [
+        Paragraph("BROKEN", f.message, "waived" if f.waived else "bad") for f in first.values()
+    ]
+    view += folded(broken, _MOST_BROKEN)
+    for history in report.histories:
+        title = f"{'simulated ' * history.nights[0].simulated}{history.title}"
+        view += [
+            Heading("TREND", f"of {title} · {_extent(history)}"),
+            *_occasions(history),
+            *more(history),
+        ]
+    return [*view, Lines(report.notes)]
+
+
+def _extent(history: History) -> str:
+    steps = len({step.night for step, _ in history.steps if step.until is None})
+    drifts = sum(step.until is not None for step, _ in history.steps)
+    found = [f"steps on {words.counted(steps, 'night')}"] * bool(steps)
+    found += [f"drift in {words.counted(drifts, 'mode')}"] * bool(drifts)
+    span = " to ".join(dict.fromkeys(map(history.when, (0, len(history.nights) - 1))))
+    runs = words.counted(len(history.nights), "run")
+    return f"{runs}, {span} · {' and '.join(found) or 'no step or drift'}"
+
+
+def _occasions(history: History) -> Iterator[Block]:
+    """Newest first, each with what else changed that night."""
+    by_night: dict[int, list[tuple[Step, Finding]]] = defaultdict(list)
+    for step, finding in sorted(history.steps, key=lambda one: -abs(one[0].change.amount)):
+        by_night[step.night if step.until is None else -1].append((step, finding))
+    for night, some in sorted(by_night.items(), reverse=True):
+        lines = [
+            f"{words.signed(step.change.amount)}   {finding.mode}   {history.evidence(step)}"
+            + (f". Waived: {finding.waived}" if finding.waived else "")
+            for step, finding in some
+        ]
+        when = history.when(night) if night >= 0 else "Slow drift"
+        events = history.circumstances(*(step for step, _ in some)) if night >= 0 else ""
+        slower = any(step.change.amount < 0 and not finding.waived for step, finding in some)
+        yield Paragraph(when, events, "bad" if slower else "plain", lines[:_MOST_MODES])
+        if rest := lines[_MOST_MODES:]:
+            yield Folded(words.counted(len(rest), "more mode"), [Lines(rest)])

@@ -1,0 +1,145 @@
+"""The verdict on a run: a paragraph for each cause, and all of it on one screen."""
+
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from gpuxfer.diagnose.causes import Cause
+from gpuxfer.model import Finding, Kind, Run, Verdict, in_order, words
+from gpuxfer.model.report import Difference, PeerRoute, RunReport
+from gpuxfer.output.view import TONES, Block, Grid, Heading, Lines, Paragraph, View, folded, stamps
+
+_MOST_PARAGRAPHS = 5
+
+
+def verdict_view(report: RunReport, *figures: Block) -> View:
+    return [*stamps(report.run), heading(report), *paragraphs(report), *figures, *footer(report)]
+
+
+def title_of(verdict: Verdict) -> str:
+    return verdict.upper().replace("_", " ")
+
+
+def heading(report: RunReport) -> Heading:
+    run, verdict = report.run, report.verdict
+    elsewhere = not run.knows.links and (run.cases or run.evidence)
+    unnamed = "an unnamed machine" if elsewhere else "this machine"
+    parts = [f"on {run.hardware if run.hardware.gpus else run.host or unnamed}"]
+    driver = f"driver {run.machine.driver}" if run.machine.driver else ""
+    if report.baseline:
+        base = report.baseline[-1]
+        upgraded = base.machine.driver and base.machine.driver != run.machine.driver
+        dated = f" of {base.date:%Y-%m-%d}" if base.date else ""
+        parts.append(f"baseline{dated}" + (f" (driver {base.machine.driver})" if upgraded else ""))
+        driver = f"now {driver}" if upgraded and driver else driver
+    elif run.date and run.cases:
+        parts.append(f"{run.date:%Y-%m-%d %H:%M}")
+    if run.knows.tools:
+        parts.append(f"log of {words.listed(run.knows.tools)}")
+    subject = " · ".join(filter(None, [*parts, driver]))
+    if report.judges_speed or verdict is Verdict.BROKEN:
+        return Heading(title_of(verdict), subject, TONES[verdict])
+    return Heading("MEASURED", subject)
+
+
+def paragraphs(report: RunReport) -> View:
+    """A cause is told once, though the baseline, the siblings and other nodes may all show it."""
+    first: dict[object, tuple[Kind, str]] = {}
+    for finding in sorted(report.findings, key=lambda finding: not finding.changes):
+        first.setdefault((finding.cause, finding.devices), (finding.kind, finding.explanation))
+    groups: dict[object, list[Finding]] = {}
+    for one in report.findings:
+        shared = one.cause and one.verdict is Verdict.REGRESSION
+        told = first[one.cause, one.devices] if shared else (one.kind, one.explanation)
+        group = groups.setdefault((one.cause, told, one.waived), [])
+        if told == (one.kind, one.explanation) or one.waived:
+            group.append(one)
+    ordered = sorted(filter(None, groups.values()), key=lambda group: -group[0].verdict.rank)
+    ordered.sort(key=lambda g: (bool(g[0].waived), g[0].cause is not Cause.PEER_ACCESS_LOST))
+    return folded([_paragraph(report.run, group) for group in ordered], _MOST_PARAGRAPHS)
+
+
+def _paragraph(run: Run, group: Sequence[Finding]) -> Paragraph:
+    first = group[0]
+    devices = words.listed(in_order(gpu for finding in group for gpu in finding.devices))
+    modes = [finding.mode for finding in group if finding.mode]
+    if changes := [change for finding in group for change in finding.changes]:
+        # The plainest copy makes the clearest headline.
+        clear = [one for one in changes if one.now.case.traits.plain and one.now.case.traits.core]
+        change = max(clear or changes, key=lambda one: abs(one.amount))
+        on_host = all("host" in (one.now.curve.src, one.now.curve.dst) for one in changes)
+        more = f" and {words.counted(len(modes) - 1, 'more mode')}" if modes[1:] else ""
+        lead = f"{devices}{' ↔ host' if on_host else ''}   {words.signed(change.amount)}"
+        text = f"{change.figures} · {', '.join([change.now.curve.mode + more, *change.details])}"
+    else:
+        label = "fault" if first.verdict is Verdict.REGRESSION else first.kind.replace("_", " ")
+        lead = f"{'peer access lost' if first.cause is Cause.PEER_ACCESS_LOST else label} {devices}"
+        text = first.observation + (f" Likewise {words.listed(modes[1:], 3)}." if modes[1:] else "")
+
+    why = first.explanation
+    if not why and first.verdict is Verdict.REGRESSION and run.evidence:
+        unknown = "The file cannot say why. `gpuxfer check` also reads the links' state."
+        why = "None of the recorded facts explains it." if run.knows.links else unknown
+    advice = list(filter(None, [why, first.waived and f"Waived: {first.waived}"]))
+    details = [finding.observation for finding in group[not changes :]]
+    return Paragraph(
+        lead.strip(), text, "waived" if first.waived else TONES[first.verdict], advice, details
+    )
+
+
+def footer(report: RunReport) -> View:
+    return [
+        Lines([*_remarks(report), *report.notes]),
+        *differing(report.differences, "in the baseline"),
+    ]
+
+
+def differing(differences: Sequence[Difference], where: str) -> View:
+    title, heads = f"Not as {where}", ("Fact", where[0].upper() + where[1:], "In this run")
+    gist = f"{title}: {words.listed(differences, 5)}."
+    return [Grid(heads, differences, title, 3, gist)] if differences else []
+
+
+def _remarks(report: RunReport) -> Iterator[str]:
+    run = report.run
+    if run.cases:
+        yield f"{_extent(report)}, {_verification(run)}."
+    kinds: dict[str, list[str]] = {}
+    for route in report.routes:
+        kinds.setdefault(_route(route), []).append(f"{route.src} → {route.dst}")
+    if most := max(kinds, key=lambda text: len(kinds[text]), default=None):
+        told = [
+            f"{text} for {words.listed(pairs)}" for text, pairs in kinds.items() if text != most
+        ]
+        every = f"{most} for every {'other ' if told else ''}pair"
+        yield f"Peer copies: {'; '.join([*told, every])}."
+
+
+def _extent(report: RunReport) -> str:
+    run = report.run
+    if not report.compared or run.disturbed:
+        processes = words.counted(len(run.processes), "process")
+        return f"{words.counted(len(run.cases), 'case')} in {processes}"
+    moved = sum(len(c.cases) for one in report.findings for c in one.changes if not c.against)
+    rest = words.counted(report.compared - moved, "other case" if moved else "case")
+    drops = sorted(report.detectable.values())
+    return (
+        f"{rest} unchanged (would have seen a drop of "
+        f"{words.percent(median(drops))} on half of them, "
+        f"{words.percent(drops[len(drops) * 9 // 10])} on nine in ten)"
+    )
+
+
+def _verification(run: Run) -> str:
+    if any(failure.kind == "wrong_data" for failure in run.failures):
+        return "not counting those with wrong bytes"
+    if not run.knows.verified:
+        return "not verified: this file's tool did not check the bytes"
+    return "verified by the tool's own check" if run.knows.tools else "all bytes verified"
+
+
+def _route(route: PeerRoute) -> str:
+    if route.route is None:
+        return "unconfirmed (the driver offers peer access)"
+    if route.route == "direct":
+        return "direct"
+    return f"through the host ({'despite' if route.claimed else 'without'} peer access)"

@@ -1,1 +1,0 @@
-"""Shows results, with one module for each kind of output."""

@@ -1,0 +1,67 @@
+"""What gpuxfer-bench is asked to measure."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Literal, TypedDict
+
+from pydantic import BeforeValidator, Field, FilePath
+
+from gpuxfer.model.config import Strict
+
+PROCESSES = {"quick": 3, "default": 5, "full": 10}  # By profile.
+ROUNDS = 2  # The same in every profile, so that a process's figure always means the same.
+
+
+def listed(given: object) -> tuple[str, ...]:
+    """Takes one item or several, each of which may be a list with commas."""
+    values = [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    items = tuple(filter(None, (i.strip() for value in values for i in str(value).split(","))))
+    if values and not items:
+        raise ValueError("the list is empty")
+    return items
+
+
+Items = Annotated[tuple[str, ...], BeforeValidator(listed)]
+
+
+class Choices(TypedDict, total=False):
+    """The keywords of the functions that measure. They are the commands' options."""
+
+    profile: str
+    modes: str | Iterable[str]
+    sizes: str | int | Iterable[str | int]
+    devices: str | int | Iterable[str | int]
+    processes: int | None
+    deadline: float
+    bench: str | os.PathLike[str] | None
+
+
+class BenchOptions(Strict):
+    profile: Literal["quick", "default", "full"] = "default"
+    modes: Items = ()
+    sizes: Items = ()
+    devices: Items = ()
+    processes: int | None = Field(default=None, ge=1, le=1000)
+    deadline: float = Field(default=30, ge=0.1, le=1e6)
+    bench: FilePath | None = None
+    script: Path | None = None  # Of a replay.
+
+    @property
+    def process_count(self) -> int:
+        return self.processes or PROCESSES[self.profile]
+
+    def but(self, **changes: object) -> BenchOptions:
+        return self.model_copy(update=changes)
+
+    def selection(self) -> list[str]:
+        """What to measure, as both gpuxfer and gpuxfer-bench take it."""
+        lists = {"modes": self.modes, "sizes": self.sizes, "devices": self.devices}
+        chosen = (f"--{flag}={','.join(values)}" for flag, values in lists.items() if values)
+        return [f"--profile={self.profile}", *chosen]
+
+    def arguments(self) -> list[str]:
+        script = [f"--replay={self.script}"] if self.script else []
+        return [*self.selection(), f"--rounds={ROUNDS}", *script, f"--deadline={self.deadline}"]

@@ -1,0 +1,139 @@
+"""Runs gpuxfer-bench once, and makes a run of whatever it leaves behind."""
+
+from __future__ import annotations
+
+import os
+import queue
+import re
+import signal
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timezone
+from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
+from threading import Event, Thread
+from typing import IO
+
+from gpuxfer.io.files import parse_runs
+from gpuxfer.model import Failure, GpuxferError, Process, Run, naming
+
+Progress = Callable[[float], None]
+_EXIT_USAGE = 2
+_PREFIX = "gpuxfer-bench: "
+_ROWS_TO_COME = re.compile(r'"gpuxfer_rows": "(\d+)"')
+
+# gpuxfer-bench has deadlines of its own. These are for when even its watchdog is stuck.
+_SILENT_DEADLINES = 20
+_SECONDS_TO_STOP = 10
+_TICK = 0.1
+
+
+def failed_run(message: str, kind: str = "error") -> Run:
+    now = datetime.now(timezone.utc).replace(microsecond=0)
+    failure = Failure.model_validate({"kind": kind, "message": message})
+    return Run(
+        processes=(Process(),),
+        context={"date": now.isoformat()},
+        cut_short=True,
+        own_failures=(failure,),
+    )
+
+
+def run_bench(
+    command: list[str], number: int, deadline: float, stop: Event, on_progress: Progress
+) -> Run:
+    """`on_progress` gets the share that is done. Setting `stop` ends the process early."""
+    # Google Benchmark would take further flags from the environment.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("BENCHMARK_")}
+    environment["GPUXFER_PROCESS"] = str(number)
+    with tempfile.TemporaryFile("w+", errors="replace") as errors:
+        with naming(command[0]):
+            child = Popen(
+                [*command, "--benchmark_format=json"],
+                stdin=DEVNULL,
+                stdout=PIPE,
+                stderr=errors,
+                env=environment,
+                text=True,
+                errors="replace",
+            )
+        try:
+            output = _follow(child, deadline * _SILENT_DEADLINES, stop, on_progress)
+        finally:
+            # A process inside a wedged driver cannot be killed either, so it is not waited for.
+            status = child.poll()
+            child.kill()
+        errors.seek(0)
+        lines = errors.read().strip().splitlines()
+    complaint = next((line for line in reversed(lines) if line.startswith(_PREFIX)), None)
+    if status == _EXIT_USAGE and complaint:
+        raise GpuxferError(complaint.removeprefix(_PREFIX))
+    said = (complaint or "".join(lines[-1:])).removeprefix(_PREFIX)
+    return _run_of(output, command[0], status, said, stop.is_set())
+
+
+def _follow(child: Popen[str], patience: float, stop: Event, on_progress: Progress) -> str:
+    """Gives the output, once the process has ended or has been silent for too long."""
+    arriving: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+    Thread(target=_pump, args=(child.stdout, arriving), daemon=True).start()
+    lines = []
+    rows = expected = 0
+    silence = 0.0
+    told_to_stop = False
+    while silence < patience:
+        if stop.is_set() and not told_to_stop:
+            child.send_signal(signal.SIGINT)
+            told_to_stop, patience = True, _SECONDS_TO_STOP
+        try:
+            line = arriving.get(timeout=_TICK)
+        except queue.Empty:
+            silence += _TICK
+            continue
+        if line is None:
+            with suppress(TimeoutExpired):
+                child.wait(patience)
+            break
+        lines.append(line)
+        silence = 0
+        if '"run_name"' in line:
+            rows += 1
+            on_progress(rows / max(expected, rows))
+        elif not expected and (announced := _ROWS_TO_COME.search(line)):
+            expected = int(announced[1])
+        elif line.startswith('  "gpuxfer": '):  # The last of the output.
+            patience /= _SILENT_DEADLINES / 4
+    return "".join(lines)
+
+
+def _pump(output: IO[str], arriving: queue.SimpleQueue[str | None]) -> None:
+    with output:
+        for line in output:
+            arriving.put(line)
+    arriving.put(None)
+
+
+def _run_of(output: str, bench: str, status: int | None, said: str, stopped: bool) -> Run:
+    run = None
+    if output.strip():
+        try:
+            run = parse_runs(output, bench)[0]
+        except GpuxferError:
+            if status == 0:
+                raise
+    if run and run.evidence and (status == 0 or run.failures or not run.cases):
+        return run
+    if status is None:
+        ending = failed_run("gpuxfer-bench stopped answering", "hang")
+    elif stopped:
+        ending = failed_run("interrupted", "interrupted")
+    elif status < 0:
+        last = f" after {run.cases[-1].name}" if run and run.cases else ""
+        ending = failed_run(
+            f"gpuxfer-bench was ended by signal {-status} ({signal.strsignal(-status)}){last}"
+        )
+    else:
+        ending = failed_run(said or f"{bench} ended with status {status} and left no evidence")
+    if run is None or not run.processes:
+        return ending
+    return replace(run, cut_short=True, own_failures=(*run.own_failures, *ending.own_failures))

@@ -1,0 +1,94 @@
+"""Measures in several fresh processes, with the machine to itself."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from itertools import count
+
+from filelock import FileLock, Timeout
+
+from gpuxfer.model import Run, naming, pooled
+from gpuxfer.model.errors import StoppedError
+from gpuxfer.run.bench import NOT_INSTALLED, find_bench
+from gpuxfer.run.options import BenchOptions
+from gpuxfer.run.process import Progress, failed_run, run_bench
+
+
+@dataclass(frozen=True)
+class Control:
+    """Follows long work and stops it, as from another thread."""
+
+    # It gets what is being done and the share that is done, or a sentence and None.
+    progress: Callable[[str, float | None], None] = field(default=lambda *_: None)
+    stop: threading.Event = field(default_factory=threading.Event)
+
+
+class Runner:
+    """Numbers the processes, and starts none after a failure or an interruption."""
+
+    def __init__(self, control: Control | None = None) -> None:
+        self._control, self._numbers = control or Control(), count()
+
+    @contextmanager
+    def alone(self) -> Iterator[Runner]:
+        """Keeps other gpuxfer runs off the machine."""
+        # Jobs may have their own TMPDIR, and must still meet at one lock.
+        path = os.environ.get("GPUXFER_LOCK", "/tmp/gpuxfer.lock")
+        lock = FileLock(path, mode=0o666)
+        for attempt in count():
+            with naming(path), suppress(Timeout):
+                lock.acquire(timeout=0.2 * bool(attempt))
+                break
+            if self._control.stop.is_set():
+                raise StoppedError("Interrupted.")
+            if not attempt:
+                waiting = "Another gpuxfer is measuring on this machine. Waiting for it to end."
+                self._control.progress(waiting, None)
+        try:
+            yield self
+        finally:
+            lock.release()
+
+    def ask(self, options: BenchOptions, flag: str) -> Run:
+        """One process that does not measure."""
+        return self._process(options, [flag], lambda _: None)
+
+    def measure(self, options: BenchOptions, title: str = "Measuring") -> Run:
+        return self.alternate([options], title)[0]
+
+    def alternate(self, sides: Sequence[BenchOptions], title: str) -> list[Run]:
+        """Gives a run for each side."""
+        never = failed_run("not measured, because the other build failed first")
+        return [pooled(some) if some else never for some in self.take_turns(sides, title)]
+
+    def take_turns(self, sides: Sequence[BenchOptions], title: str) -> list[list[Run]]:
+        """Gives each side's processes. Two take turns as A B B A, so that drift cancels."""
+        order = list(range(len(sides)))
+        turns = [
+            i for n in range(sides[0].process_count) for i in (order[::-1] if n % 2 else order)
+        ]
+        runs: list[list[Run]] = [[] for _ in sides]
+        for done, index in enumerate(turns):
+
+            def report(share: float, done: int = done) -> None:
+                self._control.progress(title, (done + share) / len(turns))
+
+            run = self._process(sides[index], [], report)
+            runs[index].append(run)
+            if run.failures or not run.cases:
+                break
+        return runs
+
+    def _process(self, options: BenchOptions, flags: list[str], report: Progress) -> Run:
+        bench, stop = options.bench or find_bench(), self._control.stop
+        if bench is None:
+            return failed_run(NOT_INSTALLED)
+        if stop.is_set():
+            return failed_run("interrupted", "interrupted")
+        report(0)
+        command = [str(bench.absolute()), *options.arguments(), *flags]
+        return run_bench(command, next(self._numbers), options.deadline, stop, report)

@@ -1,1 +1,0 @@
-"""Writes runs and baselines."""

@@ -1,1 +1,0 @@
-"""Finds the steps and drifts in a folder of runs."""

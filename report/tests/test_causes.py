@@ -1,0 +1,176 @@
+"""Every cause of the catalogue is found where its evidence is, and is in the docs."""
+
+import json
+import re
+import shutil
+from datetime import datetime, timezone
+from pathlib import Path
+
+import pytest
+
+from gpuxfer.diagnose.causes import Cause
+from helpers import ROOT, edit
+from log_samples import P2P
+
+# Frozen runs of simulated machines, each against the baseline of its healthy self.
+MACHINES = {
+    "pcie_link_narrow": "pcie_4 link_narrow",
+    "pcie_link_slow": "one_gpu link_slow",
+    "pcie_replays": "one_gpu link_replays",
+    "nvlink_down": "nvlink_pair nvlink_down",
+    "far_numa_node": "pcie_4 far_numa_node",
+    "peer_access_lost": "pcie_pair peer_access_lost",
+    "acs_redirect": "pcie_4 acs_redirect",
+    "iommu_translation": "pcie_pair iommu_translation",
+    "small_bar1": "pcie_pair small_bar1",
+    "power_brake": "nvlink_pair power_brake",
+    "overheating": "one_gpu overheating",
+    "compiled_from_ptx": "one_gpu compiled_from_ptx",
+    "driver_change": "one_gpu driver_upgrade",
+    "one_path_corrupts": "pcie_pair one_path_corrupts",
+    "peer_access_broken": "pcie_pair peer_access_broken",
+    "gpu_missing": "pcie_4 gpu_lost",
+    "other_process": "nvlink_pair other_process",
+    "memory_short": "one_gpu pinning_limit",
+    "no_baseline": "one_gpu pcie_pair",
+    "mig_mode": "one_gpu mig",
+    "confidential_mode": "one_gpu confidential",
+}
+# A healthy run, the modes that are made to take three times as long, and the facts that change.
+EDITS = {
+    "hardware_slowdown": ("one_gpu", "d2d", {"gpu": {"clock_events": ["hardware_slowdown"]}}),
+    "clocks_set": ("one_gpu", "d2d", {"gpu": {"clock_events": ["clocks_set"]}}),
+    "toolkit_change": ("one_gpu", "h2d", {"toolkit": 12090}),
+    "kernel_change": ("one_gpu", "h2d", {"kernel": "7.0"}),
+    "software_change": ("one_gpu", "h2d", {"kernel": "7.0", "driver": "590.1"}),
+    "fewer_cpus": ("every_mode", "h2d_staged", {"cpus": 1}),
+    "shared_uplink": ("pcie_4", "duplex", {}),
+}
+CODES = [(cause, code) for cause in Cause for code in cause.errors]
+STATES = [cause for cause in Cause if cause.startswith("node_") and cause != "node_stale"]
+BY_THEMSELVES = {"direct_slower_than_staged", "method_changed", "fewer_gpus", "node_stale"}
+
+
+def test_no_cause_is_without_a_test():
+    assert {*MACHINES, *EDITS, *dict(CODES), *STATES, *BY_THEMSELVES} == set(Cause)
+
+
+def test_the_docs_list_every_cause_with_its_exit_status():
+    rows = re.findall(r"^\| (`.*?) \| ([\d, ]+) \|", (ROOT / "docs/causes.md").read_text(), re.M)
+    told = [(cause, int(exits[0])) for ids, exits in rows for cause in re.findall(r"`(\w+)`", ids)]
+    assert sorted(told) == sorted((cause, cause.verdict.exit_status) for cause in Cause)
+
+
+def named(reply, cause):
+    found = reply.findings(cause=cause)
+    assert found, reply.json["findings"]
+    assert not any("{" in finding["message"] for finding in found)
+    return found[0]["message"]
+
+
+def altered(source, target, slow=None, gpu=(), **facts):
+    def change(content):
+        for row in content["benchmarks"]:
+            if slow and row["name"].startswith(slow):
+                row.update(
+                    real_time=3 * row["real_time"], bytes_per_second=row["bytes_per_second"] / 3
+                )
+        for process in content["gpuxfer"]["processes"]:
+            process["evidence"]["machine"].update(facts)
+            process["evidence"]["machine"]["gpus"][0].update(gpu)
+
+    return edit(Path(shutil.copy(source, target)), change)
+
+
+@pytest.mark.parametrize("cause", MACHINES)
+def test_a_simulated_fault(gpuxfer, released, cause):
+    healthy, faulty = MACHINES[cause].split()
+    reply = gpuxfer("compare", released / healthy, released / f"runs/{faulty}.json")
+    assert Cause(cause).advice(numa_node=1, architecture=90) in named(reply, cause)
+    assert reply.code == (3 if cause == "iommu_translation" else Cause(cause).verdict.exit_status)
+
+
+@pytest.mark.parametrize("cause", EDITS)
+def test_a_changed_fact_explains_the_modes_that_it_touches(gpuxfer, released, cause):
+    name, slow, facts = EDITS[cause]
+    base = released / f"runs/{name}.json"
+    reply = gpuxfer("compare", base, altered(base, "new.json", slow, **facts))
+    assert Cause(cause).advice() in named(reply, cause)
+    assert (reply.code, {finding["cause"] for finding in reply.findings()}) == (1, {cause})
+
+
+@pytest.mark.parametrize(("cause", "code"), CODES)
+def test_a_cuda_error_means_the_same_in_a_log_and_in_a_run(gpuxfer, released, cause, code):
+    def fail(content):
+        evidence = content["gpuxfer"]["processes"][0]["evidence"]
+        evidence["failures"] = [{"kind": "error", "message": "it failed", "cuda_error": code}]
+        evidence["machine"].update({"driver_cuda": 0} if cause == "no_driver" else {})
+
+    Path("log.txt").write_text(f"CUDA error at a.cu:1 code={code}(?) f()\n")
+    edit(Path(shutil.copy(released / "runs/one_gpu.json", "run.json")), fail)
+    for reply in (gpuxfer("show", "log.txt"), gpuxfer("show", "run.json")):
+        assert (reply.code, len(named(reply, cause).split(". ")) > 1) == (3, True)
+
+
+@pytest.mark.parametrize("cause", STATES)
+def test_a_node_without_a_result(gpuxfer, cause):
+    nodes = {"n1": {"state": cause.removeprefix("node_"), "detail": "as Slurm says"}}
+    state = {"started": datetime.now(timezone.utc).isoformat(), "measuring": [], "nodes": nodes}
+    Path("sweep.state").write_text(json.dumps(state))
+    reply = gpuxfer("fleet", ".")
+    assert named(reply, cause) == f"{cause.advice()}: as Slurm says."
+    assert reply.code == cause.verdict.exit_status
+    assert bool(reply.json["nodes"][0]["drain"]) == (cause == "node_hung")
+
+
+def test_a_stale_node(gpuxfer, released):
+    reply = gpuxfer("fleet", released / "nodes/n1.json", "--max-age", "1s")
+    assert (reply.code, "too old" in named(reply, "node_stale")) == (4, True)
+
+
+def test_a_lone_node_with_a_quarter_of_the_gpus(gpuxfer, released):
+    shutil.copytree(released / "nodes", "nodes", ignore=shutil.ignore_patterns("[!n]*", "narrow*"))
+    shutil.copy(released / "runs/one_gpu.json", "nodes")
+    reply = gpuxfer("fleet", "nodes")
+    assert (reply.code, "1 GPU, against 4" in named(reply, "fewer_gpus")) == (4, True)
+
+
+def test_direct_copies_far_below_staged_ones(gpuxfer):
+    Path("log.txt").write_text(P2P.replace("90.00", "9.00").replace("91.00", "9.10"))
+    assert "reach 9.00 GB/s" in named(gpuxfer("show", "log.txt"), "direct_slower_than_staged")
+
+
+def test_another_method(gpuxfer, released):
+    def next_method(content):
+        for process in content["gpuxfer"]["processes"]:
+            process["evidence"]["modes"]["d2d_kernel"]["method"] += 1
+
+    base = released / "runs/one_gpu.json"
+    reply = gpuxfer("compare", base, edit(Path(shutil.copy(base, "new.json")), next_method))
+    assert (reply.code, named(reply, "method_changed")[:10]) == (4, "d2d_kernel")
+
+
+def test_a_fleet_explains_a_narrow_link_beside_a_new_driver_as_check_does(gpuxfer, released):
+    shutil.copytree(released / "nodes", "nodes", ignore=shutil.ignore_patterns("[!n]*"))
+    checked = gpuxfer("compare", "nodes/n1.json", "nodes/narrow.json", text=True).out
+    swept = gpuxfer("fleet", "nodes", text=True).out
+    for text, reference, where in (
+        (checked, "the baseline had", "in the baseline"),
+        (swept, "n1 has", "on n1"),
+    ):
+        assert f"gpu2's PCIe link ran at x8 under load; {reference} x16. Reseat the card" in text
+        assert f"Not as {where}: driver 580.95.05 → 590.10.01 and link of gpu2 PCIe 5 x16 →" in text
+        assert "likely cause" not in text
+
+
+@pytest.mark.parametrize("cause", EDITS)
+def test_a_fleet_names_the_other_node_and_never_a_baseline(gpuxfer, released, cause):
+    name, slow, facts = EDITS[cause]
+    Path("nodes").mkdir()
+    for host in ("a", "b", "odd"):
+        changes = {"slow": slow, **facts} if host == "odd" else {}
+        path = altered(released / f"runs/{name}.json", f"nodes/{host}.json", **changes)
+        edit(path, lambda content, host=host: content["context"].update(host_name=host))
+    reply = gpuxfer("fleet", "nodes")
+    assert Cause(cause).advice("a") in named(reply, cause)
+    assert not any("baseline" in finding["message"] for finding in reply.findings())
