@@ -6,5 +6,5 @@ source ci/setup.sh
 
 if ! is_current; then
   set_up
-  install_gpuxfer ''
+  install_gpuxfer
 fi

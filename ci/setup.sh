@@ -25,13 +25,18 @@ find_nvcc() {
   return 1
 }
 
-# Leaves .venv active, and CUDACXX naming an nvcc of CUDA 12 or later.
-set_up() {
-  install_packages g++ cmake ninja-build python3-venv ca-certificates \
-    libbenchmark-dev nlohmann-json3-dev libfmt-dev libcli11-dev
+# Leaves .venv active.
+set_up_python() {
+  install_packages python3-venv ca-certificates
   # An upgrade of the system's Python leaves a .venv that no longer starts.
   .venv/bin/pip --version >/dev/null 2>&1 || python3 -m venv --clear .venv
   export PATH=$PWD/.venv/bin:$PATH
+}
+
+# Also leaves CUDACXX naming an nvcc of CUDA 12 or later.
+set_up() {
+  install_packages g++ cmake ninja-build libbenchmark-dev nlohmann-json3-dev libfmt-dev libcli11-dev
+  set_up_python
   pip install -q 'nvidia-nvml-dev>=13,<14'
 
   if CUDACXX=$(find_nvcc); then
@@ -65,10 +70,10 @@ is_current() {
     .venv/bin/gpuxfer --help >/dev/null 2>&1
 }
 
-# After set_up. Takes the extras, such as [test].
+# After set_up.
 install_gpuxfer() {
   echo "Building gpuxfer. This takes a few minutes."
   rm -f .venv/gpuxfer.built
-  pip install -q ".$1"
+  pip install -q .
   fingerprint >.venv/gpuxfer.built
 }

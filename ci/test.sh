@@ -1,11 +1,37 @@
 #!/usr/bin/env bash
-# Every test and check. It needs no GPU, and installs what it does need.
+# Runs the stages named, or else all of them. None needs a GPU, and each installs what it needs.
+#
+#   quick      lint, and the Python tests that need no compiler. It takes about a minute.
+#   lint       Formatting, linters, types and layers.
+#   install    Builds gpuxfer and installs it into .venv.
+#   cpp        Builds into build/, and runs the C++ tests.
+#   python     Every Python test. Most run build/gpuxfer-bench-sim, and some a real Slurm.
+#   sanitize   The C++ tests under ASan and UBSan.
+#   tidy       clang-tidy.
+
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source ci/setup.sh
 source ci/slurm.sh
 
-step() { printf '\n== %s\n' "$1"; }
+# The tests start Python hundreds of times, and each start would compile the package again.
+unset PYTHONDONTWRITEBYTECODE
+export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
+
+# What gpuxfer and its tests import, without building gpuxfer itself.
+python_tools() {
+  set_up_python
+  local wanted
+  wanted=$(sed -n '/^\(dependencies\|test\) = \[/,/^\]/s/^  "\(.*\)",$/\1/p' pyproject.toml)
+  [[ -f .venv/requirements.txt && $(<.venv/requirements.txt) == "$wanted" ]] && return
+  pip install -q -r <(echo "$wanted")
+  echo "$wanted" >.venv/requirements.txt
+}
+
+compilers() {
+  set_up
+  install_packages libgtest-dev libgmock-dev ccache
+}
 
 # Installing its package would start a Prometheus server.
 unpack_promtool() {
@@ -23,48 +49,92 @@ install_actionlint() {
   cp build/actionlint/bin/actionlint .venv/bin/
 }
 
-step "Set-up"
-set_up
-install_packages libgtest-dev libgmock-dev libbenchmark-tools ccache git zsh fish
-# Ubuntu has chromium only as a snap. Without one, the browser's tests skip themselves.
-if grep -qx ID=debian /etc/os-release; then install_packages chromium; fi
-command -v promtool >/dev/null || unpack_promtool
-unpack_slurm
-command -v actionlint >/dev/null || install_actionlint
-pip install -q check-jsonschema
-export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
-install_gpuxfer '[test]'
-gpuxfer-bench --version
+configure() { cmake -S . -B build -G Ninja -DGPUXFER_STRICT=ON >/dev/null; }
 
-step "Format, lint and types"
-mapfile -t sources < <(find bench kernels -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
-clang-format --dry-run --Werror "${sources[@]}"
-ruff format --check report benchmarks ci
-ruff check report benchmarks ci
-mypy
-PYTHONPATH=report lint-imports --no-cache
-python ci/layers.py
-shellcheck ci/*.sh .ci/run
-actionlint -config-file ci/actionlint.yaml ci/github-nightly.yml
-check-jsonschema --builtin-schema vendor.gitlab-ci ci/gitlab-nightly.yml
+# A unity build parses the headers once for a dozen files. In build/, each of the product's
+# files must compile alone.
+configure_joined() {
+  cmake -S . -G Ninja -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=13 \
+    -DCMAKE_CUDA_ARCHITECTURES=90 "$@" >/dev/null
+}
 
-step "C++"
-cmake -S . -B build -G Ninja -DGPUXFER_STRICT=ON
-cmake --build build
-ctest --test-dir build --output-on-failure -j "$(nproc)" | grep -v -E '^ +Start +[0-9]+:|Passed'
+run_ctest() {
+  ctest --test-dir "$1" --output-on-failure -j "$(nproc)" | grep -v -E '^ +Start +[0-9]+:|Passed|Skipped'
+}
 
-step "Python"
-pytest -q -n auto
+stage_quick() {
+  stage_lint
+  install_packages zsh fish
+  pytest -q -n auto -m 'not compiled'
+}
 
-step "C++ under ASan and UBSan"
-cmake -S . -B build-sanitize -G Ninja -DGPUXFER_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CUDA_ARCHITECTURES=90
-cmake --build build-sanitize --target gpuxfer-test-sim gpuxfer-test-real gpuxfer-bench-sim
-# CUDA maps memory where ASan keeps its shadow gap.
-ASAN_OPTIONS=protect_shadow_gap=0 ctest --test-dir build-sanitize --output-on-failure -j "$(nproc)" |
-  grep -v -E '^ +Start +[0-9]+:|Passed'
+stage_lint() {
+  python_tools
+  command -v actionlint >/dev/null || install_actionlint
+  find bench kernels -regex '.*\.\(cpp\|h\|cu\|cuh\)' -exec clang-format --dry-run --Werror {} +
+  ruff format --check report benchmarks ci
+  ruff check report benchmarks ci
+  mypy
+  PYTHONPATH=report lint-imports --no-cache --no-logo
+  python ci/layers.py
+  shellcheck ci/*.sh .ci/run
+  actionlint -config-file ci/actionlint.yaml ci/github-nightly.yml
+  check-jsonschema --builtin-schema vendor.gitlab-ci ci/gitlab-nightly.yml
+}
 
-step "clang-tidy"
-find bench -name '*.cpp' -print0 | xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build --quiet 2>&1 |
-  { grep -v 'warnings generated' || true; }
+stage_install() {
+  compilers
+  # With the flags of build/ and a folder beside it, ccache serves both from one compilation.
+  rm -rf build-install
+  SKBUILD_BUILD_DIR=build-install CMAKE_ARGS=-DGPUXFER_STRICT=ON install_gpuxfer
+  gpuxfer-bench --version
+}
 
+stage_cpp() {
+  compilers
+  configure
+  cmake --build build | tail -n 40
+  run_ctest build
+}
+
+stage_python() {
+  compilers
+  python_tools
+  install_packages libbenchmark-tools git zsh fish
+  # Ubuntu has chromium only as a snap. Without one, the browser's tests skip themselves.
+  if grep -qx ID=debian /etc/os-release; then install_packages chromium; fi
+  command -v promtool >/dev/null || unpack_promtool
+  unpack_slurm
+  configure
+  cmake --build build --target gpuxfer-bench-sim | tail -n 40
+  # One more worker than cores, because the tests of Slurm mostly wait.
+  pytest -q -n "$(($(nproc) + 1))"
+}
+
+stage_sanitize() {
+  compilers
+  configure_joined -B build-sanitize -DGPUXFER_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug \
+    -DCMAKE_CXX_FLAGS_DEBUG=-g1
+  cmake --build build-sanitize --target gpuxfer-test-sim gpuxfer-test-real gpuxfer-bench-sim
+  # CUDA maps memory where ASan keeps its shadow gap.
+  ASAN_OPTIONS=protect_shadow_gap=0 run_ctest build-sanitize
+}
+
+stage_tidy() {
+  compilers
+  python_tools
+  configure_joined -B build-tidy -DGPUXFER_STRICT=ON
+  python ci/tidy.py build-tidy
+}
+
+(($#)) || set -- lint install cpp python sanitize tidy
+for stage in "$@"; do
+  declare -F "stage_$stage" >/dev/null || { sed -n '2,/^$/s/^# \?//p' ci/test.sh >&2 && exit 2; }
+done
+for stage in "$@"; do
+  printf '\n== %s\n' "$stage"
+  began=$SECONDS
+  "stage_$stage"
+  echo "$stage passed in $((SECONDS - began)) s."
+done
 echo "All checks passed."
