@@ -128,13 +128,12 @@ def in_zsh():
 
 
 def in_fish():
-    lines = []
-    for line in LINES:
-        asked = f"_GPUXFER_COMPLETE=fish_source gpuxfer | source; complete -C '{line}'"
-        reply = subprocess.run(["fish", "-c", asked], capture_output=True, text=True, check=True)
-        assert reply.stderr == ""
-        lines.append(f"{line.rpartition(' ')[0]} {reply.stdout.split()[0]}")
-    return lines
+    asked = "".join(f"; complete -C '{line}' | head -n 1" for line in LINES)
+    script = f"_GPUXFER_COMPLETE=fish_source gpuxfer | source{asked}"
+    reply = subprocess.run(["fish", "-c", script], capture_output=True, text=True, check=True)
+    assert reply.stderr == ""
+    offers = reply.stdout.splitlines()
+    return [f"{line.rpartition(' ')[0]} {offer.split()[0]}" for line, offer in zip(LINES, offers)]
 
 
 @pytest.mark.parametrize(

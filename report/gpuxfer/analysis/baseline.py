@@ -34,6 +34,7 @@ def compare_speeds(
     table, together, unseen = tables[0], stacked(tables), not baseline.own_history
     least = noise.thresholds(table, rules, run, baseline.across_tools)[int(unseen)]
     scatter = together.details["scatter"].tolist()  # The run's cases come first there.
+    usual = replace(together, seconds=together.seconds[len(table.seconds) :]).medians
     assumed = np.array([*map(noise.assumed_spread, table.results, scatter)])
     logs = [np.log(side.aligned(table.cases.column)) for side in tables]
     confirming = np.array([process.confirming for process in run.processes])
@@ -55,7 +56,7 @@ def compare_speeds(
             return test.change * (abs(test.change) > np.maximum(test.noise, needed)), test
 
         def change(index: int, found: NDArray[np.bool_], sign: int) -> Change:
-            was = np.nanmedian(np.exp(np.concatenate([side[:, index] for side in before])), axis=0)
+            was = usual[curves[index]]
             curve = [table.results[column] for column in curves[index]]
             return _change(curve, was, matrix @ found > 0, sign, least[curves[index]].min())
 

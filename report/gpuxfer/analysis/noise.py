@@ -76,10 +76,11 @@ def thresholds(
 
     `run` is any of the table's runs, and `converted` the cases that are compared across tools.
     """
-    rows = []
+    rows: list[float] = []
+    confidential = run.hardware.confidential
     for result in table.results:
         traits, curve = result.case.traits, result.curve
-        drops = THRESHOLDS[kind_of(result, confidential=run.hardware.confidential)]
+        drops = THRESHOLDS[kind_of(result, confidential=confidential)]
         least = ACROSS_TOOLS * (result.case.name in converted)
         if curve.tool and traits.engine == "synchronized":
             least = _ONE_LATENCY
@@ -91,7 +92,7 @@ def thresholds(
             # Nodes differ more than nights do, so among them a tolerance can only raise it.
             given = chosen[-1].percent / 100
             drops = Thresholds(given, given, *(max(drop, given) for drop in drops[2:]))
-        rows.append(drops)
+        rows += drops
     logs: Floats = -np.log1p(-np.array(rows).reshape(-1, len(Thresholds._fields)).T)
     return logs
 

@@ -1,18 +1,22 @@
 """Finds GPUs and pairs that are far slower than their like. This needs no baseline."""
 
+from __future__ import annotations
+
 from collections import defaultdict
+from functools import cache, partial
 
 from gpuxfer.analysis.noise import FAR_BELOW, ONE_WAY_BELOW
-from gpuxfer.model import Change, Curve, Machine, Result, Run, in_order
+from gpuxfer.model import Change, Machine, Result, Run, in_order
 
 
 def outliers(run: Run) -> list[Change]:
     """Looks only at plain copies: GPUs share uplinks, so healthy ones differ in all the others."""
+    connection = cache(partial(_connection, run.machine))
     groups: dict[object, dict[int, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for curve, columns in run.cases.curves.items():
         traits = run.cases[columns[0]].traits
         if traits.plain and traits.core and curve.gpus:
-            by_size = groups[curve.mode, curve.keys, _connection(run.machine, curve)]
+            by_size = groups[curve.mode, curve.keys, connection(curve.src, curve.dst)]
             for result in (run.results[column] for column in columns):
                 if result.bulk and result.payload:
                     by_size[result.size or 0].append(result)
@@ -54,9 +58,9 @@ def _below(result: Result, gb_per_s: float, against: str) -> Change:
     return Change(was, result, (result.case,), against)
 
 
-def _connection(machine: Machine, curve: Curve) -> tuple[object, ...]:
+def _connection(machine: Machine, src: str | None, dst: str | None) -> tuple[object, ...]:
     """The same for transfers between the same models, connected alike."""
-    source, destination = machine.gpu(curve.src), machine.gpu(curve.dst)
+    source, destination = machine.gpu(src), machine.gpu(dst)
     models = tuple(gpu.model if gpu else None for gpu in (source, destination))
     if source is None or destination is None or source is destination:
         return models

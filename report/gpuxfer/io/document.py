@@ -61,7 +61,8 @@ def decoded(text: str, start: int, source: str) -> tuple[Any, int] | None:
     level = [value] if type(value) in _NESTING else []
     for _ in range(DEEPEST):
         held = (one.values() if isinstance(one, dict) else one for one in level)
-        level = [item for items in held for item in items if type(item) in _NESTING]
+        nesting = (items for items in held if not _NESTING.isdisjoint(map(type, items)))
+        level = [item for items in nesting for item in items if type(item) in _NESTING]
     if level:
         raise too_deep
     return value, end

@@ -70,7 +70,7 @@ class Run:
         verified = ours or "gpuxfer_version" in self.context
         return Knowledge(verified=verified, every_gpu=True, every_case=True, links=ours)
 
-    @property
+    @cached_property
     def machine(self) -> Machine:
         return self.evidence.machine if self.evidence else Machine()
 

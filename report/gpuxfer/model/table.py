@@ -101,6 +101,8 @@ class Table:
 
     def where(self, keep: Callable[[Case], bool]) -> Table:
         kept = [column for column, case in enumerate(self.cases) if keep(case)]
+        if len(kept) == len(self.cases):
+            return self
         cases = _shared(tuple(self.cases[column] for column in kept))
         return Table(cases, self.seconds[:, kept], self.details[kept])
 
