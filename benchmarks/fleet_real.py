@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/fleet_real.py FOLDER
 
-FOLDER has MACHINE/quiet/NN.json, as for verdicts.py. In each trial, every machine is one node with
+FOLDER has the archives of verdicts.py, unpacked. In each trial, every machine is one node with
 some of its consecutive processes. Slowdowns are planted by scaling one node's times.
 """
 
