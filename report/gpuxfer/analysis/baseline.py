@@ -79,9 +79,8 @@ def compare_speeds(
             else:
                 found = change(index, (held if more else slower)[index], 1)
                 speeds.slower.append(replace(found, confirmed_in=more))
-        speeds.faster.extend(
-            change(i, faster[i], -1) for i in np.flatnonzero(faster.any(1)).tolist()
-        )
+        for index in np.flatnonzero(faster.any(1)).tolist():
+            speeds.faster.append(change(index, faster[index], -1))
 
     for some in by_length.values():
         compare(np.array(some))

@@ -167,8 +167,6 @@ class Run:
 
 def pooled(runs: Sequence[Run]) -> Run:
     """All their processes as one run."""
-    if len(runs) == 1:
-        return runs[0]
     parts = any(run.with_parts for run in runs)
     return replace(
         runs[0],

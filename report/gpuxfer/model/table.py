@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -44,8 +45,18 @@ class Cases(tuple[Case, ...]):
             curves.setdefault(case.curve, []).append(column)
         return {key: sorted(some, key=lambda c: self[c].size or 0) for key, some in curves.items()}
 
+    @cached_property
+    def _pickled(self) -> bytes:
+        return pickle.dumps(tuple(self))
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return _shared, (tuple(self),)
+        """A worker sends the same cases with every node, so each side converts them once."""
+        return _unpickled, (self._pickled,)
+
+
+@lru_cache(64)
+def _unpickled(cases: bytes) -> Cases:
+    return _shared(pickle.loads(cases))
 
 
 @lru_cache(64)
@@ -87,12 +98,7 @@ class Table:
 
     @cached_property
     def results(self) -> list[Result]:
-        columns = zip(self.cases, self.medians.tolist(), self.details.tolist())
-        return [Result(case, seconds, *details[:3]) for case, seconds, details in columns]
-
-    def times(self, name: str) -> Floats:
-        seconds = self.seconds[:, self.cases.column[name]]
-        return seconds[~np.isnan(seconds)]
+        return list(map(self.result, range(len(self.cases)), self.medians.tolist()))
 
     def aligned(self, names: Iterable[str]) -> Floats:
         """The times of these cases, with NaN for those that the table lacks."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from functools import cache
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
@@ -36,6 +35,9 @@ class Traits(NamedTuple):
     def leading(self) -> bool:
         """Whether displays put the mode first. Another program's modes all count as leading."""
         return self.core or self.path is None
+
+
+_TRAITS = TypeAdapter(Traits)
 
 
 def traits_of(mode: str, recorded: Mapping[str, Any]) -> Traits:
@@ -70,12 +72,7 @@ def traits_of(mode: str, recorded: Mapping[str, Any]) -> Traits:
         method=0,
     )
     known = [recorded.get(field, guess) for field, guess in zip(Traits._fields, guessed)]
-    return _checker().validate_python(known) if recorded else guessed
-
-
-@cache
-def _checker() -> TypeAdapter[Traits]:
-    return TypeAdapter(Traits)
+    return _TRAITS.validate_python(known) if recorded else guessed
 
 
 _PINNED = ("h2d_pinned", "d2h_pinned")

@@ -58,7 +58,8 @@ def guessed(what: str) -> Floats:
 
 def measured(run: Run, result: Result) -> Floats:
     """The median of the processes, with Student's interval for their logarithms."""
-    logs = np.log(run.table.times(result.case.name))
+    times = run.table.seconds[:, run.cases.column[result.case.name]]
+    logs = np.log(times[times > 0])
     count = len(logs)
     if count < FEWEST_PROCESSES:
         errors = _random(result.curve.mode).normal(0, ASSUMED_SPREAD, DRAWS)
