@@ -1,14 +1,16 @@
 # These objects go into the product and, unchanged, into the simulated build.
 add_library(gpuxfer_core OBJECT
   cuda/check.cpp
-  machine/discover.cpp machine/host_load.cpp machine/monitor.cpp machine/nvml.cpp
+  machine/discover.cpp machine/host_load.cpp machine/monitor.cpp machine/nccl.cpp
+  machine/nvml.cpp
   machine/linux/cgroups.cpp machine/linux/environment.cpp machine/linux/facts.cpp
-  machine/linux/pci.cpp
+  machine/linux/network.cpp machine/linux/pci.cpp
   engines.cpp modes.cpp
-  plan/build_case.cpp plan/ceiling.cpp plan/fit.cpp plan/geometry.cpp plan/plan.cpp
-  plan/replay.cpp plan/routes.cpp plan/script.cpp plan/selection.cpp
-  measure/arena.cpp measure/meter.cpp measure/operation.cpp measure/peer_access.cpp
-  measure/station.cpp measure/verify.cpp
+  plan/build_case.cpp plan/ceiling.cpp plan/collectives.cpp plan/fit.cpp plan/geometry.cpp
+  plan/plan.cpp plan/replay.cpp plan/routes.cpp plan/script.cpp plan/selection.cpp
+  measure/arena.cpp measure/communicator.cpp measure/meter.cpp measure/operation.cpp
+  measure/peer_access.cpp measure/station.cpp measure/verify.cpp
+  measure/engines/collective.cpp
   measure/engines/host_read.cpp measure/engines/kernel.cpp measure/engines/lifetime.cpp
   measure/engines/managed.cpp measure/engines/many.cpp measure/engines/memcpy.cpp
   measure/engines/staged.cpp)

@@ -42,6 +42,7 @@ constexpr auto table = std::to_array<EngineTraits>({
     {.engine = cpu_read, .name = "cpu_read", .host_timed = true, .batches = 2,
      .control = Control::host_memory},
     {.engine = start, .name = "start", .latency = true, .host_timed = true, .batches = 1},
+    {.engine = Engine::nccl, .name = "nccl", .calls = 4},
 });
 // clang-format on
 

@@ -31,6 +31,7 @@ enum class Engine {
   cpu_chase,  // The CPU's dependent loads from host memory.
   cpu_read,
   start,  // The driver and the contexts, which a process starts only once.
+  nccl,
 };
 
 // The buffers that an engine needs besides the source and the destination.

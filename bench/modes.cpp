@@ -21,6 +21,11 @@ struct Method {
 constexpr void set(Mode& mode, Engine engine) { mode.engine = engine; }
 constexpr void set(Mode& mode, Shape shape) { mode.shape = shape; }
 constexpr void set(Mode& mode, Fan fan) { mode.fan = fan; }
+constexpr void set(Mode& mode, Collective collective) {
+  mode.collective = collective;
+  mode.engine = Engine::nccl;
+  mode.fan = all_gpus;
+}
 constexpr void set(Mode& mode, Duplex) { mode.duplex = true; }
 constexpr void set(Mode& mode, Driver driver) { mode.driver = driver; }
 constexpr void set(Mode& mode, PeerAccess access) { mode.peer_access = access; }
@@ -173,6 +178,15 @@ constexpr std::array table{
     row("p2p_all_to_one_kernel_read", device, peer, Engine::kernel, all_to_one, pulled, bulk),
     row("p2p_all_to_all", device, peer, all_to_all, bulk),
     row("p2p_ring", device, peer, ring, bulk),
+
+    // NCCL's collectives.
+    row("nccl_all_reduce", device, device, Collective::all_reduce, dense, Tier::quick),
+    row("nccl_all_gather", device, device, Collective::all_gather, wide),
+    row("nccl_reduce_scatter", device, device, Collective::reduce_scatter, wide),
+    row("nccl_broadcast", device, device, Collective::broadcast, wide),
+    row("nccl_reduce", device, device, Collective::reduce, wide),
+    row("nccl_all_to_all", device, device, Collective::all_to_all, wide),
+    row("nccl_send_recv", device, device, Collective::send_recv, wide),
 };
 
 }  // namespace
@@ -180,6 +194,7 @@ constexpr std::array table{
 std::span<const Mode> modes() { return table; }
 
 Path Mode::path() const {
+  if (is_collective()) return Path::collective;
   if (has(peer)) return Path::peer;
   return on_host(from) || on_host(to) ? Path::host : Path::local;
 }
@@ -197,6 +212,18 @@ bool Mode::plain() const {
          clock() == Clock::gated_events;
 }
 
-bool Mode::concurrent() const { return duplex || (fan != single && fan != each_node); }
+bool Mode::concurrent() const {
+  return duplex || (fan != single && fan != each_node && !is_collective());
+}
+
+bool Mode::in_parts() const {
+  return collective == Collective::all_gather || collective == Collective::reduce_scatter ||
+         collective == Collective::all_to_all;
+}
+
+int Mode::bus_passes() const {
+  if (collective == Collective::all_reduce) return 2;
+  return in_parts() ? 1 : 0;
+}
 
 }  // namespace gpuxfer

@@ -27,9 +27,20 @@ enum class Shape { flat, misaligned, pitched_2d, pitched_3d, face, many };
 // Which ends take part. In a `replay`, each GPU has a host thread that waits for its copies.
 enum class Fan { single, each_node, all_gpus, one_to_all, all_to_one, all_to_all, ring, replay };
 
+enum class Collective {
+  none,
+  all_reduce,
+  all_gather,
+  reduce_scatter,
+  broadcast,
+  reduce,
+  all_to_all,
+  send_recv,
+};
+
 enum class Driver { source, destination };  // Which GPU of a pair does the work.
 enum class PeerAccess { off, on };
-enum class Path { host, local, peer };
+enum class Path { host, local, peer, collective };
 enum class Clock { gated_events, host };
 
 // The first profile that includes a mode. `opt_in` ones run only when named.
@@ -49,6 +60,7 @@ struct Mode {
   Engine engine = Engine::memcpy;
   Shape shape = Shape::flat;
   Fan fan = Fan::single;
+  Collective collective = Collective::none;
   bool duplex = false;
   Driver driver = Driver::source;
   PeerAccess peer_access = PeerAccess::on;
@@ -64,6 +76,11 @@ struct Mode {
   // Whether it is one direct copy, one way, whose speed only the path between its ends decides.
   [[nodiscard]] bool plain() const;
   [[nodiscard]] bool concurrent() const;  // Whether several flows run at once.
+  [[nodiscard]] bool is_collective() const { return collective != Collective::none; }
+  // Whether each rank has its own part of a collective's array.
+  [[nodiscard]] bool in_parts() const;
+  // How often (n - 1) / n of the array leaves each of n ranks. With 0, the whole array does once.
+  [[nodiscard]] int bus_passes() const;
   [[nodiscard]] bool by_cpu() const { return traits().control == Control::host_memory; }
   [[nodiscard]] bool thread_for_each_gpu() const { return fan == Fan::ring || fan == Fan::replay; }
 };

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/pattern.h"
+#include "kernels/sums.h"
 
 namespace gpuxfer::kernels {
 
@@ -31,9 +31,12 @@ cudaError_t pack(std::byte* to, const std::byte* from, Layout layout, cudaStream
 cudaError_t unpack(std::byte* to, const std::byte* from, Layout layout, cudaStream_t stream);
 
 cudaError_t paint(std::byte* to, std::size_t bytes, Pattern pattern, cudaStream_t stream);
+cudaError_t paint_sums(std::byte* to, std::size_t bytes, Sums sums, cudaStream_t stream);
 
-// Adds what it finds to `tally`.
+// Both add what they find to `tally`.
 cudaError_t inspect(const std::byte* span, Expectation expected, Tally* tally, cudaStream_t stream);
+cudaError_t inspect_sums(const std::byte* span, Expected<Sums> expected, Tally* tally,
+                         cudaStream_t stream);
 
 // Reads at full speed, and adds `bytes` to `matched` only if they all hold the pattern.
 cudaError_t read(const std::byte* from, std::size_t bytes, Pattern pattern, Tally::Count* matched,

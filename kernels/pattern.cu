@@ -8,7 +8,8 @@ constexpr unsigned read_loads = 4;
 constexpr std::size_t read_block_vectors = std::size_t{block_threads} * read_loads;
 constexpr unsigned inspect_blocks = 2048;  // Bounds the atomics when every byte is wrong.
 
-__global__ void paint_kernel(std::byte* to, std::size_t bytes, Pattern pattern) {
+template <class Bytes>
+__global__ void paint_kernel(std::byte* to, std::size_t bytes, Bytes pattern) {
   const std::size_t at = thread_index() * sizeof(Vector);
   if (at + sizeof(Vector) <= bytes) {
     *reinterpret_cast<Vector*>(to + at) = {pattern.eight_at(at), pattern.eight_at(at + 8)};
@@ -17,14 +18,15 @@ __global__ void paint_kernel(std::byte* to, std::size_t bytes, Pattern pattern) 
   for (std::size_t i = at; i < bytes; ++i) to[i] = static_cast<std::byte>(pattern.byte_at(i));
 }
 
-__global__ void inspect_kernel(const std::byte* span, Expectation expected, Tally* total) {
+template <class Bytes>
+__global__ void inspect_kernel(const std::byte* span, Expected<Bytes> expected, Tally* total) {
   Tally mine;
   const std::size_t stride = thread_count() * sizeof(Vector);
   for (std::size_t at = thread_index() * sizeof(Vector); at < expected.span; at += stride) {
     const Vector found = *reinterpret_cast<const Vector*>(span + at);
     expected.judge(at, found.x, found.y, mine);
   }
-  if (thread_index() == 0) total->seed = expected.pattern.seed;
+  if (thread_index() == 0) total->seed = seed_of(expected.pattern);
   if (mine.wrong == 0) return;
   atomicMin(&total->first, mine.first);
   atomicAdd(&total->wrong, mine.wrong);
@@ -68,23 +70,44 @@ __global__ void chase_kernel(const std::byte* from, Chase chase, unsigned hops, 
   atomicAdd(sum, Tally::Count{chase.state});
 }
 
-}  // namespace
-
-cudaError_t load_patterns(cudaFuncAttributes& attributes) {
-  return load_all(attributes, paint_kernel, inspect_kernel, read_kernel, chase_kernel);
-}
-
-cudaError_t paint(std::byte* to, std::size_t bytes, Pattern pattern, cudaStream_t stream) {
+template <class Bytes>
+cudaError_t launch_paint(std::byte* to, std::size_t bytes, Bytes pattern, cudaStream_t stream) {
   const unsigned blocks = blocks_for(bytes, block_threads * sizeof(Vector));
   paint_kernel<<<blocks, block_threads, 0, stream>>>(to, bytes, pattern);
   return cudaGetLastError();
 }
 
-cudaError_t inspect(const std::byte* span, Expectation expected, Tally* tally,
-                    cudaStream_t stream) {
+template <class Bytes>
+cudaError_t launch_inspect(const std::byte* span, Expected<Bytes> expected, Tally* tally,
+                           cudaStream_t stream) {
   const unsigned blocks = std::min(inspect_blocks, blocks_for(expected.span / sizeof(Vector)));
   inspect_kernel<<<blocks, block_threads, 0, stream>>>(span, expected, tally);
   return cudaGetLastError();
+}
+
+}  // namespace
+
+cudaError_t load_patterns(cudaFuncAttributes& attributes) {
+  return load_all(attributes, paint_kernel<Pattern>, paint_kernel<Sums>, inspect_kernel<Pattern>,
+                  inspect_kernel<Sums>, read_kernel, chase_kernel);
+}
+
+cudaError_t paint(std::byte* to, std::size_t bytes, Pattern pattern, cudaStream_t stream) {
+  return launch_paint(to, bytes, pattern, stream);
+}
+
+cudaError_t paint_sums(std::byte* to, std::size_t bytes, Sums sums, cudaStream_t stream) {
+  return launch_paint(to, bytes, sums, stream);
+}
+
+cudaError_t inspect(const std::byte* span, Expectation expected, Tally* tally,
+                    cudaStream_t stream) {
+  return launch_inspect(span, expected, tally, stream);
+}
+
+cudaError_t inspect_sums(const std::byte* span, Expected<Sums> expected, Tally* tally,
+                         cudaStream_t stream) {
+  return launch_inspect(span, expected, tally, stream);
 }
 
 cudaError_t read(const std::byte* from, std::size_t bytes, Pattern pattern, Tally::Count* matched,

@@ -92,8 +92,9 @@ struct Tally {
 
 // A destination after a transfer: the pattern in the payload, which begins `lead` bytes into the
 // span, and the pattern's complement in the guards and gaps around it.
-struct Expectation {
-  Pattern pattern;
+template <class Bytes>
+struct Expected {
+  Bytes pattern;
   Layout layout;
   std::size_t lead = 0;
   std::size_t span = 0;  // A multiple of 16.
@@ -131,6 +132,8 @@ struct Expectation {
     }
   }
 };
+
+using Expectation = Expected<Pattern>;
 
 // A pointer chase through painted memory: each word loaded picks the cache line of the next load.
 struct Chase {

@@ -32,12 +32,13 @@ void tell_of_skips(const Plan& plan) {
 int run(const char* program, const Options& options) {
   Journal journal;
   Harness harness(program, options, journal);
-  Watchdog watchdog([&](const Failure& failure) {
-    journal.fail(failure);
-    harness.close();
-    std::cout.flush();
-    std::_Exit(exit_broken);
-  });
+  Watchdog watchdog(
+      [&](const Failure& failure) {
+        journal.give_up(failure);
+        harness.close();
+        std::cout.flush();
+      },
+      exit_broken);
   Session session(options, journal, watchdog);
   bool usable = session.start();
   if (usable && options.action == Action::list) {

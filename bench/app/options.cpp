@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
 #include <sstream>
 
@@ -73,6 +74,18 @@ void read_standard_flags(Options& options) {
   }
 }
 
+void add_job_options(CLI::App& app, Job& job) {
+  CLI::App* const group = app.add_option_group("Collectives in several processes");
+  CLI::Option* const folder =
+      group->add_option("--meet", job.folder, "An empty folder that every process can reach")
+          ->check(CLI::ExistingDirectory);
+  group->add_option("--tasks", job.tasks, "How many processes there are")
+      ->check(CLI::Range(1, 100'000))
+      ->needs(folder);
+  group->add_option("--task", job.task, "This one's number, from 0")->check(CLI::NonNegativeNumber);
+  group->add_option("--nodes", job.nodes, "How many nodes they are on")->check(CLI::PositiveNumber);
+}
+
 }  // namespace
 
 std::optional<Options> parse_options(int argc, const char* const* argv) {
@@ -116,6 +129,9 @@ std::optional<Options> parse_options(int argc, const char* const* argv) {
   app.add_option("--deadline", options.deadline_seconds,
                  "Seconds after which a case counts as hung (30)")
       ->check(CLI::Range(0.1, 1e6));
+  app.add_option("--nccl", options.nccl, "The libnccl.so.2 to measure, in place of the system's")
+      ->envname("GPUXFER_NCCL");
+  add_job_options(app, options.request.job);
   app.add_flag_callback(
       "--list", [&] { options.action = Action::list; },
       "Show every case, or why it is skipped, without measuring");
@@ -132,6 +148,14 @@ std::optional<Options> parse_options(int argc, const char* const* argv) {
   std::ranges::transform(sizes, std::back_inserter(options.request.sizes), parse_size);
   std::ranges::transform(devices, std::back_inserter(options.request.devices), parse_device);
   read_standard_flags(options);
+  if (const Job& job = options.request.job; job.task >= job.tasks || job.nodes > job.tasks)
+    throw UsageError("--task must be below --tasks, and --nodes at most --tasks.");
+  if (!options.nccl.empty()) {
+    // Without a slash, the loader would search its own folders for the name.
+    options.nccl = std::filesystem::absolute(options.nccl);
+    if (!std::filesystem::is_regular_file(options.nccl))
+      throw UsageError(fmt::format("There is no NCCL library at {}.", options.nccl));
+  }
 
   // Wrong usage is reported as that even on a machine without a GPU.
   profile_of(options.request);

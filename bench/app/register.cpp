@@ -130,12 +130,16 @@ void Harness::run(Session& session) {
                               std::to_string(session.plan().cases.size() * options_.rounds));
   // Each round is registered anew. Unlike repetitions, rounds keep the plan's order, and each row
   // is written as soon as it is measured.
-  for (int round = 0; round < options_.rounds; ++round) {
-    for (const Case& c : session.plan().cases) {
-      benchmark::RegisterBenchmark(c.name.c_str(),
-                                   [&](benchmark::State& state) { measure(state, session, c); })
-          ->Iterations(1)
-          ->UseManualTime();
+  // NCCL enables peer access and starts threads, so every round of the copies comes before it.
+  for (const bool collectives : {false, true}) {
+    for (int round = 0; round < options_.rounds; ++round) {
+      for (const Case& c : session.plan().cases) {
+        if (c.mode->is_collective() != collectives) continue;
+        benchmark::RegisterBenchmark(c.name.c_str(),
+                                     [&](benchmark::State& state) { measure(state, session, c); })
+            ->Iterations(1)
+            ->UseManualTime();
+      }
     }
   }
   // The plan has applied the filter. For "all" or ".", the library takes quadratic time to list.

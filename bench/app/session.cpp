@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "bench/machine/discover.h"
+#include "bench/machine/network.h"
 #include "bench/machine/os.h"
+#include "bench/plan/collectives.h"
 #include "bench/plan/fit.h"
 #include "bench/plan/selection.h"
 
@@ -21,6 +23,9 @@ Failure failure_of(const std::string& name, const std::exception& error) {
   Failure failure{.kind = FailureKind::error, .name = name, .message = error.what()};
   if (const auto* cuda = dynamic_cast<const cuda::Error*>(&error))
     failure.cuda_error = cuda->code();
+  if (const auto* nccl = dynamic_cast<const nccl::Error*>(&error))
+    failure.nccl_error = nccl->code();
+  if (dynamic_cast<const WrongElsewhere*>(&error) != nullptr) failure.kind = FailureKind::not_run;
   if (const auto* wrong = dynamic_cast<const WrongData*>(&error)) {
     failure.kind = FailureKind::wrong_data;
     failure.wrong = wrong->bytes;
@@ -46,8 +51,14 @@ bool Session::start() {
   bool usable = true;
   try {
     start_gpus();
-    plan_ = make_plan(machine_, options_.request);
-    if (options_.action == Action::measure) allocate();
+    find_nccl();
+    const Refusals refusals = meet_the_others();
+    plan_ = make_plan(machine_, options_.request, refusals);
+    if (options_.action == Action::measure) allocate(refusals);
+  } catch (const nccl::Error& error) {
+    journal_.fail(failure_of("", error));
+    communicator_->abort();
+    usable = false;
   } catch (const cuda::Error& error) {
     Failure failure = failure_of("", error);
     failure.message = "no usable GPU: " + failure.message;
@@ -91,10 +102,40 @@ void Session::start_gpus() {
   }
 }
 
+void Session::find_nccl() {
+  if (!needs_nccl(machine_, options_.request)) return;
+  watchdog_.expect("", options_.deadline_seconds * start_deadlines, "the loading of NCCL");
+  try {
+    communicator_ = std::make_shared<Communicator>(
+        options_.nccl.empty() ? nccl::usual_library() : nccl::Library(options_.nccl),
+        gpus_of(options_.request, machine_), options_.request.job);
+  } catch (const std::runtime_error& error) {
+    machine_.why_no_nccl = fmt::format("NCCL cannot be loaded ({})", error.what());
+    if (!options_.nccl.empty()) throw UsageError(machine_.why_no_nccl + ".");
+    return;
+  }
+  publish();
+  watchdog_.before_the_end([communicator = communicator_] { communicator->abort(); });
+}
+
+// Every process of a job must plan the same cases, so all go by the GPU with the least memory free.
+Refusals Session::meet_the_others() {
+  if (options_.request.job.tasks == 1) return {};
+  machine_.ports = network::ports();
+  publish();
+  if (!communicator_ || options_.action != Action::measure) return {};
+  watchdog_.expect("", options_.deadline_seconds * start_deadlines, "the start of NCCL");
+  communicator_->join();
+  std::size_t least = SIZE_MAX;
+  for (const Gpu* gpu : gpus_) least = std::min(least, usable_memory(*gpu) / MiB);
+  const float agreed = -communicator_->most(-static_cast<float>(least));
+  return {.device_bytes = static_cast<std::size_t>(agreed) * MiB};
+}
+
 // The facts do not show every limit: WSL2 caps pinning, and a cpuset withholds NUMA nodes. So plan
 // again until the machine gives what the plan asks.
-void Session::allocate() {
-  for (Refusals refusals; !try_to_allocate(refusals);) {
+void Session::allocate(Refusals refusals) {
+  while (!try_to_allocate(refusals)) {
     meter_.reset();
     plan_ = make_plan(machine_, options_.request, refusals);
   }
@@ -106,7 +147,8 @@ bool Session::try_to_allocate(Refusals& refusals) {
   for (const auto& [pool, size] : pools) bytes += static_cast<double>(size);
   watchdog_.expect("", deadline_for(bytes));
   try {
-    meter_ = std::make_unique<Meter>(gpus_of(options_.request, machine_), pools);
+    meter_ =
+        std::make_unique<Meter>(gpus_of(options_.request, machine_), pools, communicator_.get());
     const Arena& arena = meter_->arena();
     for (Gpu* gpu : gpus_) gpu->seen.buffer_node = arena.real_node(gpu->numa_node);
     const std::size_t withheld = refusals.nodes.size();
@@ -115,6 +157,7 @@ bool Session::try_to_allocate(Refusals& refusals) {
     }
     return refusals.nodes.size() == withheld;
   } catch (const Refused& refused) {
+    if (options_.request.job.tasks > 1) throw;  // The others would not plan again.
     if (refused.code() == cudaErrorMemoryAllocation) {
       note_refusal(refusals, pools, refused.pool);
     } else if (std::exchange(refusals.registration, true)) {
@@ -132,18 +175,27 @@ std::variant<double, std::string> Session::sample(const Case& c) {
     journal_.fail(*failure);
     failed_[&c] = failure->message;
     if (failure->kind != FailureKind::not_run) draw_consequences(c, *failure);
+    if (c.mode->is_collective() && !collectives_stopped_)
+      collectives_stopped_ = "not run: an earlier collective failed";
   }
   return failed_[&c];
 }
 
 std::optional<Failure> Session::attempt(const Case& c, double& seconds) {
-  const auto& stopped =
-      all_stopped_ || c.mode->path() != Path::peer ? all_stopped_ : peers_stopped_;
+  const bool collective = c.mode->is_collective();
+  auto stopped = all_stopped_;
+  if (!stopped && (collective || c.mode->path() == Path::peer)) stopped = peers_stopped_;
+  if (!stopped && collective) stopped = collectives_stopped_;
   if (stopped) return Failure{.kind = FailureKind::not_run, .name = c.name, .message = *stopped};
 
-  const auto bytes = static_cast<double>(c.geometry.span() * c.flows.size());
-  watchdog_.expect(c.name, deadline_for(bytes));
   try {
+    if (collective && !communicator_->started()) {
+      watchdog_.expect(c.name, options_.deadline_seconds * start_deadlines, "the start of NCCL");
+      communicator_->join();
+    }
+    // The ranks of a collective work side by side, and each sends up to twice its array.
+    const auto bytes = static_cast<double>(c.geometry.span() * (collective ? 2 : c.flows.size()));
+    watchdog_.expect(c.name, deadline_for(bytes), collective ? "the collective" : "the transfer");
     seconds = c.mode->engine == Engine::start ? start_up_seconds_ : meter_->sample(c);
     monitor_->glance();
     return std::nullopt;
@@ -160,10 +212,27 @@ void Session::draw_consequences(const Case& c, const Failure& failure) {
   if (failure.kind == FailureKind::wrong_data || c.mode->path() == Path::peer) {
     peers_stopped_ = "not run: probing peer paths after a failure has wedged drivers";
   }
+  // Its kernels may be waiting for a rank that has failed.
+  if (c.mode->is_collective() && failure.kind != FailureKind::wrong_data) communicator_->abort();
   if (!meter_->recover()) all_stopped_ = "not run: CUDA did not recover from an earlier error";
 }
 
+void Session::leave_nccl() {
+  if (!communicator_) return;
+  if (meter_ && meter_->outlasted_the_gate()) {
+    journal_.note(
+        "Some collectives could not be queued ahead, so their times include NCCL's calls.");
+  }
+  watchdog_.expect("", options_.deadline_seconds, "the end of NCCL");
+  try {
+    communicator_->leave();
+  } catch (const nccl::Error& error) {
+    journal_.fail(failure_of("", error));
+  }
+}
+
 void Session::finish() {
+  leave_nccl();
   watchdog_.expect("", options_.deadline_seconds * start_deadlines);
   if (host_watch_) machine_.load = host_watch_->finish();
   if (monitor_) monitor_->finish();
@@ -179,6 +248,8 @@ double Session::deadline_for(double bytes) const {
 }
 
 void Session::publish() {
+  if (communicator_) machine_.nccl = communicator_->library().facts();
+  if (machine_.ports) network::look_again(*machine_.ports);
   journal_.with([&](Evidence& evidence) {
     evidence.machine = machine_;
     evidence.seconds = os::now() - began_;

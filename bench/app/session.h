@@ -33,10 +33,13 @@ class Session {
 
  private:
   void start_gpus();
-  void allocate();
+  void find_nccl();
+  Refusals meet_the_others();
+  void allocate(Refusals refusals);
   bool try_to_allocate(Refusals& refusals);
   [[nodiscard]] double deadline_for(double bytes) const;
   void publish();
+  void leave_nccl();
   std::optional<Failure> attempt(const Case& c, double& seconds);
   void draw_consequences(const Case& c, const Failure& failure);
 
@@ -50,10 +53,12 @@ class Session {
   Plan plan_;
   std::unique_ptr<Monitor> monitor_;
   std::unique_ptr<HostWatch> host_watch_;
+  std::shared_ptr<Communicator> communicator_;  // The watchdog may abort it.
   std::unique_ptr<Meter> meter_;
 
   std::map<const Case*, std::string> failed_;
   std::optional<std::string> peers_stopped_;
+  std::optional<std::string> collectives_stopped_;
   std::optional<std::string> all_stopped_;
 };
 

@@ -14,18 +14,32 @@ extern "C" void on_signal(int /*signal*/) { interrupted = true; }
 
 }  // namespace
 
-Watchdog::Watchdog(std::function<void(const Failure&)> give_up)
-    : give_up_(std::move(give_up)), thread_([this](const std::stop_token& stop) { watch(stop); }) {
+Watchdog::Watchdog(std::function<void(const Failure&)> save, int status)
+    : save_(std::move(save)),
+      status_(status),
+      thread_([this](const std::stop_token& stop) { watch(stop); }) {
   std::signal(SIGINT, on_signal);
   std::signal(SIGTERM, on_signal);
   if (std::signal(SIGHUP, on_signal) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);  // As by nohup.
 }
 
-void Watchdog::expect(const std::string& name, double seconds) {
+void Watchdog::expect(const std::string& name, double seconds, const std::string& what) {
   const std::lock_guard lock(mutex_);
+  what_ = what;
   name_ = name;
   seconds_ = seconds;
   since_ = std::chrono::steady_clock::now();
+}
+
+void Watchdog::before_the_end(std::function<void()> clean_up) {
+  const std::lock_guard lock(mutex_);
+  clean_up_ = std::move(clean_up);
+}
+
+void Watchdog::give_up(const Failure& failure) const {
+  save_(failure);
+  clean_up_();
+  std::_Exit(status_);
 }
 
 void Watchdog::watch(const std::stop_token& stop) {
@@ -34,12 +48,11 @@ void Watchdog::watch(const std::stop_token& stop) {
                          [&] { return stop.stop_requested(); })) {
     const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - since_;
     if (interrupted) {
-      give_up_({.kind = FailureKind::interrupted, .name = name_, .message = "interrupted"});
+      give_up({.kind = FailureKind::interrupted, .name = name_, .message = "interrupted"});
     } else if (seconds_ > 0 && waited.count() > seconds_) {
-      give_up_({.kind = FailureKind::hang,
-                .name = name_,
-                .message = fmt::format("{} hung: no answer in {:.3g} s",
-                                       name_.empty() ? "the driver" : "the transfer", seconds_)});
+      give_up({.kind = FailureKind::hang,
+               .name = name_,
+               .message = fmt::format("{} hung: no answer in {:.3g} s", what_, seconds_)});
     }
   }
 }

@@ -12,21 +12,30 @@
 namespace gpuxfer {
 
 // Watches from its own thread for a deadline, Ctrl-C or SIGTERM. A call into a wedged driver cannot
-// be cancelled, so `give_up` must save what there is and end the process.
+// be cancelled, so `save` gets to save what there is, and then the process ends with `status`.
 class Watchdog {
  public:
-  explicit Watchdog(std::function<void(const Failure&)> give_up);
+  Watchdog(std::function<void(const Failure&)> save, int status);
 
-  // `name` is the case, or empty for the work before and after the cases.
-  void expect(const std::string& name, double seconds);
+  // `name` is the case, or empty for the work before and after the cases. `what` is the subject of
+  // the message, if it hangs.
+  void expect(const std::string& name, double seconds, const std::string& what = "the driver");
+
+  // For what must still be done once the results are saved. It has to return in a few seconds.
+  void before_the_end(std::function<void()> clean_up);
 
  private:
   void watch(const std::stop_token& stop);
 
-  std::function<void(const Failure&)> give_up_;
+  [[noreturn]] void give_up(const Failure& failure) const;
+
+  std::function<void(const Failure&)> save_;
+  int status_;
+  std::function<void()> clean_up_ = [] {};
   std::mutex mutex_;
   std::condition_variable_any wake_;
   std::string name_;
+  std::string what_;
   double seconds_ = 0;
   std::chrono::steady_clock::time_point since_;
   std::jthread thread_;

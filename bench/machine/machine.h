@@ -98,6 +98,23 @@ struct HostLoad {
   std::optional<std::set<std::string>> busy_gpus;  // Those outside the job, by PCI address.
 };
 
+struct NcclFacts {
+  std::string version;
+  std::string path;
+  std::map<std::string, std::string> variables;
+};
+
+// A port of a network device.
+struct NetworkPort {
+  std::string name;  // Such as mlx5_0:1 or eth0.
+  bool rdma = false;
+  std::optional<std::string> link_layer;
+  std::optional<std::string> state;  // In lower case. A working port is "active" or "up".
+  std::optional<double> gbit_per_s;
+  ErrorCounts errors_before;
+  ErrorCounts errors_after;
+};
+
 struct Machine {
   std::optional<std::string> cpu;
   int cpus = 0;
@@ -122,6 +139,12 @@ struct Machine {
   std::optional<Allocation> allocation;
 
   std::vector<Gpu> gpus;
+
+  // NCCL is looked for only where collectives could run, and the ports only in a job of several
+  // processes.
+  std::optional<NcclFacts> nccl;
+  std::string why_no_nccl;
+  std::optional<std::vector<NetworkPort>> ports;
 };
 
 }  // namespace gpuxfer

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,6 +20,13 @@ std::vector<std::string> system_folder(const std::string& path);  // The names i
 std::string resolved(const std::string& path);  // Without symbolic links, or empty.
 void* nvml_symbol(const char* name);            // Null when the driver or the symbol is absent.
 int usable_cpus();
+
+// A shared library, which stays loaded. Throws std::runtime_error with the loader's reason.
+struct Library {
+  std::string path;                          // Where the loader found it.
+  std::function<void*(const char*)> symbol;  // Null for a name that it lacks.
+};
+Library load_library(const std::string& name);
 
 enum class Pages { any, small, huge };
 std::shared_ptr<std::byte> map_memory(std::size_t bytes, Pages pages);  // Throws std::bad_alloc.
@@ -64,6 +72,7 @@ Limits cgroup_limits();
 // The environment: linux/environment.cpp.
 
 std::optional<std::string> environment(const std::string& name);
+std::map<std::string, std::string> environment_starting(std::string_view prefix);
 void set_environment(const char* name, const char* value);  // Null removes it.
 
 }  // namespace gpuxfer::os

@@ -12,9 +12,12 @@ namespace {
 
 std::string end_name(const Gpu* gpu) { return gpu != nullptr ? gpu->name() : "host"; }
 
-std::string describe(const Flow& flow, const WrongBytes& wrong) {
-  std::string text =
-      fmt::format("wrong bytes from {} to {}", end_name(flow.source), end_name(flow.destination));
+std::string describe(const Case& c, const Flow& flow, const WrongBytes& wrong) {
+  const std::string to = end_name(flow.destination);
+  std::string text = c.mode->is_collective()
+                         ? fmt::format("wrong bytes in the result on {} (rank {})", to,
+                                       c.first_rank + (&flow - c.flows.data()))
+                         : fmt::format("wrong bytes from {} to {}", end_name(flow.source), to);
   if (!wrong.count || !wrong.first) return text + ": the kernel read other values than were stored";
   text += fmt::format(": {}, the first at offset {}, {}", *wrong.count, *wrong.first,
                       wrong.what == "other" ? "of mixed values" : "all " + wrong.what);
@@ -30,7 +33,7 @@ Stations make_stations(const std::vector<const Gpu*>& gpus) {
 
 std::unique_ptr<Operation> make_operation(const FlowContext& context) {
   for (const auto make : {make_copy, make_many, make_kernel, make_staged, make_managed,
-                          make_host_read, make_lifetime}) {
+                          make_host_read, make_lifetime, make_collective}) {
     if (auto operation = make(context)) return operation;
   }
   throw std::logic_error(fmt::format("{} has no engine", context.mode().name));
@@ -44,9 +47,9 @@ double lower_quartile(std::vector<double> seconds) {
 
 }  // namespace
 
-WrongData::WrongData(const Flow& flow, WrongBytes found)
-    : std::runtime_error(describe(flow, found)),
-      source(end_name(flow.source)),
+WrongData::WrongData(const Case& c, const Flow& flow, WrongBytes found)
+    : std::runtime_error(describe(c, flow, found)),
+      source(c.mode->is_collective() ? "all" : end_name(flow.source)),
       destination(end_name(flow.destination)),
       bytes(std::move(found)) {}
 
@@ -55,8 +58,9 @@ GateFailure::GateFailure()
           "work could not be queued behind the gate kernel. Something makes launches wait, such as "
           "a profiler or a debugger; run without it") {}
 
-Meter::Meter(const std::vector<const Gpu*>& gpus, const PoolSizes& pools)
-    : stations_(make_stations(gpus)), arena_(pools) {
+Meter::Meter(const std::vector<const Gpu*>& gpus, const PoolSizes& pools,
+             Communicator* communicator)
+    : stations_(make_stations(gpus)), arena_(pools), communicator_(communicator) {
   os::run_on_node(node_);
 }
 
@@ -65,16 +69,18 @@ double Meter::sample(const Case& c) {
   if (const auto node = c.flows.front().driver->numa_node; node != node_)
     os::run_on_node(node_ = node);
 
+  Communicator* const ranks = c.mode->is_collective() ? communicator_ : nullptr;
   std::size_t& turn = turns_[&c];
   Operations operations;
   for (const Flow& flow : c.flows) {
     // The name holds the mode, the ends and the size. No earlier sample left this pattern behind.
-    const std::size_t buffers = c.geometry.halos ? 0 : operations.size();
+    const std::size_t buffers = c.geometry.halos || ranks != nullptr ? 0 : operations.size();
     const std::uint64_t seed =
         std::hash<std::string>{}(fmt::format("{}/{}/{}", c.name, buffers, turn));
-    operations.push_back(make_operation({c, flow, arena_, stations_, side_latch_, seed}));
+    operations.push_back(make_operation({c, flow, arena_, stations_, side_latch_, ranks, seed}));
     operations.back()->prepare();
   }
+  if (ranks != nullptr && turn == 0) connect(c, operations);
 
   std::vector<double> seconds;
   for (std::size_t batch = 0; batch < c.batches; ++batch) {
@@ -83,14 +89,43 @@ double Meter::sample(const Case& c) {
     if (!time) time = time_batch(c, operations, turn);
     if (!time) throw GateFailure();
     if (*time <= 0) throw std::runtime_error(fmt::format("the clock gave a time of {} s", *time));
-    seconds.push_back(*time);
+    seconds.push_back(ranks != nullptr ? ranks->most(static_cast<float>(*time)) : *time);
     turn += Station::turn_step;
   }
 
-  for (std::size_t i = 0; i < operations.size(); ++i) {
-    if (auto wrong = operations[i]->verify()) throw WrongData(c.flows[i], *wrong);
-  }
+  verify(c, operations);
   return lower_quartile(seconds) / static_cast<double>(c.batch * operations.front()->units());
+}
+
+// NCCL allocates and connects when it first uses an algorithm, and would wait for a closed gate.
+// The buffers are painted again, so that only the timed calls can make them right.
+void Meter::connect(const Case& c, const Operations& operations) const {
+  issue(c, operations, 0, 1);
+  wait(c, lane_of(c.flows.front(), 0));
+  for (const auto& operation : operations) operation->prepare();
+}
+
+// The job's processes stop at the same case, or some would wait for the others.
+void Meter::verify(const Case& c, const Operations& operations) const {
+  for (std::size_t i = 0; i < operations.size(); ++i) {
+    if (auto wrong = operations[i]->verify()) {
+      if (c.mode->is_collective()) communicator_->most(1);
+      throw WrongData(c, c.flows[i], *wrong);
+    }
+  }
+  if (c.mode->is_collective() && communicator_->most(0) > 0) throw WrongElsewhere();
+}
+
+const Lane& Meter::lane_of(const Flow& flow, std::size_t turn) const {
+  return stations_.at(flow.driver).lane(turn + flow.lane);
+}
+
+void Meter::wait(const Case& c, const Lane& lane) const {
+  if (c.mode->is_collective()) {
+    communicator_->wait(lane);
+  } else {
+    lane.synchronize();
+  }
 }
 
 std::optional<double> Meter::time_batch(const Case& c, const Operations& operations,
@@ -109,22 +144,32 @@ std::optional<double> Meter::time_batch(const Case& c, const Operations& operati
   Latch::Closed gate = gated ? gate_.close() : nullptr;
   if (gated) cuda::check(kernels::gate(gate.get(), Latch::timeout_seconds, lead.enter()));
   if (c.warm_ups > 0) issue(c, operations, turn, c.warm_ups);
+  if (c.mode->is_collective()) {  // Each process opens its own gate.
+    std::vector<const Lane*> lanes;
+    lanes.reserve(c.flows.size());
+    for (const Flow& flow : c.flows) lanes.push_back(&lane_of(flow, turn));
+    communicator_->line_up(lanes);
+  }
   if (gated) {
     cuda::check(cudaEventRecord(station.start(), lead.enter()));
   } else {
-    lead.synchronize();
+    wait(c, lead);
   }
   const double began = os::now();
   issue(c, operations, turn, c.batch);
   if (gated) cuda::check(cudaEventRecord(station.end(), lead.enter()));
   const bool held = gated && cudaEventQuery(station.start()) == cudaErrorNotReady;
   gate.reset();
-  lead.synchronize();
+  wait(c, lead);
   const double ended = os::now();
 
   for (const auto& operation : operations) operation->after_batch(turn);
   if (!gated) return ended - began;
-  if (!held || gate_.timed_out()) return std::nullopt;
+  if (!held || gate_.timed_out()) {
+    // With many ranks NCCL's own queue can fill. The time is then the one that nccl-tests takes.
+    if (!c.mode->is_collective()) return std::nullopt;
+    outlasted_the_gate_ = true;
+  }
   float milliseconds = 0;
   cuda::check(cudaEventElapsedTime(&milliseconds, station.start(), station.end()));
   return milliseconds / 1e3;
@@ -134,11 +179,8 @@ std::optional<double> Meter::time_batch(const Case& c, const Operations& operati
 // one pair of events on one GPU times them all.
 void Meter::issue(const Case& c, const Operations& operations, std::size_t turn,
                   std::size_t count) const {
-  const auto lane = [&](const Flow& flow) -> const Lane& {
-    return stations_.at(flow.driver).lane(turn + flow.lane);
-  };
-  const Lane& lead = lane(c.flows.front());
-  for (const Flow& flow : c.flows) lane(flow).follow(lead);
+  const Lane& lead = lane_of(c.flows.front(), turn);
+  for (const Flow& flow : c.flows) lane_of(flow, turn).follow(lead);
   if (c.mode->thread_for_each_gpu()) {
     std::ignore = issue_by_threads(c, operations, turn, count);
   } else {
@@ -146,7 +188,7 @@ void Meter::issue(const Case& c, const Operations& operations, std::size_t turn,
       for (const auto& operation : operations) operation->issue(turn);
     }
   }
-  for (const Flow& flow : c.flows) lead.follow(lane(flow));
+  for (const Flow& flow : c.flows) lead.follow(lane_of(flow, turn));
 }
 
 double Meter::issue_by_threads(const Case& c, const Operations& operations, std::size_t turn,

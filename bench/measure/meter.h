@@ -11,10 +11,16 @@ namespace gpuxfer {
 
 class WrongData : public std::runtime_error {
  public:
-  WrongData(const Flow& flow, WrongBytes found);
+  WrongData(const Case& c, const Flow& flow, WrongBytes found);
   std::string source;
   std::string destination;
   WrongBytes bytes;
+};
+
+// Another process of the job found wrong values, and tells of them itself.
+class WrongElsewhere : public std::runtime_error {
+ public:
+  WrongElsewhere() : std::runtime_error("not run: another rank received wrong values") {}
 };
 
 // The work did not wait behind the gate, so the events would have timed the host's calls.
@@ -25,8 +31,10 @@ class GateFailure : public std::runtime_error {
 
 class Meter {
  public:
-  // Allocates everything. Throws Refused when a pool does not fit.
-  Meter(const std::vector<const Gpu*>& gpus, const PoolSizes& pools);
+  // Allocates everything. Throws Refused when a pool does not fit. Only collectives need the
+  // communicator, which must have been joined by the first of them.
+  Meter(const std::vector<const Gpu*>& gpus, const PoolSizes& pools,
+        Communicator* communicator = nullptr);
 
   // One sample: the seconds that one operation takes, once its bytes are verified.
   double sample(const Case& c);
@@ -36,9 +44,16 @@ class Meter {
 
   [[nodiscard]] const Arena& arena() const { return arena_; }
 
+  // Whether NCCL has ever made the host wait, so that a batch was timed with the host's calls.
+  [[nodiscard]] bool outlasted_the_gate() const { return outlasted_the_gate_; }
+
  private:
   using Operations = std::vector<std::unique_ptr<Operation>>;
 
+  [[nodiscard]] const Lane& lane_of(const Flow& flow, std::size_t turn) const;
+  void wait(const Case& c, const Lane& lane) const;
+  void connect(const Case& c, const Operations& operations) const;
+  void verify(const Case& c, const Operations& operations) const;
   // Nothing, if the gate did not hold.
   std::optional<double> time_batch(const Case& c, const Operations& operations, std::size_t turn);
   void issue(const Case& c, const Operations& operations, std::size_t turn,
@@ -52,6 +67,8 @@ class Meter {
   Latch side_latch_;
   Arena arena_;
   PeerAccessScope peer_access_;
+  Communicator* communicator_;
+  bool outlasted_the_gate_ = false;
   std::map<const Case*, std::size_t> turns_;
   std::optional<int> node_;
 };

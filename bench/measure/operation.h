@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "bench/measure/arena.h"
+#include "bench/measure/communicator.h"
 #include "bench/measure/latch.h"
 #include "bench/measure/verify.h"
 
@@ -17,6 +18,7 @@ struct FlowContext {
   const Arena& arena;
   const Stations& stations;
   const Latch& side_latch;
+  const Communicator* communicator;  // Null unless the case is a collective.
   std::uint64_t seed;
 
   [[nodiscard]] const Mode& mode() const { return *c.mode; }
@@ -81,5 +83,6 @@ std::unique_ptr<Operation> make_staged(const FlowContext& context);
 std::unique_ptr<Operation> make_managed(const FlowContext& context);
 std::unique_ptr<Operation> make_host_read(const FlowContext& context);
 std::unique_ptr<Operation> make_lifetime(const FlowContext& context);
+std::unique_ptr<Operation> make_collective(const FlowContext& context);
 
 }  // namespace gpuxfer

@@ -12,10 +12,27 @@ std::string what_they_were(const Tally& tally) {
   return tally.ones == tally.wrong ? "0xFF" : "other";
 }
 
-Tally inspect_on(const Station& gpu, const std::byte* memory, const Expectation& expected) {
-  Tally* const tally = gpu.reset_tally();
-  cuda::check(kernels::inspect(memory, expected, tally, gpu.lane(0).enter()));
-  return gpu.read_tally();
+template <class Bytes>
+std::optional<WrongBytes> wrong_in(const Tally& tally, const Expected<Bytes>& expected) {
+  // A tally that was lost or zeroed on its way here would otherwise read as "nothing wrong".
+  if (tally.seed != seed_of(expected.pattern)) {
+    throw std::runtime_error("the result of the verification did not come back from the GPU");
+  }
+  if (tally.wrong == 0) return std::nullopt;
+  return WrongBytes{
+      .first = static_cast<long long>(tally.first) - static_cast<long long>(expected.lead),
+      .count = tally.wrong,
+      .outside = tally.outside,
+      .what = what_they_were(tally),
+  };
+}
+
+template <class Bytes>
+std::optional<WrongBytes> inspect_on_gpu(auto kernel, const Span& span,
+                                         const Expected<Bytes>& expected) {
+  Tally* const tally = span.owner->reset_tally();
+  cuda::check(kernel(span.memory, expected, tally, span.owner->lane(0).enter()));
+  return wrong_in(span.owner->read_tally(), expected);
 }
 
 }  // namespace
@@ -29,20 +46,18 @@ void paint(const Span& span, std::size_t bytes, Pattern pattern) {
   span.owner->lane(0).synchronize();
 }
 
+void paint_sums(const Span& span, std::size_t bytes, Sums sums) {
+  cuda::check(kernels::paint_sums(span.memory, bytes, sums, span.owner->lane(0).enter()));
+  span.owner->lane(0).synchronize();
+}
+
 std::optional<WrongBytes> inspect(const Span& span, const Expectation& expected) {
-  const Tally tally = span.owner != nullptr ? inspect_on(*span.owner, span.memory, expected)
-                                            : cpu::inspect(span.memory, expected);
-  // A tally that was lost or zeroed on its way here would otherwise read as "nothing wrong".
-  if (tally.seed != expected.pattern.seed) {
-    throw std::runtime_error("the result of the verification did not come back from the GPU");
-  }
-  if (tally.wrong == 0) return std::nullopt;
-  return WrongBytes{
-      .first = static_cast<long long>(tally.first) - static_cast<long long>(expected.lead),
-      .count = tally.wrong,
-      .outside = tally.outside,
-      .what = what_they_were(tally),
-  };
+  return span.owner != nullptr ? inspect_on_gpu(kernels::inspect, span, expected)
+                               : wrong_in(cpu::inspect(span.memory, expected), expected);
+}
+
+std::optional<WrongBytes> inspect_sums(const Span& span, const Expected<Sums>& expected) {
+  return inspect_on_gpu(kernels::inspect_sums, span, expected);
 }
 
 }  // namespace gpuxfer

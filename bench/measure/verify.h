@@ -7,6 +7,7 @@
 #include <string>
 
 #include "bench/measure/station.h"
+#include "kernels/sums.h"
 
 namespace gpuxfer {
 
@@ -26,5 +27,9 @@ struct WrongBytes {
 // Both wait until they are done.
 void paint(const Span& span, std::size_t bytes, Pattern pattern);
 std::optional<WrongBytes> inspect(const Span& span, const Expectation& expected);
+
+// The same for a reduction's buffers, which are a GPU's.
+void paint_sums(const Span& span, std::size_t bytes, Sums sums);
+std::optional<WrongBytes> inspect_sums(const Span& span, const Expected<Sums>& expected);
 
 }  // namespace gpuxfer

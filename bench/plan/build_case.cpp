@@ -11,6 +11,7 @@ namespace {
 constexpr std::size_t buffer_alignment = 2 * MiB;  // As cudaMalloc would give.
 constexpr std::size_t longest_batch = 32;
 constexpr std::size_t most_batches = 8;
+constexpr std::size_t most_collective_batches = 3;
 constexpr std::size_t queue_limit =
     96;  // A launch queue that fills behind the gate blocks the host.
 
@@ -82,6 +83,7 @@ std::vector<PeerSetting> peer_settings_of(const Case& c) {
 // one.
 std::size_t batch_bytes(const Mode& mode) {
   if (mode.path() == Path::local) return 4 * GiB;
+  if (mode.is_collective()) return 256 * MiB;
   if (mode.traits().control == Control::link) return 128 * MiB;
   if (mode.has(Memory::pageable)) return 4 * MiB;
   return mode.path() == Path::peer && mode.peer_access == PeerAccess::on ? 64 * MiB : 16 * MiB;
@@ -106,7 +108,8 @@ void fix_batches(Case& c) {
       std::max(layout.payload(), layout.contiguous() ? 0 : layout.rows * layout.slices * KiB);
   const std::size_t wanted = std::max<std::size_t>(1, batch_bytes(mode) / cost);
   c.batch = std::min(wanted, room);
-  c.batches = std::clamp<std::size_t>(wanted / c.batch, 1, most_batches);
+  c.batches = std::clamp<std::size_t>(
+      wanted / c.batch, 1, mode.is_collective() ? most_collective_batches : most_batches);
   c.warm_ups = cost <= batch_bytes(mode) ? 1 : 0;
 }
 

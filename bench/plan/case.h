@@ -66,13 +66,17 @@ struct Case {
   std::vector<PeerSetting> peer_settings;
   PoolSizes needs;
 
+  int ranks = 0;       // Of a collective, in all the job's processes. Each flow is one of them.
+  int first_rank = 0;  // That of the first flow.
+
   Clock clock = Clock::gated_events;
   std::size_t warm_ups = 0;  // Untimed operations at the head of each batch.
   std::size_t batch = 1;     // Operations between two readings of the clock.
   std::size_t batches = 1;   // Batches in a sample.
 
-  // The bytes that one operation moves, over all flows.
+  // The bytes that one operation moves, over all flows. A collective counts its array once.
   [[nodiscard]] std::size_t payload() const {
+    if (mode->is_collective()) return bytes;
     return geometry.layout.payload() * flows.size() * mode->traits().legs;
   }
 };

@@ -65,7 +65,9 @@ bool fits_in_l2(const Case& c) {
 
 std::optional<double> ceiling_gb_per_s(const Case& c) {
   const Mode& mode = *c.mode;
-  if (mode.traits().latency || mode.traits().managed || mode.by_cpu() || fits_in_l2(c))
+  // NVSwitches can add as they forward, so a collective may exceed the rate of its links.
+  if (mode.traits().latency || mode.traits().managed || mode.by_cpu() || mode.is_collective() ||
+      fits_in_l2(c))
     return std::nullopt;
   if (mode.path() == Path::local) {
     const double memory = c.flows.front().driver->memory_gb_per_s;

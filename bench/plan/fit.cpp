@@ -11,6 +11,7 @@ namespace gpuxfer {
 namespace {
 
 constexpr std::size_t device_reserve = 128 * MiB;  // For the driver's own later allocations.
+constexpr std::size_t nccl_reserve = 2 * GiB;      // For NCCL's buffers and kernels.
 
 using Counts = std::function<bool(const Pool&)>;
 
@@ -51,7 +52,32 @@ void shrink(Plan& plan, const Limit& limit, SkipCause cause) {
   }
 }
 
+// NCCL starts after the pools are allocated. No copy gives way to it.
+void leave_room_for_nccl(Plan& plan, const Gpu* gpu, std::size_t usable) {
+  const std::size_t room = usable - std::min(usable, nccl_reserve);
+  const std::string reason = fmt::format("too little memory is free on {} for NCCL", gpu->name());
+  const auto for_copies = [&] {
+    std::size_t most = 0;
+    for (const Case& c : plan.cases)
+      most = std::max(most, c.mode->is_collective() ? 0 : total(c.needs, is_on(gpu)));
+    return most;
+  }();
+  const std::size_t skipped = std::erase_if(plan.cases, [&](const Case& c) {
+    const bool too_large =
+        c.mode->is_collective() && std::max(for_copies, total(c.needs, is_on(gpu))) > room;
+    if (too_large) plan.skips.push_back({c.name, SkipCause::memory, reason});
+    return too_large;
+  });
+  if (skipped > 0)
+    plan.notes.push_back(
+        fmt::format("Left out the largest collectives ({}): {}.", skipped, reason));
+}
+
 }  // namespace
+
+std::size_t usable_memory(const Gpu& gpu) {
+  return gpu.free_memory - std::min(gpu.free_memory, device_reserve);
+}
 
 void fit(Plan& plan, const Machine& machine, const Request& request, const Refusals& refusals) {
   const auto gpus = gpus_of(request, machine);
@@ -75,8 +101,9 @@ void fit(Plan& plan, const Machine& machine, const Request& request, const Refus
   shrink(plan, {"host memory", is_host, std::min(host, refusals.host_bytes)}, SkipCause::memory);
   shrink(plan, {"pinned memory", is_pinned, refusals.pinned_bytes / copies}, SkipCause::memory);
   for (const Gpu* gpu : gpus) {
-    const std::size_t free = gpu->free_memory - std::min(gpu->free_memory, device_reserve);
+    const std::size_t free = usable_memory(*gpu);
     const std::size_t usable = std::min(free, refusals.device_bytes) / copies;
+    leave_room_for_nccl(plan, gpu, usable);
     shrink(plan, {"memory on " + gpu->name(), is_on(gpu), usable}, SkipCause::memory);
     // Managed pages can move to any GPU, and asking for more than is free there can hang it.
     const auto is_managed = [](const Pool& pool) { return pool.memory == Memory::managed; };

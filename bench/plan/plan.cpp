@@ -8,6 +8,7 @@
 
 #include "bench/cuda/versions.h"
 #include "bench/plan/build_case.h"
+#include "bench/plan/collectives.h"
 #include "bench/plan/fit.h"
 #include "bench/plan/replay.h"
 #include "bench/plan/selection.h"
@@ -87,11 +88,12 @@ std::optional<Objection> objection(const Case& c, const Machine& machine,
 }
 
 // Changing peer access remaps memory, so cases with the same settings run together. Paths that have
-// wedged drivers come last, and each starts with its smallest size.
+// wedged drivers come later, and each starts with its smallest size. Collectives come last.
 void order(std::vector<Case>& cases) {
   const auto key = [](const Case& c) {
     const bool many_peers = c.mode->path() == Path::peer && c.mode->fan != Fan::single;
-    return std::tuple<bool, const std::vector<PeerSetting>&>(many_peers, c.peer_settings);
+    return std::tuple<bool, bool, const std::vector<PeerSetting>&>(c.mode->is_collective(),
+                                                                   many_peers, c.peer_settings);
   };
   std::ranges::stable_sort(cases, [&](const Case& a, const Case& b) { return key(a) < key(b); });
 }
@@ -99,6 +101,10 @@ void order(std::vector<Case>& cases) {
 Plan from_the_table(const Machine& machine, const Request& request) {
   Plan plan;
   for (const Mode* mode : modes_of(request)) {
+    if (mode->is_collective()) {
+      plan_collective(plan, *mode, machine, request);
+      continue;
+    }
     const auto routes = routes_of(*mode, gpus_of(request, machine), machine.numa_nodes);
     if (const std::string name(mode->name); routes.empty()) {
       plan.skips.push_back(mode->path() == Path::peer

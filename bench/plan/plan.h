@@ -11,7 +11,16 @@
 
 namespace gpuxfer {
 
-enum class SkipCause { too_few_gpus, no_peer_access, unsupported, size, budget, memory, numa_node };
+enum class SkipCause {
+  too_few_gpus,
+  no_peer_access,
+  unsupported,
+  size,
+  budget,
+  memory,
+  numa_node,
+  no_nccl
+};
 
 struct Skip {
   std::string name;  // Of a case, or of a mode that has none here.

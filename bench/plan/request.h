@@ -25,6 +25,7 @@ struct Profile {
   std::string_view name;
   Tier tier;
   std::size_t largest;
+  std::size_t largest_collective;  // Collectives reach their peak only at larger sizes.
   std::size_t dense_step;     // The ratio of neighbouring sizes in a dense mode; 0 keeps it sparse.
   std::size_t sparse_step;    // The same for the other modes; 0 gives them the fixed short list.
   std::size_t pinned_budget;  // On each NUMA node.
@@ -32,9 +33,17 @@ struct Profile {
 };
 
 inline constexpr std::array profiles{
-    Profile{"quick", Tier::quick, 64 * MiB, 0, 0, 2 * GiB, 4 * GiB},
-    Profile{"default", Tier::standard, 256 * MiB, 4, 0, 2 * GiB, 4 * GiB},
-    Profile{"full", Tier::standard, 1 * GiB, 2, 4, 8 * GiB, 16 * GiB},
+    Profile{"quick", Tier::quick, 64 * MiB, 256 * MiB, 0, 0, 2 * GiB, 4 * GiB},
+    Profile{"default", Tier::standard, 256 * MiB, 1 * GiB, 4, 0, 2 * GiB, 4 * GiB},
+    Profile{"full", Tier::standard, 1 * GiB, 1 * GiB, 2, 4, 8 * GiB, 16 * GiB},
+};
+
+// This process's place among those that run collectives together. Each has equally many GPUs.
+struct Job {
+  int task = 0;
+  int tasks = 1;
+  int nodes = 1;
+  std::string folder;  // They all reach it, and the first leaves NCCL's address there.
 };
 
 // An empty list leaves the choice to the profile.
@@ -43,7 +52,8 @@ struct Request {
   std::vector<std::string> modes;  // Names, in which * stands for anything.
   std::vector<int> devices;
   std::vector<std::size_t> sizes;
-  std::string filter;            // As --benchmark_filter takes it.
+  std::string filter;  // As --benchmark_filter takes it.
+  Job job;
   std::optional<Script> replay;  // In place of the modes and the sizes.
 };
 

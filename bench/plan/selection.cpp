@@ -59,6 +59,9 @@ std::vector<const Mode*> modes_of(const Request& request) {
       chosen.push_back(&mode);
     }
   }
+  if (request.job.tasks > 1 && !std::ranges::all_of(chosen, &Mode::is_collective)) {
+    throw UsageError("Several tasks can run only collectives together. Add --modes 'nccl_*'.");
+  }
   return chosen;
 }
 
@@ -68,11 +71,13 @@ std::vector<std::size_t> sizes_of(const Request& request, const Mode& mode) {
     const Profile& profile = profile_of(request);
     sizes.insert(sparse_sizes.begin(), sparse_sizes.end());
     sizes.insert(mode.sizes.smallest);
+    const std::size_t largest = mode.is_collective() ? profile.largest_collective : profile.largest;
+    if (mode.is_collective()) sizes.insert(largest);
     if (const std::size_t step = mode.sizes.dense ? profile.dense_step : profile.sparse_step) {
-      for (std::size_t size = 4 * KiB; size <= profile.largest; size *= step) sizes.insert(size);
+      for (std::size_t size = 4 * KiB; size <= largest; size *= step) sizes.insert(size);
     }
     std::erase_if(sizes, [&](std::size_t size) {
-      return size < mode.sizes.smallest || size > std::min(mode.sizes.largest, profile.largest);
+      return size < mode.sizes.smallest || size > std::min(mode.sizes.largest, largest);
     });
   }
   return {sizes.begin(), sizes.end()};

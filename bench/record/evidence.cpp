@@ -84,6 +84,20 @@ json gpu_json(const Gpu& gpu) {
   };
 }
 
+json nccl_json(const NcclFacts& nccl) {
+  return {{"version", nccl.version}, {"path", nccl.path}, {"variables", nccl.variables}};
+}
+
+json port_json(const NetworkPort& port) {
+  return {{"name", port.name},
+          {"rdma", port.rdma},
+          {"link_layer", known(port.link_layer)},
+          {"state", known(port.state)},
+          {"gbit_per_s", known(port.gbit_per_s)},
+          {"errors_before", port.errors_before},
+          {"errors_after", port.errors_after}};
+}
+
 json machine_json(const Machine& machine) {
   const auto& given = machine.allocation;
   return {
@@ -106,6 +120,8 @@ json machine_json(const Machine& machine) {
       {"nvswitches", known(machine.nvswitches)},
       {"allocation", given ? json{{"variable", given->variable}, {"gpus", given->gpus}} : json()},
       {"gpus", each(machine.gpus, gpu_json)},
+      {"nccl", machine.nccl ? nccl_json(*machine.nccl) : json()},
+      {"ports", machine.ports ? each(*machine.ports, port_json) : json()},
   };
 }
 
@@ -129,6 +145,7 @@ json mode_json(const Mode& mode) {
       {"core", mode.tier == Tier::quick && control == Control::none},
       {"dense", mode.sizes.dense},
       {"scripted", mode.fan == Fan::replay},
+      {"bus_passes", mode.bus_passes()},
       {"method", mode.method},
   };
 }
@@ -151,6 +168,7 @@ json failure_json(const Failure& failure) {
           {"name", failure.name},
           {"message", failure.message},
           {"cuda_error", known(failure.cuda_error)},
+          {"nccl_error", known(failure.nccl_error)},
           {"wrong", wrong}};
 }
 

@@ -1,6 +1,7 @@
 // What a process learns besides its timings. docs/formats.md describes the JSON.
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -21,6 +22,7 @@ struct Failure {
   std::string name;  // Of the case. Empty when there was none, as at the start.
   std::string message;
   std::optional<int> cuda_error;
+  std::optional<int> nccl_error;
   std::optional<WrongBytes> wrong;
   std::vector<std::string> ends;  // Those of the flow with the wrong bytes.
 };
@@ -53,7 +55,11 @@ class Journal {
   void note(const std::string& text);
   void fail(const Failure& failure);
 
+  // The last failure. What the other thread meets once its work is aborted is no news.
+  void give_up(const Failure& failure);
+
  private:
+  std::atomic<bool> given_up_ = false;
   std::mutex mutex_;
   Evidence evidence_;
 };

@@ -14,6 +14,7 @@ constexpr std::string_view stored_name(Path value) {
     case Path::host: return "host";
     case Path::local: return "local";
     case Path::peer: return "peer";
+    case Path::collective: return "collective";
   }
   return {};
 }
@@ -59,6 +60,7 @@ constexpr std::string_view stored_name(SkipCause value) {
     case SkipCause::budget: return "budget";
     case SkipCause::memory: return "memory";
     case SkipCause::numa_node: return "numa_node";
+    case SkipCause::no_nccl: return "no_nccl";
   }
   return {};
 }

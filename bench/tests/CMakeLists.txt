@@ -8,7 +8,8 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 14)
 add_library(gpuxfer_sim OBJECT
   sim/contents.cpp sim/cuda_copies.cpp sim/cuda_devices.cpp sim/cuda_memory.cpp
   sim/cuda_streams.cpp sim/host.cpp sim/kernels.cpp sim/links.cpp sim/memory.cpp sim/move.cpp
-  sim/nvml.cpp sim/pci.cpp sim/spec.cpp sim/world.cpp)
+  sim/network.cpp sim/nvml.cpp sim/pci.cpp sim/spec.cpp sim/world.cpp
+  sim/nccl/calls.cpp sim/nccl/clique.cpp sim/nccl/results.cpp sim/nccl/wire.cpp)
 target_link_libraries(gpuxfer_sim PUBLIC gpuxfer_common)
 
 add_executable(gpuxfer-bench-sim)
@@ -18,12 +19,22 @@ add_library(gpuxfer_contract OBJECT contract_test.cpp kernels_test.cpp)
 target_link_libraries(gpuxfer_contract PUBLIC gpuxfer_common GTest::gtest_main)
 
 add_executable(gpuxfer-test-sim
-  contents_test.cpp machine_test.cpp meter_test.cpp modes_test.cpp plan_test.cpp
-  replay_test.cpp)
+  collectives_test.cpp contents_test.cpp machine_test.cpp meter_test.cpp modes_test.cpp
+  plan_test.cpp replay_test.cpp)
 target_link_libraries(gpuxfer-test-sim PRIVATE gpuxfer_contract gpuxfer_core gpuxfer_sim GTest::gmock)
 
 add_executable(gpuxfer-test-real host_test.cpp)
 target_link_libraries(gpuxfer-test-real PRIVATE gpuxfer_contract gpuxfer_core gpuxfer_real)
+
+# One real GPU as several. The linker sends these calls to one_gpu.cpp first.
+add_executable(gpuxfer-bench-one-gpu one_gpu.cpp ../machine/cpu.cpp ../machine/linux/system.cpp)
+target_link_libraries(gpuxfer-bench-one-gpu PRIVATE
+  gpuxfer_app gpuxfer_core gpuxfer_kernels ${CMAKE_DL_LIBS})
+foreach(call cudaGetDeviceCount cudaSetDevice cudaDeviceGetAttribute cudaGetDeviceProperties
+    cudaGetDeviceProperties_v2 cudaDeviceCanAccessPeer cudaDeviceEnablePeerAccess
+    cudaDeviceDisablePeerAccess cudaMemcpyPeerAsync dlsym)
+  target_link_options(gpuxfer-bench-one-gpu PRIVATE LINKER:--wrap=${call})
+endforeach()
 
 include(GoogleTest)
 gtest_discover_tests(gpuxfer-test-sim NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)

@@ -2,6 +2,7 @@
 // exactly as long as needed, so that compute-sanitizer sees any access past an end.
 #include <gtest/gtest.h>
 
+#include <cstring>
 #include <vector>
 
 #include "bench/measure/latch.h"
@@ -54,6 +55,31 @@ TEST_P(KernelsAtSize, PaintWritesThePattern) {
   const auto memory = cuda::allocate_device(GetParam());
   cuda::check(kernels::paint(memory.get(), GetParam(), pattern, stream()));
   EXPECT_EQ(download(memory, GetParam()), bytes_of(pattern, GetParam()));
+}
+
+TEST_F(Kernels, PaintedAddendsSumToWhatIsInspectedAndOneWrongFloatShows) {
+  constexpr int ranks = 5;
+  constexpr std::size_t count = 1028;
+  constexpr std::size_t size = count * sizeof(float);
+  std::vector<float> total(count);
+  for (int rank = 0; rank < ranks; ++rank) {
+    const auto memory = cuda::allocate_device(size);
+    paint_sums({memory.get(), &station()}, size, Sums::of_rank(9, rank, ranks).from(64));
+    std::vector<float> addends(count);
+    std::memcpy(addends.data(), download(memory, size).data(), size);
+    for (std::size_t i = 0; i < count; ++i) total[i] += addends[i];
+  }
+  const auto first_wrong = [&]() -> std::optional<long long> {
+    Bytes bytes(size);
+    std::memcpy(bytes.data(), total.data(), size);
+    const auto memory = upload(bytes);
+    const auto wrong = inspect_sums({memory.get(), &station()},
+                                    {Sums::of_all(9, ranks).from(64), {size}, 0, size});
+    return wrong ? wrong->first : std::nullopt;
+  };
+  EXPECT_EQ(first_wrong(), std::nullopt);
+  total.back() += 1;
+  EXPECT_EQ(first_wrong(), size - sizeof(float));
 }
 
 TEST_P(KernelsAtSize, CopiesMoveEveryByte) {

@@ -46,7 +46,8 @@ TEST_P(EveryMode, IsVerifiedAndStaysUnderItsCeiling) {
       }
     }
     const EngineTraits& engine = GetParam()->traits();
-    EXPECT_EQ(bounded == 0, engine.latency || engine.managed || GetParam()->by_cpu());
+    EXPECT_EQ(bounded == 0, engine.latency || engine.managed || GetParam()->by_cpu() ||
+                                GetParam()->is_collective());
     for (const Skip& skip : rig.plan.skips) EXPECT_EQ(skip.cause, SkipCause::size) << skip.name;
   }
 }

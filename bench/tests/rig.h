@@ -1,6 +1,7 @@
 // A simulated machine, discovered and started as the product does it.
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include "bench/machine/discover.h"
@@ -20,6 +21,7 @@ inline Machine simulate(const std::string& json_text) {
     start(gpu);
     gpu.seen.under_load = link_under_load(gpu);
   }
+  if (sim::world().spec.nccl.version != 0) machine.nccl = nccl::usual_library().facts();
   return machine;
 }
 
@@ -27,7 +29,10 @@ struct Rig {
   Rig(const std::string& json_text, const Request& request)
       : machine(simulate(json_text)),
         plan(make_plan(machine, request)),
-        meter(gpus_of(request, machine), plan.pools()) {}
+        communicator(nccl::usual_library(), gpus_of(request, machine), {}),
+        meter(gpus_of(request, machine), plan.pools(), &communicator) {
+    if (std::ranges::any_of(plan.cases, &Mode::is_collective, &Case::mode)) communicator.join();
+  }
 
   double gb_per_s(const Case& c) {
     return static_cast<double>(c.payload()) / meter.sample(c) / 1e9;
@@ -36,6 +41,7 @@ struct Rig {
 
   Machine machine;
   Plan plan;
+  Communicator communicator;
   Meter meter;
 };
 

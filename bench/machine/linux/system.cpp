@@ -1,5 +1,6 @@
 // The system calls behind the seam.
 #include <dlfcn.h>
+#include <link.h>
 #include <linux/mempolicy.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -77,6 +78,15 @@ std::string resolved(const std::string& path) {
 void* nvml_symbol(const char* name) {
   static void* const library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
   return library != nullptr ? dlsym(library, name) : nullptr;
+}
+
+Library load_library(const std::string& name) {
+  void* const library = dlopen(name.c_str(), RTLD_NOW);
+  if (library == nullptr) throw std::runtime_error(dlerror());
+  const link_map* loaded = nullptr;
+  dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&loaded));
+  return {resolved(loaded->l_name),
+          [library](const char* symbol) { return dlsym(library, symbol); }};
 }
 
 int usable_cpus() { return std::max(1, CPU_COUNT(&cpus_at_start())); }

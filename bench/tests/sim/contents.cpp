@@ -1,6 +1,7 @@
 #include "bench/tests/sim/contents.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace gpuxfer::sim {
 namespace {
@@ -32,6 +33,7 @@ std::uint8_t Piece::at(std::size_t index) const {
   if (kind == Kind::constant) return pattern.mask;
   const std::size_t offset = gathered.offset_of(skip + index);
   if (kind == Kind::pattern) return pattern.byte_at(offset);
+  if (kind == Kind::sums) return sums.with(pattern).byte_at(offset);
   return static_cast<std::uint8_t>(literal->at(pattern.start + offset)) ^ pattern.mask;
 }
 
@@ -46,6 +48,13 @@ bool Piece::is(const Pattern& other, const Layout& layout) const {
   return kind == Kind::pattern && pattern.seed == other.seed && pattern.start == other.start &&
          pattern.mask == other.mask && skip == 0 &&
          (layout.contiguous() ? gathered.contiguous() : same_shape(gathered, layout));
+}
+
+bool Piece::is(const Sums& other) const {
+  const auto facts = [](const Sums& of, const Pattern& at) {
+    return std::tie(of.most_a, of.terms, of.weight, at.seed, at.start, at.mask);
+  };
+  return kind == Kind::sums && facts(sums, pattern) == facts(other, other.pattern);
 }
 
 // Fresh memory holds rubbish.
@@ -124,7 +133,7 @@ void Contents::write(std::size_t offset, const Layout& layout, const Pieces& pie
 }
 
 Tally Contents::inspect(std::size_t offset, const Expectation& expected) const {
-  Tally tally{.seed = expected.pattern.seed};
+  const Tally tally{.seed = expected.pattern.seed};
   if (expected.shared) {
     const Pieces found = read(offset + expected.lead, expected.layout);
     if (found.size() == 1 && found[0].is(expected.pattern.from(expected.lead), expected.layout)) {
@@ -141,9 +150,19 @@ Tally Contents::inspect(std::size_t offset, const Expectation& expected) const {
     read_run(offset, offset + expected.span, index, beneath);
     if (beneath.size() == 1 && beneath[0].is(expected.pattern.complement())) return tally;
   }
+  return inspect_each_run(offset, expected);
+}
+
+Tally Contents::inspect(std::size_t offset, const Expected<Sums>& expected) const {
+  return inspect_each_run(offset, expected);
+}
+
+template <class Bytes>
+Tally Contents::inspect_each_run(std::size_t offset, const Expected<Bytes>& expected) const {
+  Tally tally{.seed = seed_of(expected.pattern)};
   for (std::size_t at = 0; at < expected.span;) {
     const Layout::Run run = expected.run_at(at);
-    const Pattern wanted = run.payload ? expected.pattern : expected.pattern.complement();
+    const Bytes wanted = run.payload ? expected.pattern : expected.pattern.complement();
     for (const Piece& piece : read(offset + at, {std::min(run.bytes, expected.span - at)})) {
       if (!piece.is(wanted.from(at)) && (run.payload || !expected.shared)) {
         for (std::size_t i = 0; i < piece.bytes; ++i) expected.judge(at + i, piece.at(i), tally);

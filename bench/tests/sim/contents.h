@@ -5,12 +5,12 @@
 #include <memory>
 #include <vector>
 
-#include "kernels/pattern.h"
+#include "kernels/sums.h"
 
 namespace gpuxfer::sim {
 
 struct Piece {
-  enum class Kind { pattern, constant, literal };
+  enum class Kind { pattern, constant, literal, sums };
 
   std::size_t bytes = 0;
   Kind kind = Kind::pattern;
@@ -18,11 +18,13 @@ struct Piece {
   std::shared_ptr<const std::vector<std::byte>> literal;
   Layout gathered;  // When the bytes were picked out of rows, which ones.
   std::size_t skip = 0;
+  Sums sums;  // For that kind. Its own pattern is unused.
 
   [[nodiscard]] std::uint8_t at(std::size_t index) const;
   [[nodiscard]] Piece slice(std::size_t offset, std::size_t length) const;
   // Whether this is known to equal the pattern as `layout` picks from it, without looking at bytes.
   [[nodiscard]] bool is(const Pattern& other, const Layout& layout = {}) const;
+  [[nodiscard]] bool is(const Sums& other) const;
 };
 
 // A payload's bytes, in order.
@@ -35,8 +37,12 @@ class Contents {
   [[nodiscard]] Pieces read(std::size_t offset, const Layout& layout) const;
   void write(std::size_t offset, const Layout& layout, const Pieces& pieces);
   [[nodiscard]] Tally inspect(std::size_t offset, const Expectation& expected) const;
+  [[nodiscard]] Tally inspect(std::size_t offset, const Expected<Sums>& expected) const;
 
  private:
+  template <class Bytes>
+  [[nodiscard]] Tally inspect_each_run(std::size_t offset, const Expected<Bytes>& expected) const;
+
   // Later layers lie over earlier ones.
   struct Layer {
     std::size_t offset;

@@ -9,6 +9,7 @@
 #include "bench/machine/os.h"
 #include "bench/record/evidence.h"
 #include "bench/tests/sim/move.h"
+#include "bench/tests/sim/network.h"
 #include "bench/tests/sim/pci.h"
 
 namespace gpuxfer {
@@ -38,7 +39,7 @@ int usable_cpus() { return world().spec.cpus; }
 std::optional<std::string> read_system_file(const std::string& path) {
   const Spec& spec = world().spec;
   std::map<std::string, std::string> files = spec.files;
-  files.merge(pci_files(path));
+  files.merge(path.starts_with("/sys/class/") ? network_files() : pci_files(path));
   files.emplace("/proc/cpuinfo", fmt::format("processor\t: 0\nmodel name\t: {}\nflags\t: sse2{}\n",
                                              spec.cpu, spec.virtualized ? " hypervisor" : ""));
   files.emplace("/proc/stat", cpu_times(spec));

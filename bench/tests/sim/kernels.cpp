@@ -120,6 +120,24 @@ cudaError_t inspect(const std::byte* span, Expectation expected, Tally* tally,
   });
 }
 
+cudaError_t paint_sums(std::byte* to, std::size_t bytes, Sums sums, cudaStream_t stream) {
+  return launch(stream, {{to, bytes}}, [=](double start) {
+    const Piece piece{
+        .bytes = bytes, .kind = Piece::Kind::sums, .pattern = sums.pattern, .sums = sums};
+    world().memory.write(to, {bytes}, {piece});
+    return world().links.book(access(to, stream->gpu, bytes), start);
+  });
+}
+
+cudaError_t inspect_sums(const std::byte* span, Expected<Sums> expected, Tally* tally,
+                         cudaStream_t stream) {
+  return launch(stream, {{span, expected.span}, {tally, sizeof *tally}}, [=](double start) {
+    const sim::Allocation& one = *world().memory.find(span);
+    *tally = one.contents->inspect(span - one.base.get(), expected);
+    return world().links.book(access(span, stream->gpu, expected.span), start);
+  });
+}
+
 cudaError_t read(const std::byte* from, std::size_t bytes, Pattern pattern, Tally::Count* matched,
                  cudaStream_t stream) {
   return launch(stream, {{from, bytes}, {matched, sizeof *matched, 8}}, [=](double start) {

@@ -61,7 +61,8 @@ std::vector<const Fault*> Links::faults_of(const Transfer& transfer) const {
   std::vector<const Fault*> faults;
   for (const Fault& fault : spec_.faults) {
     if (fits(fault.path, transfer.path()) &&
-        fits(fault.engine, transfer.kernel ? "kernel" : "memcpy") &&
+        (fits(fault.engine, transfer.kernel ? "kernel" : "memcpy") ||
+         (transfer.nccl && fault.engine == "nccl")) &&
         fits(fault.access, transfer.worker == transfer.source ? "write" : "read") &&
         std::ranges::all_of(fault.gpus, is_end) && transfer.bytes >= fault.from_bytes &&
         (!fault.concurrent || transfer.concurrent) &&
@@ -101,6 +102,7 @@ std::vector<Links::Hop> Links::hops(const Transfer& transfer) const {
   const int from = transfer.source;
   const int to = transfer.destination;
   const Key own_pace{Kind::own_pace, transfer.worker, from == host};
+  if (transfer.network) return {{{Kind::network, 0, true}, transfer.network_gb_per_s}};
   if (from == to) {
     const std::size_t sides = transfer.one_sided ? 1 : 2;
     const double cached =
@@ -129,7 +131,7 @@ std::vector<Links::Hop> Links::hops(const Transfer& transfer) const {
 
 double Links::latency(const Transfer& transfer) const {
   double seconds = transfer.path() == "local" ? 1.8e-6 : 2.6e-6;
-  if (transfer.path() == "staged") seconds = 14e-6;
+  if (transfer.path() == "staged" || transfer.network) seconds = 14e-6;
   const std::uint64_t route = (transfer.source * 64) + transfer.destination;
   return seconds * slowdown(transfer, "late") *
          jitter(0.015, {1, route, transfer.kernel ? 1U : 0U});
@@ -139,6 +141,7 @@ double Links::book(const Transfer& transfer, double start) {
   const std::uint64_t route = (transfer.source * 64) + transfer.destination;
   double spread = transfer.path() == "local" || over_nvlink(transfer) ? 0.0005 : 0.004;
   if (transfer.pageable) spread = 0.04;
+  if (transfer.network) spread = 0.01;
   const double gigabytes = static_cast<double>(transfer.bytes) / 1e9 * slowdown(transfer, "slow") *
                            jitter(spread, {2, route}) * jitter(spread, {3, ++booked_});
   start += latency(transfer) + (static_cast<double>(transfer.rows - 1) * seconds_per_row);

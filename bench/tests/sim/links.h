@@ -20,10 +20,14 @@ struct Transfer {
   bool pageable = false;
   bool concurrent = false;
   bool one_sided = false;  // Within a GPU: only reads, or only writes.
+  bool nccl = false;
+  bool network = false;  // Both ends are then the GPU on this node.
   std::size_t bytes = 0;
   std::size_t rows = 1;
+  double network_gb_per_s = 0;
 
   [[nodiscard]] std::string_view path() const {
+    if (network) return "network";
     if (source == host || destination == host) return "host";
     if (source == destination) return "local";
     return direct ? "peer" : "staged";
@@ -47,7 +51,7 @@ class Links {
   [[nodiscard]] double jitter(double spread, std::initializer_list<std::uint64_t> what) const;
 
  private:
-  enum class Kind { memory, pcie, bridge, uplink, nvlink, sockets, own_pace };
+  enum class Kind { memory, pcie, bridge, uplink, nvlink, network, sockets, own_pace };
   using Key = std::tuple<Kind, int, bool>;
   struct Hop {
     Key key;

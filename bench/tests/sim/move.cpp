@@ -72,6 +72,14 @@ Pieces deliver(const Transfer& transfer, Pieces pieces) {
   return pieces;
 }
 
+void arrive(const Move& move, const Transfer& transfer, const Pieces& pieces) {
+  if (is_payload(move.to) && is_payload(move.from)) {
+    land(move, transfer, pieces);
+  } else {
+    world().memory.write(move.to, move.to_layout, pieces);
+  }
+}
+
 Work work_of(const Move& move, cudaStream_t stream) {
   Transfer transfer =
       transfer_between(move.to, move.from, stream, move.kernel, move.to_layout.payload());
@@ -81,11 +89,7 @@ Work work_of(const Move& move, cudaStream_t stream) {
     if (w.sticky != cudaSuccess) return start;
     Pieces pieces = w.memory.read(move.from, move.from_layout);
     for (Piece& piece : pieces) piece.pattern.mask ^= move.mask;
-    if (is_payload(move.to) && is_payload(move.from)) {
-      land(move, transfer, pieces);
-    } else {
-      w.memory.write(move.to, move.to_layout, pieces);
-    }
+    arrive(move, transfer, pieces);
     return w.links.book(transfer, start);
   };
 }

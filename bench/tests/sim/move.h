@@ -23,6 +23,9 @@ Transfer transfer_between(const void* to, const void* from, cudaStream_t stream,
 // What arrives of `pieces` over this path. A fault may also fail, hang or end the process.
 Pieces deliver(const Transfer& transfer, Pieces pieces);
 
+// Writes them at the end of the move. Faults spare latches and tallies.
+void arrive(const Move& move, const Transfer& transfer, const Pieces& pieces);
+
 Work work_of(const Move& move, cudaStream_t stream);
 
 // Brings managed memory to a GPU or to the host, and gives the time at which it is there.

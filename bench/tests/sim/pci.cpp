@@ -6,6 +6,7 @@
 #include <array>
 
 #include "bench/machine/os.h"
+#include "bench/tests/sim/network.h"
 #include "bench/tests/sim/world.h"
 
 namespace gpuxfer::sim {
@@ -80,7 +81,8 @@ std::map<std::string, std::string> pci_files(const std::string& path) {
 
 namespace gpuxfer::os {
 
-std::vector<std::string> system_folder(const std::string& /*path*/) {
+std::vector<std::string> system_folder(const std::string& path) {
+  if (path.starts_with("/sys/class/")) return sim::network_folder(path);
   const bool switched = sim::world().spec.nvlink == "switch";
   return {sim::address_on(switched ? sim::nvswitch_bus : sim::card_bus)};
 }

@@ -47,6 +47,14 @@ void read_gpu(const json& object, GpuSpec& gpu) {
   read("neighbour", gpu.neighbour)("neighbour_mib", gpu.neighbour_mib).done();
 }
 
+PortSpec read_port(const json& object) {
+  PortSpec port;
+  Fields read(object);
+  read("gbit_per_s", port.gbit_per_s)("active", port.active);
+  read("errors_per_second", port.errors_per_second).done();
+  return port;
+}
+
 Fault read_fault(const json& object) {
   Fault fault;
   Fields read(object);
@@ -65,6 +73,14 @@ Fault read_fault(const json& object) {
 
 std::string address_of(int gpu) { return fmt::format("0000:{:02x}:00.0", 0x10 + gpu); }
 
+NcclSpec parse_nccl(const std::string& json_text) {
+  NcclSpec nccl;
+  Fields read(json::parse(json_text));
+  read("version", nccl.version)("nvls", nccl.nvls)("slowdown", nccl.slowdown);
+  read("start_error", nccl.start_error).done();
+  return nccl;
+}
+
 Spec parse_spec(const std::string& json_text) {
   Spec spec;
   std::string about;
@@ -72,6 +88,8 @@ Spec parse_spec(const std::string& json_text) {
   json every_gpu = json::object();
   std::map<std::string, json> some_gpus;
   std::vector<json> faults;
+  json nccl = json::object();
+  std::vector<json> ports(2, json::object());
   Fields read(json::parse(json_text));
   read("about", about)("count", count)("gpu", every_gpu)("gpus", some_gpus)("faults", faults);
   read("seed", spec.seed)("noise", spec.noise)("serial", spec.serial)("cpu", spec.cpu);
@@ -87,8 +105,11 @@ Spec parse_spec(const std::string& json_text) {
   read("nvml", spec.nvml)("from_ptx", spec.from_ptx)("start_error", spec.start_error);
   read("load_error", spec.load_error)("blocking_launches", spec.blocking_launches);
   read("reverse_peer_access", spec.reverse_peer_access)("acs", spec.acs)("root", spec.root);
-  read("skip_synchronize", spec.skip_synchronize)("files", spec.files).done();
+  read("skip_synchronize", spec.skip_synchronize)("files", spec.files);
+  read("nccl", nccl)("ports", ports).done();
 
+  spec.nccl = parse_nccl(nccl.dump());
+  for (const json& port : ports) spec.ports.push_back(read_port(port));
   spec.gpus.resize(count);
   for (GpuSpec& gpu : spec.gpus) read_gpu(every_gpu, gpu);
   for (const auto& [number, object] : some_gpus) read_gpu(object, spec.gpus.at(std::stoul(number)));

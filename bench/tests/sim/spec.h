@@ -46,13 +46,26 @@ struct GpuSpec {
   std::size_t neighbour_mib = 500;
 };
 
+struct NcclSpec {
+  int version = 22809;  // With 0, there is none.
+  bool nvls = true;
+  double slowdown = 1;
+  int start_error = 0;
+};
+
+struct PortSpec {
+  double gbit_per_s = 400;
+  bool active = true;
+  int errors_per_second = 0;
+};
+
 // What happens to the transfers that match every condition given.
 struct Fault {
   std::string effect;     // zeros, ones, short, overrun, wrong_gpu, hang, crash, error, slow, late.
   double factor = 1;      // Of the time, for slow and late.
   int code = 999;         // For error.
-  std::string path;       // host, local, peer (direct) or staged.
-  std::string engine;     // memcpy or kernel.
+  std::string path;       // host, local, peer (direct), staged or network.
+  std::string engine;     // memcpy, kernel or nccl. NCCL moves its bytes with kernels.
   std::string access;     // read or write, as the GPU that does the work sees it.
   std::vector<int> gpus;  // All of these are among the ends.
   std::size_t from_bytes = 0;
@@ -94,6 +107,8 @@ struct Spec {
   bool reverse_peer_access = false;
   bool skip_synchronize = false;
   std::map<std::string, std::string> files;
+  NcclSpec nccl;
+  std::vector<PortSpec> ports;  // InfiniBand. There is always an Ethernet interface too.
   std::vector<GpuSpec> gpus;
   std::vector<Fault> faults;
 
@@ -108,5 +123,6 @@ std::string address_of(int gpu);
 
 // Throws for a key that it does not know.
 Spec parse_spec(const std::string& json_text);
+NcclSpec parse_nccl(const std::string& json_text);
 
 }  // namespace gpuxfer::sim

@@ -16,6 +16,8 @@ namespace gpuxfer::sim {
 // Takes the time at which the work can start, and gives that at which it ends.
 using Work = std::function<double(double)>;
 
+class Clique;
+
 // A point in a stream.
 struct Mark {
   cudaStream_t stream;
@@ -23,6 +25,12 @@ struct Mark {
 };
 
 }  // namespace gpuxfer::sim
+
+struct ncclComm {
+  int rank;
+  int gpu;
+  std::shared_ptr<gpuxfer::sim::Clique> clique;
+};
 
 struct CUgraph_st {
   std::vector<gpuxfer::sim::Work> work;
@@ -82,6 +90,8 @@ class World {
   std::set<std::pair<int, int>> peer_access;
   std::set<cudaStream_t> streams;
   std::map<int, int> looks_at_clocks;  // By GPU.
+  NcclSpec nccl;                       // The one that was loaded.
+  std::deque<ncclComm> comms;
   cudaError_t sticky = cudaSuccess;
   double now = 0;
 
