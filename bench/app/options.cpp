@@ -84,6 +84,10 @@ void add_job_options(CLI::App& app, Job& job) {
       ->needs(folder);
   group->add_option("--task", job.task, "This one's number, from 0")->check(CLI::NonNegativeNumber);
   group->add_option("--nodes", job.nodes, "How many nodes they are on")->check(CLI::PositiveNumber);
+  group->add_option("--shares", job.shares, "How many of them deal out these GPUs")
+      ->check(CLI::PositiveNumber);
+  group->add_option("--share", job.share, "This one's number among those")
+      ->check(CLI::NonNegativeNumber);
 }
 
 }  // namespace
@@ -148,8 +152,10 @@ std::optional<Options> parse_options(int argc, const char* const* argv) {
   std::ranges::transform(sizes, std::back_inserter(options.request.sizes), parse_size);
   std::ranges::transform(devices, std::back_inserter(options.request.devices), parse_device);
   read_standard_flags(options);
-  if (const Job& job = options.request.job; job.task >= job.tasks || job.nodes > job.tasks)
-    throw UsageError("--task must be below --tasks, and --nodes at most --tasks.");
+  if (const Job& job = options.request.job;
+      job.task >= job.tasks || job.share >= job.shares || job.nodes > job.tasks)
+    throw UsageError(
+        "--task must be below --tasks, --share below --shares, and --nodes at most --tasks.");
   if (!options.nccl.empty()) {
     // Without a slash, the loader would search its own folders for the name.
     options.nccl = std::filesystem::absolute(options.nccl);

@@ -122,6 +122,9 @@ void Session::find_nccl() {
 Refusals Session::meet_the_others() {
   if (options_.request.job.tasks == 1) return {};
   machine_.ports = network::ports();
+  journal_.with([&](Evidence& evidence) {
+    for (const Gpu* gpu : gpus_) evidence.ranks.push_back(gpu->name());
+  });
   publish();
   if (!communicator_ || options_.action != Action::measure) return {};
   watchdog_.expect("", options_.deadline_seconds * start_deadlines, "the start of NCCL");

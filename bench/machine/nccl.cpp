@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <regex>
+
 #include "bench/machine/os.h"
 
 namespace gpuxfer::nccl {
@@ -62,11 +64,9 @@ Library::Library(const std::string& name) {
 
 NcclFacts Library::facts() const {
   NcclFacts facts{version_, path_, os::environment_starting("NCCL_")};
-  // These differ from job to job, and change no result.
-  std::erase_if(facts.variables, [](const auto& variable) {
-    const std::string& name = variable.first;
-    return name.starts_with("NCCL_DEBUG") || name == "NCCL_COMM_ID" || name == "NCCL_HOSTID";
-  });
+  // These change no result. The last three only say what is installed.
+  static const std::regex idle("NCCL_(DEBUG.*|COMM_ID|HOSTID|VERSION|HOME|ROOT)");
+  std::erase_if(facts.variables, [](const auto& one) { return std::regex_match(one.first, idle); });
   return facts;
 }
 

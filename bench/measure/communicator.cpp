@@ -1,5 +1,7 @@
 #include "bench/measure/communicator.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
@@ -21,22 +23,32 @@ bool has_id(const std::filesystem::path& folder) {
                      [](const auto& entry) { return entry.path().filename() == id_file; });
 }
 
-// It holds the address at which the first process listens for the others.
-nccl::Id shared_id(const nccl::Library& library, const Job& job) {
-  nccl::Id id{};
-  if (job.task == 0) library.check(library.get_unique_id(&id));
-  if (job.tasks == 1) return id;
+// What the first process tells the others.
+struct Invitation {
+  nccl::Id id;  // It holds the address at which NCCL listens.
+  std::size_t gpus;
+};
+
+nccl::Id shared_id(const nccl::Library& library, const Job& job, std::size_t gpus) {
+  Invitation told{{}, gpus};
+  if (job.task == 0) library.check(library.get_unique_id(&told.id));
+  if (job.tasks == 1) return told.id;
   const std::filesystem::path folder = job.folder;
+  char* const bytes = reinterpret_cast<char*>(&told);
   if (job.task == 0) {
-    if (!std::ofstream(folder / "nccl.part", std::ios::binary).write(id.data(), id.size()).flush())
+    if (!std::ofstream(folder / "nccl.part", std::ios::binary).write(bytes, sizeof told).flush())
       throw std::runtime_error("cannot write to " + job.folder);
     std::filesystem::rename(folder / "nccl.part", folder / id_file);
-    return id;
+    return told.id;
   }
   while (!has_id(folder)) std::this_thread::sleep_for(20ms);
-  if (!std::ifstream(folder / id_file, std::ios::binary).read(id.data(), id.size()))
+  if (!std::ifstream(folder / id_file, std::ios::binary).read(bytes, sizeof told))
     throw std::runtime_error("cannot read NCCL's address from " + job.folder);
-  return id;
+  if (told.gpus != gpus) {
+    throw nccl::Error(nccl::Status::invalid_usage,
+                      fmt::format("this task has {} GPUs, and the first has {}", gpus, told.gpus));
+  }
+  return told.id;
 }
 
 }  // namespace
@@ -48,7 +60,7 @@ void Communicator::join() {
   for (const Gpu* gpu : gpus_) {
     ranks_.push_back({gpu, Lane(gpu->device), cuda::allocate_device(sizeof(float))});
   }
-  const nccl::Id id = shared_id(library_, job_);
+  const nccl::Id id = shared_id(library_, job_, gpus_.size());
   const int each = static_cast<int>(ranks_.size());
   library_.check(library_.group_start());
   for (int i = 0; i < each; ++i) {

@@ -20,6 +20,8 @@ int ranks_of(const Machine& machine, const Request& request) {
 Route route_of(const Machine& machine, const Request& request) {
   Route route{.source = "all", .destination = "all"};
   route.keys = fmt::format("/ranks:{}/nodes:{}", ranks_of(machine, request), request.job.nodes);
+  if (request.job.tasks > request.job.nodes)
+    route.keys += fmt::format("/tasks:{}", request.job.tasks);
   const auto gpus = gpus_of(request, machine);
   const bool some = gpus.size() < std::max(machine.gpus.size(), machine.installed_gpus.value_or(0));
   for (const Gpu* gpu : gpus) {

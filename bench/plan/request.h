@@ -43,6 +43,8 @@ struct Job {
   int task = 0;
   int tasks = 1;
   int nodes = 1;
+  int share = 0;  // The processes that see the same GPUs deal them out in this many equal shares.
+  int shares = 1;
   std::string folder;  // They all reach it, and the first leaves NCCL's address there.
 };
 

@@ -98,7 +98,11 @@ std::vector<const Gpu*> gpus_of(const Request& request, const Machine& machine) 
                                    fmt::join(numbers, ", gpu")));
     }
   }
-  return chosen;
+  // With fewer GPUs than processes, the launcher has given each its own already.
+  const auto each = std::ssize(chosen) / request.job.shares;
+  if (each == 0) return chosen;
+  const auto first = chosen.begin() + (request.job.share * each);
+  return {first, first + each};
 }
 
 // Google Benchmark would apply this itself, but only after memory was allocated for every case.

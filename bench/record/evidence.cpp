@@ -198,6 +198,7 @@ std::string to_json_text(const Evidence& evidence) {
         {"filter", request.filter}}},
       {"machine", machine_json(evidence.machine)},
       {"modes", modes},
+      {"ranks", evidence.ranks},
       {"planned", evidence.planned},
       {"listed", known(evidence.listed)},
       {"skips", each(evidence.skips, skip_json)},

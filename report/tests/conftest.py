@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -56,6 +57,8 @@ def _workplace(tmp_path, monkeypatch):
         "SLURM_STEP_GPUS",
         "GPUXFER_SIM_MACHINE",
         "NODE_NAME",
+        "GPUXFER_NCCL",
+        *(name for name in os.environ if name.startswith("NCCL_")),
     ):
         monkeypatch.delenv(name, raising=False)
 

@@ -70,6 +70,8 @@ def _left_out(case: Case, run: Run, base: Run) -> bool:
     at_once = next((key for key in curve.keys if key.startswith("gpus:")), None)
     if not curve.gpus <= gpus or (at_once and at_once != f"gpus:{len(gpus)}"):
         return True  # If the GPUs were lost and not left out, that is a finding of its own.
+    if case.traits.collective and not _has_these_ranks(run, case):
+        return True
     if asked.filter and not _passes(case.name, asked.filter):
         return True
     if asked.modes and not any(fnmatchcase(curve.mode, pattern) for pattern in asked.modes):
@@ -80,6 +82,15 @@ def _left_out(case: Case, run: Run, base: Run) -> bool:
     if curve.mode not in run.evidence.modes:  # Either the profile lacks it, or this release does.
         return shallower or bool(before.modes and before.modes != asked.modes)
     return not asked.sizes and (shallower or bool(before.sizes))
+
+
+def _has_these_ranks(run: Run, case: Case) -> bool:
+    members, gpus = run.machine.members, {gpu.name for gpu in run.measured_gpus}
+    ranks = sum(len(member.gpus) for member in members) or len(gpus)
+    tasks, nodes = sum(member.tasks for member in members), run.hardware.nodes
+    stated = [key for key in case.curve.keys if key.startswith("tasks:")]
+    alike = (case.curve.ranks, case.curve.nodes) == (ranks, nodes)
+    return alike and stated == [f"tasks:{tasks}"] * (tasks > nodes) and {*case.curve.on} <= gpus
 
 
 def _passes(name: str, pattern: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from gpuxfer.model import Difference, Gpu, Machine, words
-from gpuxfer.model.evidence import Nccl
+from gpuxfer.model.network import Nccl
 
 _ACCESS = "peer access"
 NCCL_VERSION = "NCCL"
@@ -22,7 +22,13 @@ def differences(was: Machine, now: Machine) -> list[Difference]:
     found: list[list[Difference]] = [[], between(_machine_facts(was), _machine_facts(now))]
     for one, gpus in gpus_with.items():
         found[one.fact != _ACCESS].append(one._replace(fact=f"{one.fact} of {words.listed(gpus)}"))
-    return [*found[0], *found[1], *variables_between(was, now), *_in_nccl(was.nccl, now.nccl)]
+    return [
+        *found[0],
+        *found[1],
+        *variables_between(was, now),
+        *_in_nccl(was.nccl, now.nccl),
+        *_in_members(was, now),
+    ]
 
 
 def between(was: Mapping[str, object], now: Mapping[str, object]) -> list[Difference]:
@@ -58,6 +64,14 @@ def _in_nccl(was: Nccl | None, now: Nccl | None) -> list[Difference]:
     if not (was and now):
         return []
     return [*between(facts(was), facts(now)), *settings_between(was.variables, now.variables)]
+
+
+def _in_members(was: Machine, now: Machine) -> list[Difference]:
+    def facts(machine: Machine) -> dict[str, object]:
+        ports = {f"{p.name} of {m.name}": str(p) for m in machine.members for p in m.ports}
+        return ports | {f"driver of {member.name}": member.driver for member in machine.members[1:]}
+
+    return between(facts(was), facts(now))
 
 
 def _machine_facts(machine: Machine) -> dict[str, object]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 
 import numpy as np
@@ -23,11 +23,16 @@ class Host:
     memory: float = 0  # How much slower it is.
     measured: bool = False  # By the controls. If not, `memory` is an estimate.
     latency: tuple[Result, Result] | None = None  # The control's, before and now.
-    cached: bool = False  # Whether short downloads measure the link alone on this CPU.
+    machine: Machine = field(default_factory=Machine)
     other_cpus: float = 0  # Those that other work kept busy, if that is what slows the memory.
     busy_gpus: Sequence[str] = ()  # Outside the job, and idle in the reference.
     idle_bare_metal: bool = False
     unseen: bool = False  # Whether the reference is of other machines.
+
+    @property
+    def cached(self) -> bool:
+        """Whether short downloads measure the link alone on this CPU."""
+        return downloads_stay_in_cache(self.machine)
 
     @property
     def busy(self) -> bool:
@@ -40,13 +45,13 @@ class Host:
 
     def explains(self, case: Case) -> float:
         """The slowdown that its memory accounts for."""
-        return self.memory * share_of_memory(case, cached=self.cached)
+        return self.memory * share_of_memory(case, self.machine)
 
     def allowance(self, case: Case) -> float:
         """Other work that is known to be there can cause a slowdown of any size."""
         # Another GPU may share this one's PCIe uplink.
         on_the_link = self.busy_gpus and case.traits.path == "host"
-        if on_the_link or (self.busy and share_of_memory(case, cached=self.cached)):
+        if on_the_link or (self.busy and share_of_memory(case, self.machine)):
             return _ANY_DROP
         if self.idle_bare_metal and not self.slower:
             return 0
@@ -68,7 +73,7 @@ def may_be_shared(machine: Machine) -> bool:
 def host_against(run: Run, bases: Sequence[Run], *, unseen: bool) -> Host:
     """Other programs' files have neither controls nor the facts to do without them."""
     if not (run.knows.links and run.cases and all(base.knows.links for base in bases)):
-        return Host(cached=downloads_stay_in_cache(run.machine))
+        return Host(machine=run.machine)
     machine, table = run.machine, run.table
     before = np.array([_log_medians(base.table, table) for base in bases])
     known = np.isfinite(before)
@@ -94,7 +99,7 @@ def host_against(run: Run, bases: Sequence[Run], *, unseen: bool) -> Host:
         latency=None
         if worst is None
         else (table.result(worst, np.exp(usual[worst])), table.result(worst)),
-        cached=downloads_stay_in_cache(machine),
+        machine=machine,
         other_cpus=others * loaded,
         busy_gpus=busy_gpus,
         unseen=unseen,

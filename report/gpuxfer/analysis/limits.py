@@ -81,7 +81,8 @@ def _path_and_wire(
 ) -> tuple[str | None, float]:
     traits = result.case.traits
     if traits.collective:
-        return "collective", 0
+        wire = _wire_of_an_all_reduce(result, machine)
+        return "nvswitch_all_reduce" if wire else "collective", wire
     gpus = [gpu for gpu in machine.gpus if gpu.name in result.curve.gpus]
     if not gpus:
         return None, 0
@@ -104,6 +105,16 @@ def _path_and_wire(
         return ("nvlink_duplex", 2 * wire) if traits.duplex else ("nvlink", wire)
     plain = traits.plain and not traits.pulled
     return "pcie_peer" if plain else None, min(pcie[first.name], pcie[last.name])
+
+
+def _wire_of_an_all_reduce(result: Result, machine: Machine) -> float:
+    """Only through NVSwitches is it known which links NCCL's rings can use."""
+    gpus = [gpu for gpu in machine.gpus if result.curve.touches(gpu.name)]
+    links = [sum(link.remote == "switch" for link in gpu.nvlinks or []) for gpu in gpus]
+    judged = result.case.traits.bus_passes == 2 and result.curve.nodes == 1 and _is_large(result)
+    if not (judged and gpus and result.bus_gb_per_s):
+        return 0
+    return min(links) * nvlink_gb_per_s(gpus[0]) * result.gb_per_s / result.bus_gb_per_s
 
 
 def _slower_direction(duplex: Result, on_host: list[Result]) -> float:

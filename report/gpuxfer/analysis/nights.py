@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuxfer.analysis import noise
 from gpuxfer.analysis.host import memory_slowdown
-from gpuxfer.analysis.parts import downloads_stay_in_cache, share_of_memory
+from gpuxfer.analysis.parts import share_of_memory
 from gpuxfer.analysis.statistics import pieces, windows
 from gpuxfer.analysis.steps import NEARBY, Move, moves
 from gpuxfer.model import Change, Floats, Tolerance
@@ -71,8 +71,7 @@ def _search(history: History, columns: list[int], by_size: Floats) -> Iterator[_
 def _share_of_the_host(history: History, columns: Sequence[int], night: int, slower: bool) -> float:
     """As in `check`, what comes and goes with a shared host's memory is no change."""
     run, table = history.nights[night], history.table
-    cached = downloads_stay_in_cache(run.machine)
-    share = fmean(share_of_memory(table.cases[column], cached=cached) for column in columns)
+    share = fmean(share_of_memory(table.cases[column], run.machine) for column in columns)
     if not (share and run.knows.links) or run.machine.virtualized is False:
         return 0
     sides = history.seconds[:night][-NEARBY:], history.seconds[night:][:NEARBY]

@@ -39,6 +39,7 @@ THRESHOLDS = {
     # It has drifted by a third in minutes.
     "scripted set-up": Thresholds(0.5, 0.6, 0.55, 0.65, 0.7),
     "large collective": Thresholds(0.05, 0.05, 0.10, 0.10, 0.10),
+    "large collective over PCIe": Thresholds(0.12, 0.15, 0.25, 0.25, 0.30),
     # Other jobs share the network, and each job gets other routes through it.
     "large collective between nodes": Thresholds(0.15, 0.15, 0.25, 0.25, 0.30),
     "other collective": Thresholds(0.30, 0.30, 0.45, 0.45, 0.50),
@@ -89,6 +90,7 @@ LIMITS = {
     "pcie_peer": Limit(0.45),
     "staged_peer": Limit(0),
     "collective": Limit(0),
+    "nvswitch_all_reduce": Limit(0.70, 0.60, 150e-6),
 }
 JUDGED_FROM = 2**24  # Smaller copies say little about the wire.
 
@@ -113,6 +115,8 @@ def kind_of(result: Result, machine: Machine) -> str:
     steady = traits.plain and result.bulk
     if traits.collective:
         between = "" if curve.nodes == 1 else " between nodes"
+        if not (between or curve.tool or over_nvlink(curve, machine)):
+            between = " over PCIe"
         return f"large collective{between}" if size >= _LARGE else "other collective"
     if traits.scripted and traits.metric == "latency":
         return "scripted set-up"

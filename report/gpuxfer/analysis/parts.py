@@ -29,10 +29,18 @@ def part_of(case: Case, machine: Machine) -> Part | None:
     return Part.GPU_MEMORY if traits.path == "local" else Part.HOST_PATH if traits.path else None
 
 
+def is_direct(case: Case) -> bool:
+    """Whether it goes from GPU to GPU where the machine allows that."""
+    return bool(case.traits.peer_access) or case.traits.collective
+
+
 def over_nvlink(curve: Curve, machine: Machine) -> bool:
-    """For a case with peer access."""
+    """For a case with peer access, or a collective."""
     gpus = [gpu for gpu in machine.gpus if curve.touches(gpu.name)]
-    return bool(gpus) and all(a.nvlinks_to(b) for a in gpus for b in gpus if a is not b)
+    one_node = (curve.nodes or 1) == 1
+    return (
+        bool(gpus) and one_node and all(a.nvlinks_to(b) for a in gpus for b in gpus if a is not b)
+    )
 
 
 def is_short_download(case: Case) -> bool:
@@ -53,11 +61,13 @@ def downloads_stay_in_cache(machine: Machine) -> bool:
     return bool(re.search("Xeon|Simulated", machine.cpu or ""))
 
 
-def share_of_memory(case: Case, *, cached: bool) -> float:
+def share_of_memory(case: Case, machine: Machine) -> float:
     """The most that a case's log time rises, for each unit by which host memory's does."""
     traits = case.traits
-    if not traits.path or (cached and is_short_download(case)):
+    if not traits.path or (is_short_download(case) and downloads_stay_in_cache(machine)):
         return 0
+    if traits.collective:  # Without peer access, NCCL goes through buffers in the host's memory.
+        return 1.5 if machine.nccl and machine.nccl.peer_access is False else 0
     if traits.clock == "host":
         return 1.5
     if traits.path == "host":

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpuxfer.analysis import noise
 from gpuxfer.analysis.host import memory_slowdown
-from gpuxfer.analysis.parts import downloads_stay_in_cache, share_of_memory, shows_the_link
+from gpuxfer.analysis.parts import share_of_memory, shows_the_link
 from gpuxfer.analysis.statistics import SEVERAL
 from gpuxfer.model import Change, Floats, Run, Table, Tolerance, stacked
 from gpuxfer.model.cases import BULK
@@ -121,14 +121,14 @@ def main_curves(run: Run, table: Table, rules: Sequence[Tolerance]) -> Iterator[
     judged = table.where(lambda case: case.name in largest)
     most = dict(zip(judged.cases.column, noise.thresholds(judged, rules, run)[-1].tolist()))
 
-    memory, cached = np.zeros(len(logs)), downloads_stay_in_cache(run.machine)
+    memory = np.zeros(len(logs))
     if run.knows.links and run.machine.virtualized is not False:
         on_host = table.where(lambda case: case.traits.path == "host")
         lags = np.log(on_host.seconds)
         memory += [memory_slowdown(on_host, lag) for lag in lags - np.fmin.reduce(lags)]
     for columns in curves:
         case, scores = table.cases[columns[-1]], logs[:, columns].mean(1)
-        explained = memory * share_of_memory(case, cached=cached)
+        explained = memory * share_of_memory(case, run.machine)
         yield MainCurve(
             columns, np.maximum(scores - explained, np.fmin.reduce(scores)), most[case.name]
         )

@@ -35,5 +35,7 @@ def read_config(given: Place, *, expecting: bool = False) -> Config:
 def bench_options(choices: Mapping[str, object]) -> BenchOptions:
     bench = choices.get("bench") or os.environ.get("GPUXFER_BENCH") or None
     node = str(choices.get("node_name") or os.environ.get("NODE_NAME", "")).strip() or None
+    nccl = choices.get("nccl") or os.environ.get("GPUXFER_NCCL") or None
+    found = {"bench": bench, "nccl": nccl, "node_name": node}
     with naming("An option is wrong"):
-        return BenchOptions.model_validate({**choices, "bench": bench, "node_name": node})
+        return BenchOptions.model_validate({**choices, **found})

@@ -11,7 +11,6 @@ from pathlib import Path
 from gpuxfer.api.arguments import AnyPath, Place, config_file, place, read_config
 from gpuxfer.cluster.drain import drain_command
 from gpuxfer.cluster.follower import Follower
-from gpuxfer.cluster.hostlist import expanded
 from gpuxfer.cluster.job import CheckJob
 from gpuxfer.cluster.state import SweepState, sweeps_in
 from gpuxfer.cluster.sweep import sweep
@@ -19,6 +18,7 @@ from gpuxfer.diagnose.notes import odd_drivers
 from gpuxfer.diagnose.rules import rule_notes
 from gpuxfer.io import baselines as store
 from gpuxfer.io.folders import read_groups, read_runs
+from gpuxfer.io.hostlist import expanded
 from gpuxfer.io.hosts import ONE_NIGHT, HostFiles, files_by_host, is_among, with_absent
 from gpuxfer.judge.fleet import judge_together, worst_first
 from gpuxfer.judge.node import judge_node, no_result

@@ -146,7 +146,8 @@ def _still_to_measure(run: Run, options: BenchOptions, rules: Config) -> Iterato
     if options.modes or options.sizes or not run.cases:
         return
     known = {name.partition("/")[0] for name in (*run.cases.column, *(s.name for s in run.skips))}
-    if modes := tuple(mode for mode in rules.expect.gb_per_s if mode not in known):
+    expected = rules.expect.gb_per_s | rules.expect.bus_gb_per_s
+    if modes := tuple(mode for mode in expected if mode not in known):
         yield options.but(modes=modes)
     if cached := tuple(r.curve.mode for r in run.headlines if r.in_l2):
         largest = max(gpu.l2_bytes for gpu in run.measured_gpus)

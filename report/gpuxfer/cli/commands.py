@@ -7,9 +7,10 @@ import sys
 import click
 
 from gpuxfer.cli import baseline, fleet, measuring, reading, replay
-from gpuxfer.cli.main import EXIT_OWN_TROUBLE, EXIT_UNFINISHED, EXIT_USAGE
+from gpuxfer.cli.main import EXIT_UNFINISHED, EXIT_USAGE
+from gpuxfer.cli.output import status_of
 from gpuxfer.model import GpuxferError
-from gpuxfer.model.errors import InstallationError, StoppedError
+from gpuxfer.model.errors import StoppedError
 from gpuxfer.output.view import printable
 
 _COMMANDS = [
@@ -46,4 +47,4 @@ def dispatch(arguments: list[str]) -> tuple[int, str]:
         return EXIT_UNFINISHED, "Interrupted."
     except GpuxferError as error:
         print(f"gpuxfer: {printable(str(error))}", file=sys.stderr)
-        return EXIT_OWN_TROUBLE if isinstance(error, InstallationError) else EXIT_USAGE, str(error)
+        return status_of(error), str(error)

@@ -78,6 +78,7 @@ _words = options.parsed_by(lambda given: tuple(w for text in given for w in shle
 @options.baselines_option
 @options.config_option
 @options.bench_option
+@options.nccl_option
 @options.choices
 @options.fleet_options
 def fleet(

@@ -5,14 +5,16 @@ from __future__ import annotations
 import threading
 from contextlib import suppress
 from importlib import import_module
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 
 from gpuxfer.api import measuring
-from gpuxfer.api.arguments import bench_options
+from gpuxfer.api.arguments import bench_options, place
 from gpuxfer.cli import options
+from gpuxfer.cli.job import launched
 from gpuxfer.cli.output import Output, controlled
 from gpuxfer.io import printed_run
 from gpuxfer.model import Report
@@ -29,6 +31,7 @@ from gpuxfer.run.options import Choices
 @options.path("-o --output path", "Also write the run to this file.")
 @options.config_option
 @options.bench_option
+@options.nccl_option
 @options.node_name_option
 @options.quick_choices
 @options.verdict_options
@@ -73,6 +76,7 @@ def health(
 @options.flag("--no-report", "Draw no report beside the run.")
 @options.config_option
 @options.bench_option
+@options.nccl_option
 @options.node_name_option
 @options.choices
 @options.list_option
@@ -89,18 +93,19 @@ def check(
     if only_list:
         _list(given, output)
     publish.check_targets(export, publish.REPORT_ENDINGS)
-    warming = threading.Thread(target=None if no_report else _warm_up)
-    warming.start()
-    with controlled() as control:
-        report = measuring.check(control=control, **given)
-    warming.join()
-    if print_run and "run" in report.files:
-        for line in printed_run.lines_of(Path(report.files["run"])):
-            click.echo(line, err=True)
-    report = publish.after_check(
-        report, export, beside=not no_report, brief=given["profile"] == "quick"
-    )
-    output.conclude(report, with_figures=not report.baseline)
+    with launched(given, place("results", given["results"]), output) as job:
+        warming = threading.Thread(target=None if no_report else _warm_up)
+        warming.start()
+        with controlled(job) as control:
+            report = measuring.check(control=control, **given)
+        warming.join()
+        if print_run and "run" in report.files:
+            for line in printed_run.lines_of(Path(report.files["run"])):
+                click.echo(line, err=True)
+        report = publish.after_check(
+            report, export, beside=not no_report, brief=given["profile"] == "quick"
+        )
+        output.conclude(report, with_figures=not report.baseline)
 
 
 def _warm_up() -> None:
@@ -114,6 +119,7 @@ def _warm_up() -> None:
 @options.path("-o --output path", "The file to write the run to.")
 @options.config_option
 @options.bench_option
+@options.nccl_option
 @options.node_name_option
 @options.choices
 @options.list_option
@@ -122,22 +128,31 @@ def run(path: Path | None, only_list: bool, output: Output, **given: Any) -> Non
     """Measure this machine, without a baseline."""
     if only_list:
         _list(given, output)
-    with controlled() as control:
-        report = measuring.measure(path, control=control, **given)
-    output.conclude(report, with_figures=True)
+    with launched(given, path.parent if path else place("results", None), output) as job:
+        with controlled(job) as control:
+            report = measuring.measure(path, control=control, **given)
+        output.conclude(report, with_figures=True)
 
 
 @click.command(epilog="Example: gpuxfer ab cuda12/gpuxfer-bench cuda13/gpuxfer-bench")
-@click.argument("old_bench", type=options.BENCH)
-@click.argument("new_bench", type=options.BENCH)
+@click.argument("old_bench", type=options.BENCH, required=False)
+@click.argument("new_bench", type=options.BENCH, required=False)
+@options.path("--nccl", "Give it twice: the old libnccl.so.2, and then the new.", multiple=True)
 @options.path("-o --output folder", "A folder for old.json and new.json.")
 @options.config_option
 @options.choices
 @options.verdict_options
 def ab(folder: Path | None, config: Path | None, output: Output, **given: Any) -> None:
-    """Alternate two builds of gpuxfer-bench, and judge the new one against the old."""
-    benches = given.pop("old_bench"), given.pop("new_bench")
-    builds = [bench_options({**given, "bench": bench}) for bench in benches]
+    """Alternate two builds of gpuxfer-bench or of NCCL, and judge the new one against the old."""
+    benches, libraries = (given.pop("old_bench"), given.pop("new_bench")), given.pop("nccl")
+    if not libraries and all(bench and bench.name.startswith("libnccl") for bench in benches):
+        benches, libraries = (None, None), benches
+    if libraries[2:] or not (all(benches) or (libraries[1:] and not any(benches))):
+        raise click.UsageError("Name two builds of gpuxfer-bench, or give --nccl twice.")
+    if not any(benches):
+        given["modes"] = given["modes"] or ("nccl_*",)
+    sides = zip(benches, cycle(libraries or [None]))
+    builds = [bench_options({**given, "bench": bench, "nccl": nccl}) for bench, nccl in sides]
     with controlled() as control:
         report = measuring.ab(builds, folder, config, control)
     output.conclude(report)

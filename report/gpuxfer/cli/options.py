@@ -119,6 +119,9 @@ replay_choices = _choices(
     _items("--sizes", "Sizes of the problem to replay besides its own, such as 64MiB,4GiB.")
 )
 bench_option = valued("--bench", "The gpuxfer-bench to run.", type=BENCH, envvar="GPUXFER_BENCH")
+nccl_option = path(
+    "--nccl", "The libnccl.so.2 to measure.  [default: PyTorch's, or else the system's]"
+)
 node_name_option = valued(
     "--node-name", "The node's name in the run.  [default: $NODE_NAME, or the host's name]"
 )

@@ -13,13 +13,16 @@ from click.exceptions import Exit
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
-from gpuxfer.model import Report, RunReport, Verdict
+from gpuxfer.cli.main import EXIT_OWN_TROUBLE, EXIT_UNFINISHED, EXIT_USAGE
+from gpuxfer.model import GpuxferError, Report, RunReport, Verdict
+from gpuxfer.model.errors import InstallationError, StoppedError
 from gpuxfer.output.formats.json import report_json, to_text
 from gpuxfer.output.formats.terminal import Terminal
 from gpuxfer.output.publish import FORMATS, text_in
 from gpuxfer.output.view import Lines, View
 from gpuxfer.output.views.measurements import every_case, main_modes
 from gpuxfer.output.views.verdict import verdict_view
+from gpuxfer.run.job.leader import Leader
 from gpuxfer.run.runner import Control
 
 
@@ -57,8 +60,14 @@ class Output:
         self.emit(report, view)
 
 
+def status_of(error: GpuxferError) -> int:
+    if isinstance(error, StoppedError):
+        return EXIT_UNFINISHED
+    return EXIT_OWN_TROUBLE if isinstance(error, InstallationError) else EXIT_USAGE
+
+
 @contextmanager
-def controlled() -> Iterator[Control]:
+def controlled(job: Leader | None = None) -> Iterator[Control]:
     """The bar appears only on a terminal. Sentences go to stderr whole, as for cron."""
     console = Console(stderr=True)
     columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
@@ -78,7 +87,7 @@ def controlled() -> Iterator[Control]:
         else:
             bar.update(task, description=text, completed=share, visible=True)
 
-    control = Control(progress)
+    control = Control(progress, job=job)
     with ExitStack() as stack, bar:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN

@@ -20,7 +20,8 @@ class CheckJob:
         """The options of `check` that decide what a result holds."""
         asked = self.bench
         bench = [f"--bench={asked.bench.absolute()}"] if asked.bench else []
-        return [*asked.selection(), f"--processes={asked.process_count}", *bench]
+        nccl = [f"--nccl={asked.nccl.absolute()}"] if asked.nccl else []
+        return [*asked.selection(), f"--processes={asked.process_count}", *bench, *nccl]
 
     def arguments(self) -> list[str]:
         """Of `gpuxfer`. The verdict is read from the run, and never from the exit status."""

@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from gpuxfer.cluster import state
 from gpuxfer.cluster.follower import Follower, Host
-from gpuxfer.cluster.hostlist import expanded
+from gpuxfer.io.hostlist import expanded
 from gpuxfer.model import GpuxferError, naming, words
 
 

@@ -110,6 +110,24 @@ class Cause(Keyword):
     NCCL_OVER_TCP = ("nccl_over_tcp", _SLOW,
         "Look at NCCL_IB_DISABLE and NCCL_NET, and check that the job can reach the network's "
         "devices and its NCCL plugin.")
+    NCCL_SLOW = ("nccl_slow", _SLOW,
+        "Look at the NCCL_* variables and at /etc/nccl.conf. To try another release of NCCL, run "
+        "`gpuxfer ab --nccl OLD --nccl NEW`.")
+    NETWORK_PORT_SLOW = ("network_port_slow", _SLOW,
+        "Reseat or replace its cable, and check the switch's port. To confirm, run `ibstat` or "
+        "`ethtool` on that node.")
+    NETWORK_PORT_DOWN = ("network_port_down", _SLOW,
+        "Check its cable, the switch's port and the subnet manager. To confirm, run `ibstat` or "
+        "`ethtool` on that node.")
+    NETWORK_ERRORS = ("network_errors", _SLOW,
+        "If the count keeps rising, clean or replace the cable, and read the switch's counters.")
+    NETWORK_SLOW = ("network_slow", _SLOW,
+        "Look at its network cards, their cables and their ports on the switch. Run `gpuxfer "
+        "health` on it too, as a slow GPU link slows the network's transfers.")
+    NETWORK_PATH_SLOW = ("network_path_slow", _SLOW,
+        "Look at the switches and cables between them, and for other jobs on that route.")
+    NETWORK_UNDECIDED = ("network_undecided", _SLOW,
+        "Run `gpuxfer fleet --network` again, with more healthy nodes among --nodes.")
     BANDWIDTH_COLLAPSE = ("bandwidth_collapse", _SLOW,
         "A healthy collective keeps its speed as the size grows. Look for other jobs on these "
         "GPUs, and between nodes for lost packets and congestion in the network's counters.")
@@ -158,7 +176,10 @@ class Cause(Keyword):
     NOT_SUPPORTED = ("not_supported", _BROKEN, 801,
         "This GPU, or its MIG, virtual or confidential mode, lacks the call.")
     NCCL_FAILED = ("nccl_failed", _BROKEN,
-        "Run the job again with NCCL_DEBUG=INFO, and read the first line that says NCCL WARN.")
+        "Run the job again with NCCL_DEBUG=INFO and NCCL_DEBUG_FILE=nccl.%h.log, and read the "
+        "first line there that says NCCL WARN.")
+    NO_NCCL = ("no_nccl", _BROKEN,
+        "Install it with `pip install 'gpuxfer[nccl]'`, or name a libnccl.so.2 with --nccl.")
     NCCL_RANK_LOST = ("nccl_rank_lost", _BROKEN,
         "Another rank stopped first, or the network failed. Read the other ranks' output, and "
         "check the state of each node's network ports.")

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from gpuxfer.analysis.facts import settings_between
 from gpuxfer.diagnose.causes import Cause
+from gpuxfer.diagnose.peers import without_access
 from gpuxfer.diagnose.situation import Diagnosis, Situation
 from gpuxfer.model import Case, Failure, Finding, Kind, Run, words
-from gpuxfer.model.evidence import Nccl
-
-_REMOTE_ERROR = 6  # ncclRemoteError.
-_TCP = "Socket"
+from gpuxfer.model.network import REMOTE_ERROR, Nccl
 
 
 def _sides(situation: Situation) -> tuple[Nccl, Nccl]:
@@ -23,13 +21,50 @@ def _in_collectives(cause: Cause, evidence: str) -> Diagnosis:
     return Diagnosis(cause, (), evidence, lambda case: case.traits.collective)
 
 
+def _copies_beside(situation: Situation, cases: Iterable[Case], collective: Case) -> list[Case]:
+    """The plain copies over the links that this collective uses within its node."""
+    by_pcie = situation.over_pcie(collective)
+    return [
+        case
+        for case in cases
+        if case.traits.plain and case.traits.core
+        if case.traits.path == "peer" or (by_pcie and case.traits.path == "host")
+        if all(map(collective.curve.touches, case.curve.gpus))
+    ]
+
+
+def slow_copies(situation: Situation, collective: Case) -> list[Case]:
+    return _copies_beside(situation, situation.slow, collective)
+
+
+def links_are_healthy(situation: Situation, collective: Case) -> bool:
+    measured = collective.curve.nodes == 1 and any(
+        case.traits.path == "peer"
+        for case in _copies_beside(situation, situation.run.cases, collective)
+    )
+    return measured and not slow_copies(situation, collective)
+
+
+def _in_nccl(situation: Situation, cause: Cause, evidence: str) -> Diagnosis:
+    """NCCL's release or settings cannot have slowed the plain copies."""
+
+    def affects(case: Case) -> bool:
+        return case.traits.collective and not slow_copies(situation, case)
+
+    return Diagnosis(cause, (), evidence, affects)
+
+
 def fallback(situation: Situation) -> Iterator[Diagnosis]:
     """NCCL takes a slower way without complaint where it cannot have a faster one."""
     (was, now), reference = _sides(situation), situation.node or "the baseline"
-    if _TCP in (now.network or "") and was.network and _TCP not in was.network:
+    run = situation.run
+    if now.over_tcp and was.network and not was.over_tcp and run.hardware.nodes > 1:
         evidence = f"NCCL used TCP between the nodes, and {reference} used {was.network}."
-        if situation.run.hardware.nodes > 1:
-            yield _in_collectives(Cause.NCCL_OVER_TCP, evidence)
+        yield _in_collectives(Cause.NCCL_OVER_TCP, evidence)
+    offered = run.knows.links and not without_access(run.measured_gpus)
+    if offered and now.peer_access is False and not situation.before:
+        evidence = "NCCL went without peer access, although the driver offers it."
+        yield _in_collectives(Cause.NCCL_WITHOUT_PEER_ACCESS, evidence)
     for cause, what, before, after in (
         (Cause.NCCL_WITHOUT_PEER_ACCESS, "peer access", was.peer_access, now.peer_access),
         (Cause.NCCL_WITHOUT_GPUDIRECT, "GPUDirect RDMA", was.gpudirect, now.gpudirect),
@@ -42,23 +77,45 @@ def fallback(situation: Situation) -> Iterator[Diagnosis]:
 def variable(situation: Situation) -> Iterator[Diagnosis]:
     was, now = _sides(situation)
     if changes := settings_between(was.variables, now.variables):
-        yield _in_collectives(Cause.NCCL_VARIABLE, situation.on_variables(changes))
+        yield _in_nccl(situation, Cause.NCCL_VARIABLE, situation.on_variables(changes))
 
 
 def version(situation: Situation) -> Iterator[Diagnosis]:
     was, now = _sides(situation)
     if was.version and now.version and was.version != now.version:
-        evidence = (
-            f"NCCL is {now.version}, and {situation.reference_has} {was.version}. That may be the "
-            "cause, but nothing ties it to this drop."
+        cleared = any(
+            links_are_healthy(situation, case) for case in situation.slow if case.traits.collective
         )
-        yield _in_collectives(Cause.NCCL_CHANGE, evidence)
+        tie = (
+            "is the likely cause"
+            if cleared
+            else "may be the cause, but nothing ties it to this drop"
+        )
+        evidence = (
+            f"NCCL is {now.version}, and {situation.reference_has} {was.version}. That {tie}."
+        )
+        yield _in_nccl(situation, Cause.NCCL_CHANGE, evidence)
+
+
+def nccl_itself(situation: Situation) -> Iterator[Diagnosis]:
+    """The last resort. Among nodes, a link may be slow by less than its copies can show."""
+
+    def affects(case: Case) -> bool:
+        return case.traits.collective and links_are_healthy(situation, case)
+
+    if situation.before and not situation.node:
+        yield Diagnosis(Cause.NCCL_SLOW, (), "", affects)
+
+
+def without_nccl(run: Run) -> Iterator[str]:
+    for skip in [skip for skip in run.skips if skip.cause == "no_nccl" and run.cases][:1]:
+        yield f"No collective was measured, as {skip.reason}. {Cause.NO_NCCL.advice()}"
 
 
 def cause_of_failure(failure: Failure) -> tuple[Cause | None, str]:
     if failure.kind == "wrong_data":
         cause = Cause.NCCL_WRONG_DATA
-    elif failure.nccl_error == _REMOTE_ERROR:
+    elif failure.lost or failure.nccl_error == REMOTE_ERROR:
         cause = Cause.NCCL_RANK_LOST
     elif failure.nccl_error or failure.kind == "hang":
         cause = Cause.NCCL_FAILED

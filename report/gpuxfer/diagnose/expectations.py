@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from gpuxfer.analysis.changes import below
 from gpuxfer.analysis.host import other_work
-from gpuxfer.analysis.parts import downloads_stay_in_cache, share_of_memory
+from gpuxfer.analysis.parts import share_of_memory
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.diagnose.host import load_on
 from gpuxfer.diagnose.links import share_lost, short_of
@@ -93,10 +93,9 @@ def _speeds(situation: Situation, expect: Expectation) -> list[Finding]:
         for result in largest_of(run, mode)
         if result.gb_per_s < expect.least(result) and not run.disturbed
     ]
-    cached = downloads_stay_in_cache(run.machine)
 
     def touched(case: Case) -> bool:
-        return busy.busy and bool(share_of_memory(case, cached=cached))
+        return busy.busy and bool(share_of_memory(case, run.machine))
 
     causes = [
         Diagnosis(Cause.HOST_BUSY, (), load_on(busy), touched, kind=Kind.DISTURBED),
@@ -122,7 +121,8 @@ def _unchecked(run: Run, expect: Expectation) -> Iterator[Finding]:
     }
     if keys := [key for key, lacking in unknown.items() if lacking]:
         chosen = request and (request.modes or request.devices or request.profile == "quick")
-        excused = chosen or run.machine.narrowed or not run.knows.links
+        no_nccl = expect.bus_gb_per_s and any(skip.cause == "no_nccl" for skip in run.skips)
+        excused = (chosen or run.machine.narrowed or not run.knows.links) and not no_nccl
         seen = f"This run does not show {words.listed(keys, 8)}, which [expect] asks for."
         found = Finding(Kind.INCOMPARABLE, Verdict.NO_VERDICT, seen, cause=Cause.TOO_FEW_FACTS)
         yield found.as_warning() if excused else found

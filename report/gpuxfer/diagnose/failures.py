@@ -15,10 +15,10 @@ _KINDS = {"wrong_data": Kind.WRONG_DATA, "error": Kind.ERROR, "hang": Kind.UNFIN
 
 
 def failure_findings(run: Run) -> list[Finding]:
-    groups: dict[tuple[str, str], list[Failure]] = defaultdict(list)
+    groups: dict[tuple[str, str, str | None], list[Failure]] = defaultdict(list)
     for failure in run.failures:
         if failure.kind in _KINDS:
-            groups[failure.kind, case_named(failure.name).curve.mode].append(failure)
+            groups[failure.kind, case_named(failure.name).curve.mode, failure.node].append(failure)
     findings = [_finding(run, failures) for failures in groups.values()]
     if ending := _how_it_ended(run):
         findings.append(Finding(Kind.UNFINISHED, Verdict.BROKEN, ending))
@@ -27,9 +27,11 @@ def failure_findings(run: Run) -> list[Finding]:
 
 def disturbance_findings(run: Run, slower_modes: int = 0) -> list[Finding]:
     gpus = [gpu for gpu in run.measured_gpus if gpu.disturbance]
-    if not gpus:
+    seen = [f"{gpu.name}: {gpu.disturbance}" for gpu in gpus]
+    seen += [f"{one.name}: {one.disturbance}" for one in run.machine.members if one.disturbance]
+    if not seen:
         return []
-    text = f"Another process was active on {gpus[0].name}: {gpus[0].disturbance}."
+    text = f"Another process was active on {seen[0]}."
     if slower_modes:
         text += f" That is likely why {words.counted(slower_modes, 'mode')} came out slower."
     return [Cause.OTHER_PROCESS.finding(Kind.DISTURBED, text, (gpu.name for gpu in gpus))]
@@ -55,6 +57,8 @@ def _finding(run: Run, failures: list[Failure]) -> Finding:
     where, message = first.name, first.message.rstrip(".")
     if first.wrong and size:  # Its message names the ends.
         where = f"{curve.mode} at {words.size(size)}"
+    elif curve.ranks and size and not curve.tool:
+        where = f"{curve.mode} at {words.size(size)} {curve.ends}"
     elif curve.tool:  # The name is ours, and means nothing to a user of that tool.
         where = f"{curve.mode} {curve.ends}" if curve.gpus or curve.ranks else curve.mode
     elif not where and not run.knows.tools and not message.startswith("gpuxfer"):
@@ -64,14 +68,14 @@ def _finding(run: Run, failures: list[Failure]) -> Finding:
     text = f"{where}: {message}.{more}" if where else f"{message}.{more}"
     devices = in_order(gpu for failure in failures for gpu in _gpus_of(failure))
     cause, explanation = _cause_of(run, first)
-    return Finding(
-        _KINDS[first.kind], Verdict.BROKEN, text, curve.mode or None, devices, cause, explanation
-    )
+    kind = Kind.UNFINISHED if first.lost else _KINDS[first.kind]
+    mode = curve.mode or None
+    return Finding(kind, Verdict.BROKEN, text, mode, devices, cause, explanation, host=first.node)
 
 
 def _gpus_of(failure: Failure) -> frozenset[str]:
     if failure.wrong:
-        return frozenset({failure.wrong.src, failure.wrong.dst} - {"host"})
+        return frozenset({failure.wrong.src, failure.wrong.dst} - {"host", "all"})
     return case_named(failure.name).curve.gpus
 
 
@@ -84,7 +88,7 @@ def _cause_of(run: Run, failure: Failure) -> tuple[Cause | None, str]:
     known = explain_error(failure.cuda_error or 0, run.machine)
     if obstacle and (known[0] is Cause.PEER_ACCESS_BROKEN if known else failure.kind != "error"):
         return obstacle[0], f"{obstacle[1]} {obstacle[0].advice()}"
-    if not known and (failure.nccl_error or traits.collective):
+    if not known and (failure.nccl_error or failure.lost or traits.collective):
         return cause_of_failure(failure)
     if known or not direct:
         return known or (None, "")

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from gpuxfer.analysis import noise
 from gpuxfer.analysis.host import Host, other_work
-from gpuxfer.analysis.parts import downloads_stay_in_cache, share_of_memory
+from gpuxfer.analysis.parts import share_of_memory
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.diagnose.situation import Diagnosis, Situation
 from gpuxfer.model import Case, Change, Kind, Verdict, words
@@ -40,7 +40,7 @@ def busy_node(situation: Situation) -> Iterator[Diagnosis]:
     machine = situation.run.machine
 
     def touched(case: Case) -> float:
-        return share_of_memory(case, cached=downloads_stay_in_cache(machine))
+        return share_of_memory(case, machine)
 
     if situation.node and (load := load_on(other_work(machine))):
         yield Diagnosis(Cause.HOST_BUSY, (), load, touched, kind=Kind.DISTURBED)

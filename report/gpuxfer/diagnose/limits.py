@@ -13,6 +13,7 @@ from gpuxfer.analysis.limits import collapses
 from gpuxfer.analysis.links import link_carries
 from gpuxfer.analysis.parts import downloads_stay_in_cache
 from gpuxfer.diagnose.causes import Cause
+from gpuxfer.diagnose.collectives import slow_copies
 from gpuxfer.diagnose.host import load_on
 from gpuxfer.diagnose.situation import SHARED_FAULT, Diagnosis, Situation
 from gpuxfer.diagnose.slowness import speed_findings
@@ -32,9 +33,10 @@ def limit_findings(
     """A path gets the cause that is usual for it, unless one of `diagnoses` explains it."""
     run = situation.run
     groups: dict[tuple[Cause, str, Verdict], list[PathSpeed]] = defaultdict(list)
-    for path in paths:
-        if path.result.gb_per_s < path.should_reach:
-            groups[_judged(path, run)].append(path)
+    short = [path for path in paths if path.result.gb_per_s < path.should_reach]
+    situation = replace(situation, slow=[*situation.slow, *(path.result.case for path in short)])
+    for path in short:
+        groups[_judged(path, situation)].append(path)
     for (cause, evidence, verdict), some in groups.items():
         gpus = in_order(gpu for path in some for gpu in path.result.curve.gpus)
         everywhere = len(gpus) == len(run.measured_gpus) > 2 and verdict is Verdict.REGRESSION
@@ -58,11 +60,14 @@ def _is_shared(cause: Cause, run: Run) -> bool:
     return cause is Cause.HOST_MEMORY_SLOW and may_be_shared(run.machine)
 
 
-def _judged(path: PathSpeed, run: Run) -> tuple[Cause, str, Verdict]:
+def _judged(path: PathSpeed, situation: Situation) -> tuple[Cause, str, Verdict]:
+    run, case = situation.run, path.result.case
     verdict = Verdict.REGRESSION if path.result.gb_per_s < path.fails_below else Verdict.PASS
     if path.path == "gpu_memory":
         return Cause.GPU_MEMORY_SLOW, "", verdict
-    if path.result.case.traits.path == "peer":
+    if case.traits.collective and not slow_copies(situation, case):
+        return Cause.NCCL_SLOW, "", verdict
+    if case.traits.path == "peer" or case.traits.collective:
         return Cause.PEER_PATH_SLOW, "", verdict
     if path.path == "coherent_host":
         return Cause.HOST_MEMORY_SLOW, "", verdict

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from operator import attrgetter
 
 from gpuxfer.analysis.links import (
     Uplink,
@@ -15,6 +14,7 @@ from gpuxfer.analysis.links import (
     slot_width,
     wired_nvlinks,
 )
+from gpuxfer.analysis.parts import is_direct
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.diagnose.situation import EVERY_GPU, Diagnosis, Situation, of_each_gpu
 from gpuxfer.model import Gpu, Machine, PcieLink, words
@@ -23,7 +23,6 @@ _FACTS = (
     (Cause.PCIE_LINK_NARROW, "width", "x{}"),
     (Cause.PCIE_LINK_SLOW, "generation", "generation {}"),
 )
-_DIRECT = attrgetter("traits.peer_access")
 
 
 def short_of(link: PcieLink, wanted: PcieLink) -> tuple[Cause, str, str] | None:
@@ -109,7 +108,7 @@ def nvlinks_down(situation: Situation, gpu: Gpu, before: Gpu | None, who: str) -
         return None
     active = words.counted(gpu.active_nvlinks, "active NVLink")
     evidence, lost = f"{who} has {active}; {reference} {wanted}.", 1 - gpu.active_nvlinks / wanted
-    return Diagnosis(Cause.NVLINK_DOWN, (gpu.name,), evidence, _DIRECT, fault=True, lost=lost)
+    return Diagnosis(Cause.NVLINK_DOWN, (gpu.name,), evidence, is_direct, fault=True, lost=lost)
 
 
 def _nvlinks_of_siblings(gpu: Gpu, machine: Machine) -> int:

@@ -10,6 +10,8 @@ from gpuxfer.analysis.coverage import Coverage
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.model import Case, Finding, Gpu, Kind, Run, Verdict, in_order, words
 
+_OF_SKIPS = {"memory": Cause.MEMORY_SHORT, "no_nccl": Cause.NO_NCCL}
+
 
 def missing_gpus(run: Run, absent: Sequence[Gpu]) -> Iterator[Finding]:
     """A job that was given some GPUs on purpose lacks none."""
@@ -37,12 +39,12 @@ def lost_gpus(absent: Sequence[Gpu], count: str = "") -> Finding:
 def nothing_measured(run: Run) -> Iterator[Finding]:
     if run.cases or run.failures or not run.finished or not run.knows.every_case:
         return
-    short = [skip for skip in run.skips if skip.cause == "memory"]
-    text = "No case could be measured" + (
-        f": {(short or run.skips)[0].reason}." if run.skips else "."
+    skips = [skip for skip in run.skips if skip.cause in _OF_SKIPS] or run.skips
+    text = "No case could be measured" + (f": {skips[0].reason}." if skips else ".")
+    cause = _OF_SKIPS.get(skips[0].cause) if skips else None
+    yield (
+        cause.finding(Kind.MISSING, text) if cause else Finding(Kind.MISSING, Verdict.BROKEN, text)
     )
-    finding = Cause.MEMORY_SHORT.finding(Kind.MISSING, text)
-    yield finding if short else Finding(Kind.MISSING, Verdict.BROKEN, text)
 
 
 def missing_cases(run: Run, coverage: Coverage, node: str | None = None) -> Iterator[Finding]:
@@ -53,7 +55,7 @@ def missing_cases(run: Run, coverage: Coverage, node: str | None = None) -> Iter
         if skip.cause != "no_peer_access":  # That is a lost path, and is diagnosed as one.
             skipped[skip.cause, skip.reason].append(case)
     for (why, reason), cases in skipped.items():
-        cause = Cause.MEMORY_SHORT if why == "memory" else None
+        cause = _OF_SKIPS.get(why)
         yield from _by_mode(cases, Kind.MISSING, f"{there} but skipped: {reason}.", cause)
     if run.finished:
         new_modes = sorted(case.curve.mode for case in coverage.new if not node)

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from gpuxfer.analysis.noise import BEYOND_A_CAUSE
 from gpuxfer.analysis.parts import part_of, shows_the_link
 from gpuxfer.diagnose.causes import Cause
+from gpuxfer.diagnose.collectives import links_are_healthy, slow_copies
 from gpuxfer.diagnose.situation import Diagnosis, Situation
-from gpuxfer.model import Change, Part
+from gpuxfer.model import Case, Change, Curve, Part
 from gpuxfer.model.cases import SMALL
 
 _OF_THE_HOST = (Cause.HOST_BUSY, Cause.HOST_MEMORY_SLOW, Cause.FAR_NUMA_NODE)
@@ -37,6 +38,8 @@ class Parts:
         """With the evidence, unless the cause gives it."""
         situation, case = self._situation, change.now.case
         part, cause = part_of(case, situation.run.machine), why and why.cause
+        if change.amount < 0 and part is Part.COLLECTIVE:
+            return self._of_a_collective(case, why)
         if change.amount > 0 or part not in (Part.HOST_PATH, Part.DRIVER_CALLS):
             return part, ""
         if cause in _OF_THE_HOST or cause in _OF_THE_LINK:
@@ -54,6 +57,24 @@ class Parts:
         if part is Part.HOST_PATH and spared:
             return part, "The link alone and the host's memory alone are as fast as before."
         return part, ""
+
+    def _of_a_collective(self, case: Case, why: Diagnosis | None) -> tuple[Part | None, str]:
+        if why and why.fault:
+            return Part.COLLECTIVE, ""
+        if copies := slow_copies(self._situation, case):
+            return Part.COLLECTIVE, (
+                f"Plain copies {copies[0].curve.ends} are slow too, so the fault lies in a link "
+                "and not in NCCL."
+            )
+        healthy = links_are_healthy(self._situation, case) and not self._situation.node
+        told = "Plain copies between the same GPUs are not slow, so the links are healthy."
+        return Part.COLLECTIVE, told * (healthy and not (why and why.cause in _OF_THE_HOST))
+
+    def curves_of(self, change: Change) -> list[Curve]:
+        """Those that show which GPUs to look at."""
+        case = change.now.case
+        copies = case.traits.collective and change.amount < 0 and slow_copies(self._situation, case)
+        return [one.curve for one in copies or [case]]
 
 
 def _agree(witnesses: Sequence[Change]) -> bool:

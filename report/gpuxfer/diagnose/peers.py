@@ -8,6 +8,7 @@ from statistics import median
 
 from gpuxfer.analysis.links import on_nvswitch
 from gpuxfer.analysis.noise import FAR_BELOW
+from gpuxfer.analysis.parts import is_direct
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.diagnose.situation import Diagnosis, Situation
 from gpuxfer.model import Case, Gpu, Kind, in_order, words
@@ -104,11 +105,16 @@ def shared_uplink(situation: Situation) -> Iterator[Diagnosis]:
     def together_on_pcie(case: Case) -> bool:
         traits = case.traits
         alone = traits.scripted and (len(case.curve.on) == 1 or traits.metric == "latency")
-        return traits.concurrent and not alone and not situation.over_nvlink(case)
+        return (
+            (traits.concurrent or traits.collective)
+            and not alone
+            and not situation.over_nvlink(case)
+        )
 
     run, slow = situation.run, situation.slow
     comparable = situation.before and run.measured_gpus[2:] and run.knows.links
-    if comparable and slow and all(map(together_on_pcie, slow)):
+    copies = any(case.traits.concurrent for case in slow)
+    if comparable and copies and all(map(together_on_pcie, slow)):
         unlike = f"do not share on {situation.node}" if situation.node else "did not share before"
         evidence = (
             "Only transfers that run together are slower, so they likely share a PCIe uplink that "
@@ -132,7 +138,7 @@ def _fault_of_pairs(
     def explains(case: Case) -> bool:
         on, ends = set(case.curve.on), case.curve.gpus
         between = any(on >= set(pair) if on else ends <= set(pair) for pair in pairs)
-        return bool(case.traits.peer_access) and between
+        return is_direct(case) and between
 
     devices = in_order(gpu for pair in pairs for gpu in pair)
     return Diagnosis(cause, devices, evidence, explains, fault=True, by_speed=by_speed)

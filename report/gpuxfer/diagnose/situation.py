@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from gpuxfer.analysis.host import Host
 from gpuxfer.analysis.noise import BEYOND_A_CAUSE
-from gpuxfer.analysis.parts import over_nvlink
+from gpuxfer.analysis.parts import is_direct, over_nvlink
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.model import Case, Change, Difference, Gpu, Kind, Machine, PeerRoute, Run, Verdict
 
@@ -37,7 +37,7 @@ class Situation:
             yield gpu, self.before.gpu(gpu.name) if self.before else None
 
     def over_nvlink(self, case: Case) -> bool:
-        return bool(case.traits.peer_access) and over_nvlink(case.curve, self.run.machine)
+        return is_direct(case) and over_nvlink(case.curve, self.run.machine)
 
     def over_pcie(self, case: Case) -> bool:
         return case.traits.path != "local" and not self.over_nvlink(case)
@@ -56,6 +56,7 @@ class Diagnosis:
     kind: Kind | None = None  # These three replace what is usual for a slowdown with this cause.
     verdict: Verdict | None = None
     advice: str = ""
+    host: str | None = None  # In a job, the node that it is about.
 
     def explains(self, change: Change, host: Host) -> bool:
         """A cause covers only a drop of the size that it can bring about."""

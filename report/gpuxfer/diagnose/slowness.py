@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from gpuxfer.diagnose import collectives, host, links, peers, system
+from gpuxfer.diagnose import collectives, host, links, network, peers, system
 from gpuxfer.diagnose.parts import Parts
 from gpuxfer.diagnose.situation import Diagnosis, Situation
 from gpuxfer.model import Change, Curve, Finding, Kind, Part, Verdict, in_order, words
@@ -28,11 +28,13 @@ DIAGNOSES = (
     system.compiled_from_ptx,
     system.fewer_cpus,
     host.busy_node,
+    network.diagnoses,
     collectives.fallback,
     collectives.variable,
     collectives.version,
     system.cuda_variable,
     system.software_change,
+    collectives.nccl_itself,
 )
 
 
@@ -87,7 +89,7 @@ def speed_findings(
             Verdict.PASS if group.kind is Kind.IMPROVEMENT else Verdict.REGRESSION,
             _describe(some) if some else "",
             group.mode,
-            devices_of([change.now.curve for change in some]) or everyone,
+            devices_of([curve for one in some for curve in parts.curves_of(one)]) or everyone,
             changes=tuple(some),
             part=group.part,
             part_evidence=evidence.get(group, ""),
@@ -105,6 +107,7 @@ def _explained(finding: Finding, why: Diagnosis, node: str | None) -> Finding:
         cause=why.cause,
         explanation=f"{why.evidence} {why.advice or why.cause.advice(node, **why.facts)}".strip(),
         lost=why.lost,
+        host=why.host,
     )
 
 

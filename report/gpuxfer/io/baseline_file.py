@@ -9,7 +9,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from gpuxfer.model import Evidence, Process, Run, Table
-from gpuxfer.model.evidence import FORMAT, Record
+from gpuxfer.model.evidence import FORMAT
+from gpuxfer.model.record import Record
 from gpuxfer.model.table import Details
 
 _KEPT_CONTEXT = ("date", "host_name", "gpu", "gpuxfer_version", "gpuxfer_simulated")

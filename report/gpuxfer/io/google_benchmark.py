@@ -9,7 +9,8 @@ from gpuxfer.io.document import UNKNOWN_FORMAT
 from gpuxfer.io.rows import gather, lower_quartile
 from gpuxfer.io.text import write_atomically
 from gpuxfer.model import Evidence, Failure, GpuxferError, Process, Run, Table
-from gpuxfer.model.evidence import FORMAT, Record
+from gpuxfer.model.evidence import FORMAT
+from gpuxfer.model.record import Record
 
 # In the context of a file whose repetitions are processes.
 _PROCESS_STAMP = "gpuxfer_repetitions"

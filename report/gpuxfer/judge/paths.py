@@ -51,8 +51,10 @@ def _why_not_judged(run: Run, paths: Sequence[PathSpeed]) -> str:
     if run.machine.confidential:
         return "In confidential mode every copy is encrypted, so no limit of the hardware applies."
     if paths and all(path.result.case.traits.collective for path in paths):
+        why = "Nothing says how the GPUs are linked to each other"
+        why = "Only an all-reduce through NVSwitches has a known limit" if run.knows.links else why
         return (
-            "Nothing says how the GPUs are linked to each other, so the right speeds are unknown. "
+            f"{why}, so the right speeds are unknown. "
             "Under [expect], `bus_gb_per_s` states them for collectives."
         )
     if run.knows.links and not paths:

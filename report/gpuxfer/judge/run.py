@@ -10,12 +10,13 @@ from gpuxfer.analysis.baseline import Speeds, compare_speeds
 from gpuxfer.analysis.coverage import Coverage, coverage_of
 from gpuxfer.analysis.facts import differences
 from gpuxfer.analysis.routes import peer_routes
-from gpuxfer.diagnose import collectives, missing
+from gpuxfer.diagnose import collectives, missing, network
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.diagnose.counters import counter_notes
 from gpuxfer.diagnose.failures import disturbance_findings, failure_findings
 from gpuxfer.diagnose.notes import comparison_notes
 from gpuxfer.diagnose.rules import rule_notes
+from gpuxfer.diagnose.situation import Situation
 from gpuxfer.judge.health import findings_on_health
 from gpuxfer.judge.speeds import findings_on_creep, findings_on_speed, findings_on_steadiness
 from gpuxfer.model import Config, Finding, Kind, Run, RunReport, Verdict, words
@@ -53,6 +54,7 @@ def examine(run: Run, config: Config, baseline: Reference | None = None) -> RunR
     """Without a baseline, it gives what can be said of a run by itself."""
     bases, absent = (baseline.runs, baseline.absent) if baseline else ([], [])
     notes = [*(run.evidence.notes if run.evidence else []), *counter_notes(run)]
+    notes += [*collectives.without_nccl(run), *network.notes(run)]
     for name, why in list(run.skipped.items())[:1]:
         skipped = words.counted(len(run.skipped), "case")
         notes.append(f"The program skipped {skipped}, such as {name}: {why.rstrip('.')}.")
@@ -73,6 +75,8 @@ def examine(run: Run, config: Config, baseline: Reference | None = None) -> RunR
         findings += findings_on_creep(run, baseline, coverage.shared, speeds, rules)
         findings += findings_on_speed(run, baseline, routes, speeds)
     findings += findings_on_health(run, routes, config, baseline, speeds, findings)
+    before = bases[-1].machine if bases else None
+    findings += network.warnings(Situation(run, routes, before=before), findings)
     slower = {change.now.curve.mode for change in (*speeds.slower, *speeds.by_host)}
     findings += disturbance_findings(run, len(slower))
     findings += findings_on_steadiness(run, baseline, speeds, rules)

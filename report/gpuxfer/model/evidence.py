@@ -7,21 +7,18 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from gpuxfer.model import words
 from gpuxfer.model.cases import in_order
+from gpuxfer.model.network import Member, Nccl, Port, merged_members
+from gpuxfer.model.record import Counting, Record, errors_after
 from gpuxfer.model.traits import traits_of
 
 FORMAT = 1
 
 _PCIE_LANE = {1: 0.25, 2: 0.5, 3: 0.9846, 4: 1.9692, 5: 3.9385, 6: 7.563}
 UNKNOWN_GPU = "unnamed GPU"  # The model, in a log without a device list.
-
-
-class Record(BaseModel):
-    # Keys from a later release of the same format are kept, so that storing a run loses none.
-    model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
 
 
 class PcieLink(Record):
@@ -53,7 +50,7 @@ class NvLink(Record):
     capabilities: list[str] = []
 
 
-class Gpu(Record):
+class Gpu(Counting):
     name: str
     model: str
     id: str = ""  # A hash of its UUID.
@@ -84,8 +81,6 @@ class Gpu(Record):
     other_processes: int | None = None
     others_memory: int | None = None
     disturbance: str | None = None
-    errors_before: dict[str, int] = {}
-    errors_after: dict[str, int] = {}
     xids: list[int] | None = None
 
     @model_validator(mode="after")
@@ -100,12 +95,6 @@ class Gpu(Record):
     @property
     def buffers_are_far(self) -> bool:
         return None not in (self.buffer_node, self.numa_node) and self.buffer_node != self.numa_node
-
-    @property
-    def new_errors(self) -> dict[str, int]:
-        """Those that were counted during the run."""
-        after = self.errors_after
-        return {name: max(after.get(name, 0) - was, 0) for name, was in self.errors_before.items()}
 
     def denies(self, peer: str | None) -> bool:
         """Whether it is known to have no access to that GPU."""
@@ -131,17 +120,6 @@ class Allocation(Record):
     gpus: int
 
 
-class Nccl(Record):
-    """The library, and the ways that it chose to move the bytes."""
-
-    version: str | None = None
-    variables: dict[str, str] | None = None
-    network: str | None = None  # As NCCL names it, such as IB or Socket.
-    nvls: bool | None = None
-    peer_access: bool | None = None  # Whether every connection within a node is direct.
-    gpudirect: bool | None = None  # Whether every one between nodes bypasses the host's memory.
-
-
 class Machine(Record):
     cpu: str | None = None
     cpus: int = 0
@@ -164,6 +142,8 @@ class Machine(Record):
     gpus: list[Gpu] = []
     nccl: Nccl | None = None
     nodes: list[str] = []  # The hosts of a collective's ranks. The other facts are the first's.
+    ports: list[Port] | None = None  # One process's. A job keeps them in `members`.
+    members: list[Member] = []
 
     def gpu(self, name: str | None) -> Gpu | None:
         return next((gpu for gpu in self.gpus if gpu.name == name), None)
@@ -217,6 +197,8 @@ class Failure(Record):
     message: str
     cuda_error: int | None = None
     nccl_error: int | None = None
+    node: str | None = None  # In a job, the one at fault, where that is known.
+    lost: bool = False  # Whether a task of the job never came, or left.
     wrong: WrongBytes | None = None
 
 
@@ -241,6 +223,7 @@ class Evidence(Record):
     request: Request = Request()
     machine: Machine
     modes: dict[str, dict[str, Any]] = {}  # Each one's traits.
+    ranks: list[str] = []  # The GPUs that one process brought to a job of several.
     planned: int = 0
     listed: list[str] | None = None
     skips: list[Skip] = []
@@ -296,6 +279,7 @@ def merged(blocks: Sequence[Evidence]) -> Evidence:
     job = {
         "nccl": next((machine.nccl for machine in machines if machine.nccl), None),
         "nodes": max((machine.nodes for machine in machines), key=len),
+        "members": merged_members([machine.members for machine in machines]),
     }
     return blocks[0].with_gpus(gpus, driver=driver, **load, **job).model_copy(update=together)
 
@@ -308,12 +292,9 @@ def _merged_gpu(seen: Sequence[Gpu]) -> Gpu:
     # A process may have used only some of the GPUs, or name only some of their facts.
     links = [gpu.link for gpu in seen if gpu.link != PcieLink()] or [PcieLink()]
     xids = [gpu.xids for gpu in seen if gpu.xids is not None]
-    errors = Counter(seen[0].errors_before)
-    for gpu in seen:
-        errors.update(gpu.new_errors)
     return seen[0].model_copy(
         update={
-            "errors_after": {k: n for gpu in seen for k, n in gpu.errors_after.items()} | errors,
+            "errors_after": errors_after(seen),
             "xids": sorted(set().union(*xids)) if xids else None,
             "model": next((gpu.model for gpu in seen if gpu.model != UNKNOWN_GPU), UNKNOWN_GPU),
             "pci_address": next((gpu.pci_address for gpu in seen if gpu.pci_address), ""),

@@ -13,8 +13,10 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from gpuxfer.model.cases import Result
-from gpuxfer.model.evidence import Evidence, Failure, Gpu, Knowledge, Machine, Record, Skip, merged
+from gpuxfer.model.evidence import Evidence, Failure, Gpu, Knowledge, Machine, Skip, merged
 from gpuxfer.model.hardware import Hardware, arrangement_of
+from gpuxfer.model.network import Member
+from gpuxfer.model.record import Record
 from gpuxfer.model.table import EMPTY, Cases, Table, stacked
 
 _DATE = TypeAdapter(datetime)
@@ -128,7 +130,8 @@ class Run:
     @property
     def disturbed(self) -> bool:
         """Whether other work ran on its GPUs, so that its speeds prove nothing."""
-        return any(gpu.disturbance for gpu in self.measured_gpus)
+        parts: list[Gpu | Member] = [*self.measured_gpus, *self.machine.members]
+        return any(part.disturbance for part in parts)
 
     @property
     def only_scripted(self) -> bool:

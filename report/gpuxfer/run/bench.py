@@ -7,6 +7,8 @@ import shutil
 import sys
 from pathlib import Path
 
+from gpuxfer.run.nccl import of_this_python
+
 BUNDLED = Path(__file__).parent.parent / "bin" / "gpuxfer-bench"
 
 NOT_INSTALLED = (
@@ -23,6 +25,6 @@ def find_bench() -> Path | None:
 
 def main() -> None:
     if BUNDLED.exists():
-        os.execv(BUNDLED, [str(BUNDLED), *sys.argv[1:]])
+        os.execve(BUNDLED, [str(BUNDLED), *sys.argv[1:]], {**of_this_python(), **os.environ})
     print(f"gpuxfer-bench: {NOT_INSTALLED}.", file=sys.stderr)
     sys.exit(5)

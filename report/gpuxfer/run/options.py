@@ -25,6 +25,7 @@ class Choices(TypedDict, total=False):
     processes: int | None
     deadline: float
     bench: str | os.PathLike[str] | None
+    nccl: str | os.PathLike[str] | None
     node_name: str | None
 
 
@@ -36,6 +37,7 @@ class BenchOptions(Strict):
     processes: int | None = Field(default=None, ge=1, le=1000)
     deadline: float = Field(default=30, ge=0.1, le=1e6)
     bench: FilePath | None = None
+    nccl: Path | None = None
     node_name: str | None = None  # In place of the host's name, which in a pod is the pod's.
     script: Path | None = None  # Of a replay.
 

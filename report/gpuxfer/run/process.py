@@ -9,18 +9,24 @@ import re
 import signal
 import subprocess
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime, timezone
 from functools import partial
+from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
 from threading import Event, Thread
 from typing import IO
 
 from gpuxfer.io.files import parse_runs
+from gpuxfer.io.logs.lines import as_printed, lines_of
+from gpuxfer.io.logs.nccl_debug import facts_in
 from gpuxfer.model import Failure, GpuxferError, Process, Run, naming
 from gpuxfer.model.errors import InstallationError
+from gpuxfer.run import nccl
+from gpuxfer.run.bench import NOT_INSTALLED, find_bench
+from gpuxfer.run.options import BenchOptions
 
 Progress = Callable[[float], None]
 _EXIT_USAGE = 2
@@ -46,12 +52,55 @@ def failed_run(message: str, kind: str = "error") -> Run:
 
 
 def run_bench(
-    command: list[str], number: int, deadline: float, stop: Event, on_progress: Progress
+    options: BenchOptions, flags: list[str], number: int, stop: Event, on_progress: Progress
 ) -> Run:
     """`on_progress` gets the share that is done. Setting `stop` ends the process early."""
+    command = [str(bench_of(options).absolute()), *options.arguments(), *flags]
     # Google Benchmark would take further flags from the environment.
     environment = {k: v for k, v in os.environ.items() if not k.startswith("BENCHMARK_")}
     environment["GPUXFER_PROCESS"] = str(number)
+    if options.nccl:  # An older gpuxfer-bench would refuse the flag.
+        environment["GPUXFER_NCCL"] = str(options.nccl)
+    with _scratch_file() as log:
+        environment = {**nccl.of_this_python(), **environment, **nccl.logging_to(log)}
+        run = _run(command, environment, options.deadline, stop, on_progress)
+        told = log.read_text(errors="replace")
+    nccl.pass_on(told)
+    named = {"host_name": options.node_name} if options.node_name else {}
+    return replace(_with_transports(run, told), context=run.context | named)
+
+
+def bench_of(options: BenchOptions) -> Path:
+    if bench := options.bench or find_bench():
+        return bench
+    raise InstallationError(f"{NOT_INSTALLED}.")
+
+
+@contextmanager
+def _scratch_file() -> Iterator[Path]:
+    """In memory, as the disk may be full or read-only."""
+    with os.fdopen(os.memfd_create("nccl.log")) as file:
+        yield Path(f"/proc/{os.getpid()}/fd/{file.fileno()}")
+
+
+def _with_transports(run: Run, log: str) -> Run:
+    if not (run.evidence and run.machine.nccl and log):
+        return run
+    logged = facts_in(lines_of(as_printed(log)))
+    ways = logged.model_dump(include={"network", "nvls", "peer_access", "gpudirect"})
+    if run.machine.ports is None:  # NCCL names a network even for one process.
+        ways["network"] = None
+    facts = run.machine.nccl.model_copy(update=ways)
+    return run.summarised(run.table, run.evidence.with_gpus(run.machine.gpus, nccl=facts))
+
+
+def _run(
+    command: list[str],
+    environment: dict[str, str],
+    deadline: float,
+    stop: Event,
+    on_progress: Progress,
+) -> Run:
     # If gpuxfer is killed, a hung benchmark must not go on holding the GPU.
     die_with_us = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, int(signal.SIGKILL))
     with naming(command[0]):

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from itertools import count
 
-from filelock import FileLock, Timeout
-
-from gpuxfer.model import Run, naming, pooled
-from gpuxfer.model.errors import InstallationError, StoppedError
-from gpuxfer.run.bench import NOT_INSTALLED, find_bench
+from gpuxfer.model import Run, pooled
+from gpuxfer.model.errors import StoppedError
+from gpuxfer.run.job.leader import Leader
+from gpuxfer.run.lock import locked
 from gpuxfer.run.options import BenchOptions
-from gpuxfer.run.process import Progress, failed_run, run_bench
+from gpuxfer.run.process import Progress, bench_of, failed_run, run_bench
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,8 @@ class Control:
     # It gets what is being done and the share that is done, or a sentence and None.
     progress: Callable[[str, float | None], None] = field(default=lambda *_: None)
     stop: threading.Event = field(default_factory=threading.Event)
+    # The launcher's other tasks, which the commands set. They hold the nodes' locks.
+    job: Leader | None = field(default=None, repr=False)
 
 
 class Runner:
@@ -36,22 +36,15 @@ class Runner:
     @contextmanager
     def alone(self) -> Iterator[Runner]:
         """Keeps other gpuxfer runs off the machine."""
-        # Jobs may have their own TMPDIR, and must still meet at one lock.
-        path = os.environ.get("GPUXFER_LOCK", "/tmp/gpuxfer.lock")
-        lock = FileLock(path, mode=0o666)
-        for attempt in count():
-            with naming(path), suppress(Timeout):
-                lock.acquire(timeout=0.2 * bool(attempt))
-                break
-            if self._control.stop.is_set():
-                raise StoppedError("Interrupted.")
-            if not attempt:
-                waiting = "Another gpuxfer is measuring on this machine. Waiting for it to end."
-                self._control.progress(waiting, None)
-        try:
+        with nullcontext() if self._control.job else locked(self._while_waiting):
             yield self
-        finally:
-            lock.release()
+
+    def _while_waiting(self, attempt: int) -> None:
+        if self._control.stop.is_set():
+            raise StoppedError("Interrupted.")
+        if not attempt:
+            waiting = "Another gpuxfer is measuring on this machine. Waiting for it to end."
+            self._control.progress(waiting, None)
 
     def ask(self, options: BenchOptions, flag: str) -> Run:
         """One process that does not measure."""
@@ -84,13 +77,11 @@ class Runner:
         return runs
 
     def _process(self, options: BenchOptions, flags: list[str], report: Progress) -> Run:
-        bench, stop = options.bench or find_bench(), self._control.stop
-        if bench is None:
-            raise InstallationError(f"{NOT_INSTALLED}.")
+        job, stop = self._control.job, self._control.stop
+        bench_of(options)
         if stop.is_set():
             return failed_run("interrupted", "interrupted")
         report(0)
-        command = [str(bench.absolute()), *options.arguments(), *flags]
-        run = run_bench(command, next(self._numbers), options.deadline, stop, report)
-        named = {"host_name": options.node_name} if options.node_name else {}
-        return replace(run, context=run.context | named)
+        if job:
+            return job.measure(options, next(self._numbers), stop, report)
+        return run_bench(options, flags, next(self._numbers), stop, report)

@@ -9,10 +9,10 @@ from statistics import fmean
 from gpuxfer.io.logs.nccl_table import NcclTable, Row, listed_ranks, modes_of, ranks_of
 from gpuxfer.io.logs.tool_run import Figure, ToolRun, gpu
 from gpuxfer.model import words
+from gpuxfer.model.network import name_of_a_job
 
 TOOL = "nccl-tests"
 _ADDRESS = re.compile(r"0x([0-9a-f]{2})|([0-9a-f]{4,8}):([0-9a-f]{2}):([0-9a-f]{2})")
-_MOST_HOSTS_IN_A_NAME = 4
 
 
 def add_table(run: ToolRun, table: NcclTable) -> str:
@@ -51,8 +51,7 @@ def _add_ranks(run: ToolRun, table: NcclTable, ranks: int | None) -> Iterator[st
     """Records the hosts and the first one's GPUs, and gives the keys that tell jobs apart."""
     hosts = run.nodes = list(dict.fromkeys(rank.host for rank in table.ranks))
     if hosts:
-        brief = [hosts[0], f"{len(hosts) - 1}_more"]
-        run.host = "+".join(brief if hosts[_MOST_HOSTS_IN_A_NAME:] else hosts)
+        run.host = name_of_a_job(hosts)
     here = [rank for rank in table.ranks if rank.host == hosts[0]]
     each = table.ranks_in_a_process
     # JSON lists only the first GPU of each process.

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from gpuxfer.io.logs.lines import Line
 from gpuxfer.model import words
-from gpuxfer.model.evidence import Nccl
+from gpuxfer.model.network import Nccl
 
 # From the host's name on. It may follow a part of a row with no space between.
 MESSAGE = re.compile(

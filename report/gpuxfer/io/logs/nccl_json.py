@@ -16,7 +16,8 @@ from gpuxfer.io.logs.nccl_debug import version_of
 from gpuxfer.io.logs.nccl_table import NcclTable, Rank, Row, Timing
 from gpuxfer.io.logs.tool_run import Figure, ToolRun
 from gpuxfer.model import GpuxferError
-from gpuxfer.model.evidence import Nccl, Record
+from gpuxfer.model.network import Nccl
+from gpuxfer.model.record import Record
 
 KEY = re.compile(r'"args"\s*:\s*\[\s*"[^"]{0,4096}_perf|"nccl_version"\s*:\s*\d')
 _START = re.compile(

@@ -15,7 +15,7 @@ from gpuxfer.io.logs.matrix import CELL, Matrix
 from gpuxfer.io.logs.nvbandwidth_tests import TOOL, Test, add_device, add_tests, failure_in
 from gpuxfer.io.logs.tool_run import Figure, ToolRun, figure_of
 from gpuxfer.model import GpuxferError
-from gpuxfer.model.evidence import Record
+from gpuxfer.model.record import Record
 
 KEY = re.compile(r'"nvbandwidth"\s*:')
 _START = re.compile(rf"{KEY.pattern}\s*(?=\{{)")

@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 
 from gpuxfer.io.logs.commands import Command
 from gpuxfer.model import GpuxferError, case_named
-from gpuxfer.model.evidence import Failure, Nccl
+from gpuxfer.model.evidence import Failure
+from gpuxfer.model.network import Nccl
 from gpuxfer.model.table import Details
 
 # Where a tool does not print its size, a time is that of moving this much.

@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from gpuxfer.analysis.links import slot_width
 from gpuxfer.model import Gpu, Machine, words
 from gpuxfer.model.evidence import PciDevice, PcieLink
+from gpuxfer.model.network import Member, Nccl
 from gpuxfer.model.toolkits import cores_of, has_machine_code, suitable_toolkits
 from gpuxfer.output.view import Grid, Lines, View
 
+_OF_A_MEMBER = ("node", "ranks", "driver", "NCCL", "transport", "ports")
 _LEVELS = {
     "switch": "one PCIe switch",
     "switches": "several PCIe switches",
@@ -35,10 +37,13 @@ def machine_view(machine: Machine) -> View:
         ("Kernel", machine.kernel or "unknown"),
         ("Driver", driver if machine.driver_cuda else "none"),
         ("This build", f"CUDA {words.cuda_version(machine.toolkit)}, for {built}"),
+        *(_nccl(machine.nccl) if machine.nccl else ()),
         *(("NVSwitches", str(count)) for count in [machine.nvswitches] if count),
         ("Confidential mode", _yes(machine.confidential)),
     ]
     view: View = [Grid(("", ""), rows, "Host", 2)]
+    if machine.members:
+        view.append(Grid(_OF_A_MEMBER, [*map(_member, machine.members)], "The job's nodes", 6))
 
     shown: dict[str, dict[str, str]] = {}
     for gpu in machine.gpus:
@@ -48,6 +53,16 @@ def machine_view(machine: Machine) -> View:
         own = [fact for fact in facts.items() if not like or fact not in shown[like].items()]
         view.append(Grid(("", ""), own, gpu.name + (f"  as {like}, except for" if like else ""), 2))
     return view + _peers(machine.gpus) if machine.gpus[1:] else view
+
+
+def _nccl(nccl: Nccl) -> list[tuple[str, str]]:
+    return [("NCCL", f"{nccl.version}, from {nccl.path}"), *(nccl.variables or {}).items()]
+
+
+def _member(member: Member) -> list[str]:
+    ports = ", ".join(f"{port.name} {port}" for port in member.ports)
+    facts = (member.driver, member.nccl.version, member.nccl.network, ports)
+    return [member.name, str(len(member.gpus)), *(fact or "unknown" for fact in facts)]
 
 
 def _facts(machine: Machine, gpu: Gpu) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""Collectives between the tasks that srun, mpirun or torchrun has started."""

@@ -1,0 +1,69 @@
+"""This task's place in its job, from the launcher's variables."""
+
+from __future__ import annotations
+
+import os
+import socket
+from contextlib import suppress
+from typing import NamedTuple
+
+from gpuxfer.io.hostlist import expanded
+from gpuxfer.model import GpuxferError
+from gpuxfer.run.options import BenchOptions
+
+# The innermost launcher comes first, as srun may start torchrun or mpirun's daemons.
+_LAUNCHERS = (
+    ("RANK", "WORLD_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),  # A batch script has SLURM_NTASKS without a step.
+)
+# What is the same in all of a job's tasks, and sets it apart from other jobs.
+_IDENTITY = {
+    "RANK": ("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT"),
+    "OMPI_COMM_WORLD_RANK": ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"),
+    "PMI_RANK": ("SLURM_JOB_ID", "SLURM_STEP_ID", "PBS_JOBID", "LSB_JOBID"),
+    "SLURM_PROCID": ("SLURM_JOB_ID", "SLURM_STEP_ID"),
+}
+
+
+class Place(NamedTuple):
+    task: int
+    tasks: int
+    job: str
+    node: str
+    gpus: str  # Tasks of one node that have this in common see the same GPUs.
+    nodes: list[str]  # Each task's, where the launcher tells.
+
+
+def place_of(options: BenchOptions) -> Place | None:
+    """None for a task that measures by itself, as all do that name no collective."""
+    environment = os.environ
+    names = next((pair for pair in _LAUNCHERS if environment.keys() >= set(pair)), None)
+    collective = [mode.startswith("nccl_") for mode in options.modes]
+    if not (names and any(collective)):
+        return None
+    told = " and ".join(f"{name} is {environment[name]!r}" for name in names)
+    task, tasks = (int(v) if (v := environment[name]).isdecimal() else -1 for name in names)
+    if not 0 <= task < tasks:
+        raise GpuxferError(f"The launcher's variables give this task no place in a job: {told}.")
+    if tasks == 1:
+        return None
+    if not all(collective):
+        raise GpuxferError(
+            f"This is one of {tasks:,} tasks, which can run only collectives together. Name only "
+            "nccl_* modes, or name none of them to let each task measure by itself."
+        )
+    node = options.node_name or environment.get("NCCL_HOSTID") or environment.get("SLURMD_NODENAME")
+    own_gpus = names[0] == "SLURM_PROCID" and "SLURM_GPUS_PER_TASK" in environment
+    nodes: list[str] = []
+    with suppress(KeyError, GpuxferError):
+        nodes = expanded(environment["SLURM_STEP_NODELIST"])
+    return Place(
+        task,
+        tasks,
+        job=" ".join(environment.get(name, "") for name in _IDENTITY[names[0]]),
+        node=node or socket.gethostname(),
+        gpus=f"task {task}" if own_gpus else environment.get("CUDA_VISIBLE_DEVICES", "all"),
+        nodes=nodes if len(nodes) == tasks else [],
+    )

@@ -1,0 +1,41 @@
+"""Which NCCL gpuxfer-bench loads, and what NCCL's log says of the ways that it chose."""
+
+from __future__ import annotations
+
+import os
+import socket
+import sys
+from contextlib import suppress
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+_LIBRARY = "libnccl.so.2"
+
+
+def of_this_python() -> dict[str, str]:
+    """The variable that names the library which PyTorch would use, or else the pip extra's."""
+    if "libnccl" in os.environ.get("LD_PRELOAD", ""):  # It replaces PyTorch's too.
+        return {}
+    torch = PathFinder.find_spec("torch")
+    package = Path(torch.origin).parent if torch and torch.origin else None
+    folders = [Path(entry, "nvidia/nccl/lib") for entry in sys.path if entry]
+    if package:  # PyPI's build has NCCL beside it or within it, and conda's in the environment.
+        own = [package.parent / "nvidia/nccl/lib", package / "lib"]
+        folders = [*own, *folders, Path(sys.prefix, "lib")]
+    found = (folder / _LIBRARY for folder in folders if (folder / _LIBRARY).is_file())
+    return next(({"GPUXFER_PYTHON_NCCL": str(path.absolute())} for path in found), {})
+
+
+def logging_to(log: Path) -> dict[str, str]:
+    """NCCL tells only its log which transports it uses. At this level it writes no line a call."""
+    asked = os.environ.get("NCCL_DEBUG_SUBSYS") if "NCCL_DEBUG_FILE" in os.environ else None
+    subsystems = asked or "INIT,ENV,NET"
+    return {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": subsystems, "NCCL_DEBUG_FILE": str(log)}
+
+
+def pass_on(log: str) -> None:
+    """Adds it to the file in which the user expects it, if there is one."""
+    if log and (pattern := os.environ.get("NCCL_DEBUG_FILE")):
+        name = pattern.replace("%h", socket.gethostname().partition(".")[0])
+        with suppress(OSError), Path(name.replace("%p", str(os.getpid()))).open("a") as file:
+            file.write(log)
