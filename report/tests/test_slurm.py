@@ -14,7 +14,6 @@ import pytest
 from gpuxfer import Control
 from gpuxfer.cluster.follower import Selection
 from gpuxfer.cluster.slurm_follower import SlurmFollower
-from gpuxfer.cluster.sweep import _chosen
 from helpers import ROOT, edit, script, start, strict_json, until
 from slurm_cluster import UNPACKED, Cluster
 
@@ -197,7 +196,7 @@ def test_powered_down_nodes_are_checked_only_if_they_are_named(gpuxfer, tmp_path
 
     def chosen(nodes):
         plan = Selection(nodes, None, tmp_path, False, timedelta())
-        return _chosen(SlurmFollower(plan, None, Control(), "cloud", ()))
+        return chosen(SlurmFollower(plan, None, Control(), "cloud", ()))
 
     hosts, notes = chosen(None)
     assert ([host.name for host in hosts], "off and going" in notes[0]) == (["up", "booting"], True)
@@ -262,3 +261,41 @@ def test_the_manuals_prolog_and_health_check_drain_only_bad_nodes(cluster_of, tm
     drained = [node for node in cluster.nodes if cluster.state_of(node).startswith("drain")]
     assert drained == ["narrow", "idle_narrow"]
     assert len(list((tmp_path / "results").glob("*/run.json"))) == 4
+
+
+def test_pairs_name_the_slow_node_and_the_hung_one_and_not_their_partners(cluster_of, gpuxfer):
+    cluster = cluster_of(*(f"n{number}" for number in range(1, 9)))
+    cluster.install("n2", ports=[{}, {"gbit_per_s": 200}])
+    cluster.install("n5", faults=[{"effect": "hang", "path": "network"}])
+    cluster.ask("scontrol", "update", "NodeName=n8", "State=DRAIN", "Reason=fan")
+    asked = ("--network", "-p", "gpu", "--sizes=256MiB", "--processes=1", "--deadline=15")
+    code, report = ended(sweep(*asked))
+    assert (code, report["simulated"]) == (3, True)
+    assert [(f["host"], f["cause"]) for f in report["findings"] if f["kind"] != "warning"] == [
+        ("n5", "nccl_failed"),
+        ("n8", "node_down"),
+        ("n2", "network_port_slow"),
+    ]
+    assert {node["host"] for node in report["nodes"] if node["drain"]} == {"n2", "n5"}
+    assert [pair["hosts"] for pair in report["pairs"] if pair["round"] == 1] == [
+        ["n1", "n2"],
+        ["n3", "n4"],
+        ["n5", "n6"],
+    ]
+    assert (cluster.state_of("n2"), active(cluster)) == ("idle", "")
+    assert "n1 and n2" in Path(report["files"]["report"]).read_text()
+    assert states(gpuxfer("fleet", "gpuxfer-fleet").json) == states(report)
+
+
+def test_the_partner_of_a_node_that_dies_is_tested_again(cluster_of):
+    cluster = cluster_of("n1", "n2", "n3", "n4", "n5")
+    cluster.install("n2", before=STUCK)
+    running = sweep("--network", "-p", "gpu", "--sizes=256MiB", "--processes=1")
+    until(lambda: cluster.jobs_on("n2"), "the job on the dying node")
+    cluster.kill_node("n2")
+    code, report = ended(running)
+    assert (code, [(f["host"], f["cause"]) for f in report["findings"]]) == (
+        3,
+        [("n2", "node_died")],
+    )
+    assert not any(node["drain"] for node in report["nodes"])

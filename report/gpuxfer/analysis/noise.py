@@ -107,6 +107,7 @@ SOMEWHAT_BELOW = 0.75
 ONE_WAY_BELOW = 0.5  # A healthy pair has been at 0.64 of its other direction, a faulty at 0.42.
 BEYOND_A_CAUSE = 0.3  # A drop may go this much further than the link's lost capacity explains.
 COLLAPSED = 0.5  # A collective's largest size, against its best smaller one.
+SLOW_PAIR = 1 - THRESHOLDS["large collective between nodes"].other_nodes  # Of healthy pairs.
 SAME_PATH = 0.07  # Two times this close are taken to be of the same path.
 
 

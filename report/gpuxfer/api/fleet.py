@@ -9,9 +9,11 @@ from functools import partial
 from pathlib import Path
 
 from gpuxfer.api.arguments import AnyPath, Place, config_file, place, read_config
+from gpuxfer.api.network import read as read_pairs
 from gpuxfer.cluster.drain import drain_command
 from gpuxfer.cluster.follower import Follower
 from gpuxfer.cluster.job import CheckJob
+from gpuxfer.cluster.pairs import network_sweeps_in
 from gpuxfer.cluster.state import SweepState, sweeps_in
 from gpuxfer.cluster.sweep import sweep
 from gpuxfer.diagnose.notes import odd_drivers
@@ -34,14 +36,25 @@ def fleet(
     nodes: str | None = None,
     exclude: str | None = None,
     parallel: bool = False,
+    network: bool = False,
 ) -> FleetReport:
     """Judges each node in a folder of runs, or in a sweep's, against its baseline and the others.
 
     An older result than `max_age` counts as none. `nodes` lists those that must have a result, as
     in "n[0-19]", and `exclude` those to leave out. `parallel` reads in several processes.
+    With `network`, it takes the folder's newest sweep of pairs.
     """
     rules, stored = read_config(config, expecting=True), place("baselines", baselines)
     swept = next(sweeps_in(Path(folder)), None)
+    if paired := next(network_sweeps_in(Path(folder), within=network or not swept), None):
+        if nodes or exclude or max_age:
+            raise GpuxferError(
+                f"{paired.folder}: a sweep of pairs is judged whole, so --nodes, --exclude and "
+                "--max-age do not apply."
+            )
+        return read_pairs(paired, stored, rules)
+    if network:
+        raise GpuxferError(f"{folder}: holds no sweep of `gpuxfer fleet --network`.")
     expected = expanded(nodes) if nodes else []
     left_out = set(expanded(exclude) if exclude else [])
     if swept:

@@ -146,8 +146,7 @@ def _still_to_measure(run: Run, options: BenchOptions, rules: Config) -> Iterato
     if options.modes or options.sizes or not run.cases:
         return
     known = {name.partition("/")[0] for name in (*run.cases.column, *(s.name for s in run.skips))}
-    expected = rules.expect.gb_per_s | rules.expect.bus_gb_per_s
-    if modes := tuple(mode for mode in expected if mode not in known):
+    if modes := tuple(mode for mode in rules.expect.modes if mode not in known):
         yield options.but(modes=modes)
     if cached := tuple(r.curve.mode for r in run.headlines if r.in_l2):
         largest = max(gpu.l2_bytes for gpu in run.measured_gpus)

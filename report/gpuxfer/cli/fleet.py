@@ -12,11 +12,13 @@ from typing import Any
 import click
 
 from gpuxfer.api import fleet as api
+from gpuxfer.api import network
 from gpuxfer.api.arguments import bench_options, place
 from gpuxfer.cli import options
 from gpuxfer.cli.output import Output, controlled
 from gpuxfer.cluster.follower import Follower, Selection
 from gpuxfer.cluster.job import CheckJob
+from gpuxfer.cluster.pairs import PairFollower
 from gpuxfer.cluster.slurm_follower import SlurmFollower
 from gpuxfer.model import FleetReport, GpuxferError
 from gpuxfer.model.words import parse_seconds
@@ -53,6 +55,7 @@ _words = options.parsed_by(lambda given: tuple(w for text in given for w in shle
     callback=_words,
     metavar="OPTIONS",
 )
+@options.flag("--network", "Test Slurm's nodes in pairs, to find those that slow an all-reduce.")
 @options.flag("--kubernetes", "Check the GPU nodes of the cluster that kubectl would use.")
 @options.valued("-l --selector", "Check only the Kubernetes nodes with these labels.")
 @options.valued("-n --namespace", "Where the Jobs go.  [default: that of kubectl's context]")
@@ -92,9 +95,11 @@ def fleet(
 ) -> None:
     """Check a cluster's nodes, or read their runs from DIR, and judge each against the others."""
     if folder:
-        options.refuse_beside("DIR", given.keys() - {"nodes", "exclude"})
+        options.refuse_beside("DIR", given.keys() - {"nodes", "exclude", "network"})
     elif given["kubernetes"]:
-        options.refuse(_OF_SLURM, "{} is for Slurm, and does not apply with --kubernetes.")
+        options.refuse(
+            (*_OF_SLURM, "network"), "{} is for Slurm, and does not apply with --kubernetes."
+        )
         if not given["image"]:
             raise click.UsageError(
                 "--kubernetes needs --image, a container image that has gpuxfer."
@@ -108,7 +113,7 @@ def fleet(
     check_targets(targets, FLEET_ENDINGS)
 
     if folder:
-        chosen = {key: given[key] for key in ("nodes", "exclude")}
+        chosen = {key: given[key] for key in ("nodes", "exclude", "network")}
         found = api.fleet(
             folder, baselines=baselines, config=config, max_age=max_age, parallel=True, **chosen
         )
@@ -137,6 +142,13 @@ def _swept(
         from gpuxfer.cluster.kube_follower import KubernetesFollower
 
         follower = partial(KubernetesFollower, **of_kubernetes)
+    in_pairs = given.pop("network")
     job = CheckJob(bench_options(given), baselines, config, limit)
     with controlled() as control:
+        if in_pairs:
+            options.refuse(
+                ["max_age"], "With --network every node is measured, so {} does not apply."
+            )
+            pairs = partial(PairFollower, plan, control=control, **of_slurm)
+            return network.on_slurm(pairs, job, control.stop)
         return api.on_a_cluster(lambda check: follower(plan, check, control), job, max_age)

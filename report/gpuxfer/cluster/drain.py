@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Sequence
 
 from gpuxfer.cluster.state import Scheduler
 from gpuxfer.diagnose.causes import Cause
@@ -10,10 +11,14 @@ from gpuxfer.model import Finding, Kind, Node, Verdict, words
 
 
 def drain_command(node: Node, scheduler: Scheduler) -> str | None:
+    """Of a job on several nodes, nothing says which is at fault."""
     faults = [finding for finding in node.findings if _blames_the_node(finding, node)]
+    return None if node.run.hardware.nodes > 1 else command_for(node, faults, scheduler)
+
+
+def command_for(node: Node, faults: Sequence[Finding], scheduler: Scheduler) -> str | None:
     # scontrol would take these for several nodes.
     several = node.name.upper() == "ALL" or not set(node.name).isdisjoint("[,")
-    several |= node.run.hardware.nodes > 1  # Nothing says which of them is at fault.
     if not faults or several or not node.name.isprintable():
         return None
     if scheduler == "Kubernetes":

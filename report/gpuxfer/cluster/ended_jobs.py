@@ -40,7 +40,8 @@ def result_in(file: Path, sweep: Path, job: str, *, left_alone: bool) -> Entry |
         return Entry(job=job, state="unreadable", detail=str(error))
     kinds = {failure.kind for failure in run.failures}
     left_alone &= "interrupted" not in kinds
-    if left_alone or (run.finished and not kinds) or kinds & {"wrong_data", "hang"}:
+    faulty = kinds & {"wrong_data", "hang"} or any(failure.node for failure in run.failures)
+    if left_alone or (run.finished and not kinds) or faulty:
         return Entry(job=job, run=str(file.relative_to(sweep)))
     return None
 

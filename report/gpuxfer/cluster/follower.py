@@ -38,6 +38,8 @@ class Host(NamedTuple):
     trouble: str | None  # Why it takes no job.
     partition: str = ""
     asleep: bool = False  # Whether it is powered down, so that a job would boot it.
+    kind: str = ""  # The cluster's words for its GPUs.
+    members: tuple[str, ...] = ()  # Of a pair, which takes one job as a node does.
 
 
 @dataclass
@@ -53,6 +55,7 @@ class Followed:
 class Follower(ABC):
     scheduler: ClassVar[Scheduler]
     _state: SweepState
+    _waits_for = "nodes"
 
     def __init__(self, plan: Selection, job: CheckJob, control: Control) -> None:
         self.plan, self._check = plan, job
@@ -142,7 +145,7 @@ class Follower(ABC):
         while self._jobs:
             if told != len(self._jobs):
                 told = len(self._jobs)
-                self._progress(f"Waiting for {told:,} of {total:,} nodes.", None)
+                self._progress(f"Waiting for {told:,} of {total:,} {self._waits_for}.", None)
             waited, unanswered = time.monotonic() - began, ""
             if self._stop.wait(min(max(waited / 20, _SHORTEST_PAUSE), _LONGEST_PAUSE)):
                 return

@@ -9,12 +9,13 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gpuxfer.cluster.follower import ClusterError, Host
+from gpuxfer.run.job.launcher import LAUNCHERS
 
 JOB_NAME = "gpuxfer-fleet"
 
 _PATIENCE = 120
 # The first three would filter what the commands see. The others are of the job that runs gpuxfer,
-# if any, and would make every node's run look narrowed, or give it that job's node's name.
+# if any, and would make every node's run look narrowed, or give it that job's names or ranks.
 _NOT_INHERITED = (
     "SINFO_",
     "SQUEUE_",
@@ -23,6 +24,8 @@ _NOT_INHERITED = (
     "SLURM_JOB_GPUS",
     "SLURM_STEP_GPUS",
     "NODE_NAME",
+    "NCCL_HOSTID",
+    *(size for _, size in LAUNCHERS),
 )
 _UNUSABLE = ("down", "drain", "fail", "future", "inval", "unknown*")
 # Powered down, powering down, and about to.
@@ -47,7 +50,8 @@ def hosts(partition: str | None) -> dict[str, Host]:
             trouble = state.rstrip("*") + ("" if reason == "none" else f" ({reason})")
         if name not in found or part.endswith("*"):
             asleep = state.endswith(_ASLEEP)
-            found[name] = Host(name, gpus_in(resources), trouble, part.rstrip("*"), asleep)
+            gpus, kind = gpus_in(resources), re.sub(r"\([^)]*\)", "", resources)
+            found[name] = Host(name, gpus, trouble, part.rstrip("*"), asleep, kind)
     return found
 
 

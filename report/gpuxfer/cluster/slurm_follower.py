@@ -60,7 +60,7 @@ class SlurmFollower(Follower):
     def _start(self, host: Host) -> str:
         folder = self._state.folder / host.name
         options = slurm_job.options(self._check, host, folder, self._sbatch)
-        return slurm.submit(slurm_job.script(self._check, folder), options)
+        return slurm.submit(slurm_job.script(self._check, host, folder), options)
 
     def _cancel(self, jobs: Sequence[str]) -> None:
         slurm.cancel(jobs)

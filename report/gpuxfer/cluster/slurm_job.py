@@ -12,9 +12,12 @@ from gpuxfer.cluster.follower import Host
 from gpuxfer.cluster.job import CheckJob
 
 
-def script(job: CheckJob, folder: Path) -> str:
+def script(job: CheckJob, host: Host, folder: Path) -> str:
     """Each attempt gets a folder, named for its job."""
+    # Where one task ends early, the other gets the time to name it.
+    patience = ["--kill-on-bad-exit=0", f"--wait={math.ceil(job.bench.deadline) + 10}"]
     check = [
+        *(["srun", "--ntasks-per-node=1", "--cpu-bind=none", *patience] if host.members else []),
         *(sys.executable, "-m", "gpuxfer", *job.arguments()),
         f"--baselines={job.baselines.absolute()}",
         *([f"--config={job.config.absolute()}"] if job.config else []),
@@ -37,5 +40,11 @@ def options(job: CheckJob, host: Host, folder: Path, own: Sequence[str]) -> list
     if host.gpus and not asks_for("--gres=", "--gpus", "-G"):
         usual.append(f"--gres=gpu:{host.gpus}")
     log = f"{str(folder.absolute()).replace('%', '%%')}/%j.log"
-    whole_node = [f"--nodelist={host.name}", "--nodes=1", "--exclusive", "--no-requeue"]
-    return [*usual, *own, *whole_node, f"--output={log}", f"--error={log}"]
+    nodes = host.members or (host.name,)
+    whole = [
+        f"--nodelist={','.join(nodes)}",
+        f"--nodes={len(nodes)}",
+        "--exclusive",
+        "--no-requeue",
+    ]
+    return [*usual, *own, *whole, f"--output={log}", f"--error={log}"]

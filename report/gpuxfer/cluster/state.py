@@ -30,6 +30,7 @@ class Entry(BaseModel):
     # Why there is none. The default holds for a job that nobody saw end.
     state: Absence = "cancelled"
     detail: str = "the sweep was stopped"
+    blamed: list[str] = []  # Of a pair, the nodes that the cluster has taken out of service.
 
 
 class SweepState(BaseModel):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
@@ -15,16 +17,9 @@ from gpuxfer.model import GpuxferError, naming, words
 
 def sweep(follower: Follower, max_age: timedelta) -> tuple[state.SweepState, list[str], list[str]]:
     """Gives the sweep, the nodes that were chosen, and notes."""
-    plan, (hosts, notes) = follower.plan, _chosen(follower)
+    plan, (hosts, notes) = follower.plan, chosen(follower)
     names = [host.name for host in hosts]
-    with ExitStack() as stack:
-        with naming(plan.results):
-            plan.results.mkdir(parents=True, exist_ok=True)
-            try:
-                stack.enter_context(FileLock(plan.results / ".lock", timeout=0))
-            except Timeout as error:
-                busy = "another sweep is using it. Wait, or name other --results."
-                raise GpuxferError(f"{plan.results}: {busy}") from error
+    with reserved(plan.results):
         swept = state.continued(plan.results, follower.measuring(), max_age * (not plan.fresh))
         swept.scheduler = follower.scheduler
         if kept := [name for name in names if swept.result_of(name)]:
@@ -34,14 +29,31 @@ def sweep(follower: Follower, max_age: timedelta) -> tuple[state.SweepState, lis
             )
         follower.run(swept, hosts)
 
-    entries = [swept.nodes[name] for name in names]
-    refused = [entry.detail for entry in entries if entry.state == "refused"]
-    if refused and not any(entry.job for entry in entries):  # Such as for a wrong account.
-        raise GpuxferError(refused[0])
+    check_accepted([swept.nodes[name] for name in names])
     return swept, names, [*notes, *follower.notes]
 
 
-def _chosen(follower: Follower) -> tuple[list[Host], list[str]]:
+@contextmanager
+def reserved(results: Path) -> Iterator[None]:
+    with ExitStack() as stack:
+        with naming(results):
+            results.mkdir(parents=True, exist_ok=True)
+            try:
+                stack.enter_context(FileLock(results / ".lock", timeout=0))
+            except Timeout as error:
+                busy = "another sweep is using it. Wait, or name other --results."
+                raise GpuxferError(f"{results}: {busy}") from error
+        yield
+
+
+def check_accepted(entries: Collection[state.Entry]) -> None:
+    """If the cluster refused every job, as for a wrong account, the nodes are not to blame."""
+    refused = [entry.detail for entry in entries if entry.state == "refused"]
+    if refused and not any(entry.job for entry in entries):
+        raise GpuxferError(refused[0])
+
+
+def chosen(follower: Follower) -> tuple[list[Host], list[str]]:
     plan, known = follower.plan, follower.hosts()
     names = expanded(plan.nodes) if plan.nodes else list(known)
     if unknown := [name for name in names if name not in known]:

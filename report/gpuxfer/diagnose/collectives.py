@@ -107,8 +107,9 @@ def nccl_itself(situation: Situation) -> Iterator[Diagnosis]:
         yield Diagnosis(Cause.NCCL_SLOW, (), "", affects)
 
 
-def without_nccl(run: Run) -> Iterator[str]:
-    for skip in [skip for skip in run.skips if skip.cause == "no_nccl" and run.cases][:1]:
+def without_nccl(run: Run, findings: Sequence[Finding]) -> Iterator[str]:
+    told = any(finding.cause is Cause.NO_NCCL for finding in findings)
+    for skip in [skip for skip in run.skips if skip.cause == "no_nccl" and not told][:1]:
         yield f"No collective was measured, as {skip.reason}. {Cause.NO_NCCL.advice()}"
 
 

@@ -89,7 +89,7 @@ def _speeds(situation: Situation, expect: Expectation) -> list[Finding]:
     run, busy = situation.run, other_work(situation.run.machine)
     changes = [
         below(result, expect.least(result), "in [expect]")
-        for mode in expect.gb_per_s | expect.bus_gb_per_s
+        for mode in dict.fromkeys((*expect.modes, *expect.network_bus_gb_per_s))
         for result in largest_of(run, mode)
         if result.gb_per_s < expect.least(result) and not run.disturbed
     ]

@@ -11,7 +11,7 @@ from gpuxfer.model.network import Member, Port
 
 
 def diagnoses(situation: Situation) -> Iterator[Diagnosis]:
-    members = situation.run.machine.members
+    members = [member for member in situation.run.machine.members if member.gpus]  # It started.
     before = situation.before.members if situation.before else []
     if members[1:]:
         over_tcp = [member for member in members if _fell_back(member)]
@@ -21,7 +21,7 @@ def diagnoses(situation: Situation) -> Iterator[Diagnosis]:
         own = {member.name: member for member in before}
         for member in members:
             was = own.get(member.name)
-            usual = {p.name: ("it had", p) for p in was.ports} if was else others
+            usual = {p.name: (situation.reference_has, p) for p in was.ports} if was else others
             yield from _of_its_ports(member, usual)
         if len(over_tcp) < len(members):
             yield from (_over_tcp(member, member.name) for member in over_tcp)

@@ -54,7 +54,6 @@ def examine(run: Run, config: Config, baseline: Reference | None = None) -> RunR
     """Without a baseline, it gives what can be said of a run by itself."""
     bases, absent = (baseline.runs, baseline.absent) if baseline else ([], [])
     notes = [*(run.evidence.notes if run.evidence else []), *counter_notes(run)]
-    notes += [*collectives.without_nccl(run), *network.notes(run)]
     for name, why in list(run.skipped.items())[:1]:
         skipped = words.counted(len(run.skipped), "case")
         notes.append(f"The program skipped {skipped}, such as {name}: {why.rstrip('.')}.")
@@ -80,6 +79,7 @@ def examine(run: Run, config: Config, baseline: Reference | None = None) -> RunR
     slower = {change.now.curve.mode for change in (*speeds.slower, *speeds.by_host)}
     findings += disturbance_findings(run, len(slower))
     findings += findings_on_steadiness(run, baseline, speeds, rules)
+    notes += [*collectives.without_nccl(run, findings), *network.notes(run)]
     # Lost peer access explains more than any measurement, so it comes first.
     findings.sort(key=lambda finding: finding.cause is not Cause.PEER_ACCESS_LOST)
     return RunReport(

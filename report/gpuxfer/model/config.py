@@ -133,12 +133,22 @@ class Expectation(Strict):
     peer_access: bool | None = None
     gb_per_s: dict[str, Speed] = {}  # By mode.
     bus_gb_per_s: dict[str, Speed] = {}
+    network_bus_gb_per_s: dict[str, Speed] = {}  # Of collectives between nodes.
+
+    @property
+    def modes(self) -> tuple[str, ...]:
+        """Those that one machine must show."""
+        return tuple(self.gb_per_s | self.bus_gb_per_s)
 
     def least(self, result: Result) -> float:
         """In the terms of its `gb_per_s`, or 0 if nothing is asked of its mode."""
-        mode, bus = result.curve.mode, result.bus_gb_per_s
-        of_the_bus = self.bus_gb_per_s.get(mode, 0) * result.gb_per_s / bus if bus else 0
-        return max(self.gb_per_s.get(mode, 0), of_the_bus)
+        curve, bus = result.curve, result.bus_gb_per_s
+        between = (curve.nodes or 1) > 1
+        # Some of a machine's GPUs, or several machines, do not reach what the whole machine does.
+        asked = self.bus_gb_per_s if curve.tool or not (between or curve.on) else {}
+        asked = asked | self.network_bus_gb_per_s if between else asked
+        of_the_bus = asked.get(curve.mode, 0) * result.gb_per_s / bus if bus else 0
+        return max(self.gb_per_s.get(curve.mode, 0), of_the_bus)
 
 
 class Config(Strict):

@@ -16,6 +16,7 @@ from gpuxfer.model import (
     RunReport,
 )
 from gpuxfer.model.history import History, TrendReport
+from gpuxfer.model.pairs import NetworkReport
 from gpuxfer.model.report import MEASURED
 
 _FINDING = (
@@ -56,6 +57,8 @@ def report_json(report: Report) -> dict[str, Any]:
         }
     elif isinstance(report, TrendReport):
         content |= _trend(report)
+    if isinstance(report, NetworkReport):
+        content["pairs"] = [trial.record() for trial in report.trials]
     return {**content, "notes": report.notes, "files": report.files}
 
 

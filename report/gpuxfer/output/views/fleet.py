@@ -1,11 +1,13 @@
 """A fleet's verdict: the worst nodes with their causes, then the rest."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gpuxfer.model import FleetReport, Kind, Node, Verdict, words
+from gpuxfer.model.pairs import NetworkReport
 from gpuxfer.model.report import MEASURED
 from gpuxfer.output.view import TONES, Grid, Heading, Lines, View, stamps
+from gpuxfer.output.views.pairs import footer, node_paragraphs, pair_tables
 from gpuxfer.output.views.verdict import differing, paragraphs, title_of
 
 _MOST_NODES = 10  # That get paragraphs. The others that did not pass get a line.
@@ -32,9 +34,15 @@ def fleet_view(fleet: FleetReport, *, everything: bool = True) -> View:
         n for n in measured if n.verdict is not Verdict.PASS or any(f.waived for f in n.findings)
     ]
     for node in told if everything else told[:_MOST_NODES]:
+        if isinstance(fleet, NetworkReport):
+            view += node_paragraphs(node)
+            continue
         on = f"on {node.run.hardware}" if node.run.hardware.gpus else ""
         view.append(Heading(f"{node.name}: {title_of(node)}", on, TONES[node.verdict], main=False))
         view += [*paragraphs(node), *differing(node.differences, f"on {node.typical}")]
+    if isinstance(fleet, NetworkReport):
+        view += _absent(fleet)
+        return [*view, *pair_tables(fleet, everything=everything), *_ending(fleet, footer(fleet))]
     rest = (
         fleet.nodes
         if everything
@@ -44,18 +52,19 @@ def fleet_view(fleet: FleetReport, *, everything: bool = True) -> View:
         view.append(
             Grid(_HEADS, [*map(_row, rest)], "Every node, worst first" * everything, len(_HEADS))
         )
-    if absent := [node for node in fleet.nodes if node.state != MEASURED]:
-        view.append(
-            Lines(
-                [f"{n.name}   {n.state}   {n.findings[0].message}" for n in absent],
-                "Without a result",
-            )
-        )
-    if commands := [node.drain for node in fleet.nodes if node.drain]:
-        view.append(
-            Lines(commands, "To drain the bad nodes (gpuxfer has not run these)", verbatim=True)
-        )
-    return [*view, Lines([*_footer(measured), *fleet.notes])]
+    return [*view, *_absent(fleet), *_ending(fleet, _footer(measured))]
+
+
+def _absent(fleet: FleetReport) -> View:
+    absent = [node for node in fleet.nodes if node.state != MEASURED]
+    lines = [f"{node.name}   {node.state}   {node.findings[0].message}" for node in absent]
+    return [Lines(lines, "Without a result")] if absent else []
+
+
+def _ending(fleet: FleetReport, remarks: Iterable[str]) -> View:
+    commands = [node.drain for node in fleet.nodes if node.drain]
+    drains = Lines(commands, "To drain the bad nodes (gpuxfer has not run these)", verbatim=True)
+    return [*[drains] * bool(commands), Lines([*remarks, *fleet.notes])]
 
 
 def _row(node: Node) -> list[str]:

@@ -7,7 +7,9 @@ from functools import partial
 
 from gpuxfer.model import FleetReport, Report, Run, RunReport, words
 from gpuxfer.model.history import History, TrendReport
+from gpuxfer.model.pairs import NetworkReport
 from gpuxfer.output.plots import history as history_plot
+from gpuxfer.output.plots import rounds
 from gpuxfer.output.plots.choice import plots_of
 from gpuxfer.output.rows import rows_of
 from gpuxfer.output.view import Block, Folded, Grid, Lines, Plot, View, stamped
@@ -23,6 +25,15 @@ _MOST_PICTURES = 13
 
 def page_view(report: Report, *, brief: bool = False) -> View:
     """A brief one has only the leading modes' plots."""
+    if isinstance(report, NetworkReport) and any(trial.speed for trial in report.trials):
+        view, draw = fleet_view(report), partial(rounds.draw, report.trials)
+        subject = stamped("The pairs of each round", max(report.trials, key=lambda t: t.speed).run)
+        tables = next(index for index, block in enumerate(view) if isinstance(block, Grid))
+        return [
+            *view[:tables],
+            Plot("pairs", "The speed of each pair", draw, subject),
+            *view[tables:],
+        ]
     if isinstance(report, FleetReport):
         return fleet_view(report)
     if isinstance(report, TrendReport):

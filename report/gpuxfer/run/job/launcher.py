@@ -12,7 +12,7 @@ from gpuxfer.model import GpuxferError
 from gpuxfer.run.options import BenchOptions
 
 # The innermost launcher comes first, as srun may start torchrun or mpirun's daemons.
-_LAUNCHERS = (
+LAUNCHERS = (
     ("RANK", "WORLD_SIZE"),
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
     ("PMI_RANK", "PMI_SIZE"),
@@ -39,7 +39,7 @@ class Place(NamedTuple):
 def place_of(options: BenchOptions) -> Place | None:
     """None for a task that measures by itself, as all do that name no collective."""
     environment = os.environ
-    names = next((pair for pair in _LAUNCHERS if environment.keys() >= set(pair)), None)
+    names = next((pair for pair in LAUNCHERS if environment.keys() >= set(pair)), None)
     collective = [mode.startswith("nccl_") for mode in options.modes]
     if not (names and any(collective)):
         return None

@@ -1,0 +1,77 @@
+"""The parts of a fleet's verdict that are particular to a sweep of pairs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gpuxfer.analysis.noise import SLOW_PAIR
+from gpuxfer.model import Kind, Node, Verdict, words
+from gpuxfer.model.pairs import NetworkReport, Trial
+from gpuxfer.output.view import TONES, Grid, Heading, Paragraph, View
+from gpuxfer.output.views.verdict import title_of
+
+_MOST_PAIRS = 30  # In the terminal.
+_OF_A_PAIR = ("round", "pair", "outcome", "transport", "bus GB/s", "healthy pairs")
+_OF_A_NODE = ("node", "verdict", "what it rests on")
+
+
+def node_paragraphs(node: Node) -> View:
+    view: View = [Heading(f"{node.name}: {title_of(node)}", "", TONES[node.verdict], main=False)]
+    for finding in node.findings:
+        tone = "unsure" if finding.kind is Kind.WARNING else TONES[finding.verdict]
+        advice = [
+            *filter(None, [finding.explanation, finding.waived and f"Waived: {finding.waived}"])
+        ]
+        lead = (finding.cause or finding.kind).replace("_", " ")
+        view.append(
+            Paragraph(lead, finding.observation, "waived" if finding.waived else tone, advice)
+        )
+    return view
+
+
+def pair_tables(report: NetworkReport, *, everything: bool) -> View:
+    """In brief, only the pairs of the nodes that were ever in a bad one."""
+    suspects = {
+        n for t in report.trials if t.outcome != "healthy" and t.round == 1 for n in t.nodes
+    }
+    telling = [t for t in report.trials if t.outcome != "healthy" or suspects.intersection(t.nodes)]
+    shown = report.trials if everything else telling[:_MOST_PAIRS]
+    title = "Every pair" if everything else "The pairs that this rests on"
+    view: View = [Grid(_OF_A_PAIR, [*map(_pair, shown)], title, 4)] * bool(shown)
+    if everything:
+        rows = [(n.name, n.verdict.replace("_", " "), " ".join(n.notes)) for n in report.nodes]
+        view.append(Grid(_OF_A_NODE, rows, "Every node, worst first", len(_OF_A_NODE)))
+    return view
+
+
+def _pair(trial: Trial) -> list[str]:
+    nccl = trial.run.machine.nccl
+    return [
+        str(trial.round),
+        " and ".join(trial.nodes),
+        (trial.state or trial.outcome).replace("_", " "),
+        (nccl and nccl.network) or "",
+        *(words.number(speed) if speed else "" for speed in (trial.speed, trial.usual)),
+    ]
+
+
+def footer(report: NetworkReport) -> Iterator[str]:
+    if not report.trials:
+        return
+    rounds = words.counted(max(trial.round for trial in report.trials), "round")
+    yield f"{words.counted(len(report.trials), 'pair')} ran in {rounds}."
+    if healthy := [t for t in report.trials if t.outcome == "healthy" and t.result]:
+        first = healthy[0].result
+        assert first
+        speeds = words.span([trial.speed for trial in healthy], words.number)
+        yield (
+            f"Healthy pairs reached {speeds} bus GB/s in {first.curve.mode} at "
+            f"{words.size(first.size or 0)}, and every element was verified. A pair is slow below "
+            f"{SLOW_PAIR:.0%} of what healthy pairs with its GPUs reach."
+        )
+    warned: dict[object, list[tuple[str, str]]] = {}
+    for node in (node for node in report.nodes if node.verdict is Verdict.PASS):
+        for finding in (one for one in node.findings if one.kind is Kind.WARNING):
+            warned.setdefault(finding.cause, []).append((node.name, finding.message))
+    for cause, some in warned.items():
+        yield f"Warning of {cause} on {words.listed(name for name, _ in some)}. {some[0][1]}"

@@ -1,0 +1,221 @@
+"""`run` and `check` as the tasks of a launcher's job, on simulated nodes."""
+
+import json
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+import gpuxfer as api
+from gpuxfer.run.job.launcher import place_of
+from gpuxfer.run.options import BenchOptions
+from helpers import start, strict_json, until
+
+pytestmark = pytest.mark.compiled
+
+REDUCE = ("--modes", "nccl_all_reduce", "--profile", "quick")
+CHECK = ("check", "--no-report", *REDUCE)
+RUN = ("run", "-o", "run.json", *REDUCE)
+TORCHRUN, MPIRUN = ("RANK", "WORLD_SIZE"), ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")
+SRUN = ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")
+HANG = {"faults": [{"effect": "hang", "path": "network", "from_bytes": 2**20}]}
+
+
+@pytest.fixture
+def launch(monkeypatch):
+    """Starts a task for each machine that is not None. `env` in a machine is its environment."""
+    started = []
+
+    def begin(arguments, *machines, names=TORCHRUN):
+        tasks = []
+        for task, machine in enumerate(machines):
+            if machine is None:
+                continue
+            spec = {"serial": str(task), "seed": len(started) + 1, **machine}
+            own = {
+                "NODE_NAME": f"n{task}",
+                "GPUXFER_SIM_MACHINE": f"{task}.sim",
+                **spec.pop("env", {}),
+            }
+            Path(f"{task}.sim").write_text(json.dumps(spec))
+            with monkeypatch.context() as patch:
+                for name, value in (own | dict(zip(names, (task, len(machines))))).items():
+                    patch.setenv(name, str(value))
+                tasks.append(start(*arguments, "--format=json"))
+        started.extend(tasks)
+        return tasks
+
+    yield begin
+    for task in started:
+        task.kill()
+        task.communicate()
+
+
+def ended(tasks):
+    """The exit statuses, and each report that was printed."""
+    printed = [task.communicate(timeout=100)[0] for task in tasks]
+    return [task.returncode for task in tasks], *(strict_json(out) for out in printed if out)
+
+
+def faults(report):
+    return [(f["kind"], f["cause"], f["host"]) for f in report["findings"] if f["cause"]]
+
+
+def measuring():
+    return any(Path().glob(".gpuxfer-job-*/*/nccl.id"))
+
+
+@pytest.mark.parametrize(("names", "nodes"), [(TORCHRUN, 2), (MPIRUN, 3), (SRUN, 2)])
+def test_the_tasks_write_one_run_that_names_every_node(launch, names, nodes):
+    every_mode = ("run", "-o", "run.json", "--modes", "nccl_*", "--sizes", "12KiB,48MiB")
+    codes, report = ended(launch((*every_mode, "--processes=2"), *[{}] * nodes, names=names))
+    hosts = [f"n{task}" for task in range(nodes)]
+    assert (codes, report["findings"], report["host"]) == ([0] * nodes, [], "+".join(hosts))
+    assert len(report["results"]) == 14
+    assert all(r["name"].endswith(f"/ranks:{2 * nodes}/nodes:{nodes}") for r in report["results"])
+    run = api.load("run.json")
+    assert (run.machine.nodes, len(run.processes), run.knows.verified) == (hosts, 2, True)
+    for member in run.machine.members:
+        assert (member.nccl.version, member.nccl.network) == ("2.28.9", "IB")
+        assert [(port.name, str(port)) for port in member.ports] == [
+            ("mlx5_0:1", "400 Gb/s"),
+            ("mlx5_1:1", "400 Gb/s"),
+            ("eth0", "25 Gb/s"),
+        ]
+    assert not [*Path().glob(".gpuxfer-job-*")]
+
+
+def test_tasks_on_one_node_deal_out_its_gpus(launch):
+    one = {"count": 4, "serial": "a", "env": {"NODE_NAME": "solo"}}
+    codes, report = ended(launch(RUN, one, one))
+    assert (codes, report["host"]) == ([0, 0], "solo")
+    assert report["results"][0]["name"].endswith("/ranks:4/nodes:1/tasks:2")
+    assert all(gpu.link.width == 16 for gpu in api.load("run.json").machine.gpus)
+
+
+def test_a_job_has_a_baseline_a_report_and_a_trend_and_its_faults_are_named(launch, gpuxfer):
+    assert ended(launch((*CHECK, "--init"), {}, {}))[0] == [0, 0]
+    codes, report = ended(launch(CHECK, {}, {}))
+    assert (codes, report["findings"], report["compared"]) == ([0, 0], [], 5)
+    for second, cause, host, text in (
+        ({"ports": [{}, {"gbit_per_s": 200}]}, "network_port_slow", "n1", "mlx5_1:1 runs at 200"),
+        ({"ports": [{"active": False}, {}]}, "network_port_down", "n1", "mlx5_0:1 is down"),
+        ({"env": {"NCCL_IB_DISABLE": 1}}, "nccl_over_tcp", "n1", "used TCP on n1"),
+    ):
+        codes, report = ended(launch(CHECK, {}, second))
+        assert (codes, faults(report)) == ([1, 1], [("regression", cause, host)])
+        assert text in report["findings"][0]["message"]
+    assert gpuxfer("report", report["files"]["run"], "-o", "page.html").code == 1
+    assert "mlx5_1:1 400 Gb/s" in Path("page.html").read_text()
+    (history,) = gpuxfer("trend", "gpuxfer-results").json["histories"]
+    assert (history["runs"], history["hardware"]) == (5, "2 nodes of 2 × Simulated GPU")
+    assert gpuxfer(*CHECK).json["verdict"] == "no_verdict"
+
+
+def test_without_a_baseline_the_network_gives_warnings_and_expect_a_verdict(launch):
+    Path("gpuxfer.toml").write_text(
+        "[expect]\nbus_gb_per_s.nccl_all_reduce = 350\nnetwork_bus_gb_per_s.nccl_all_reduce = 80"
+    )
+    assert ended(launch(CHECK, {}, {}))[1]["verdict"] == "no_verdict"
+    worn = {"ports": [{"errors_per_second": 50}, {"gbit_per_s": 100}]}
+    codes, report = ended(launch(CHECK, worn, {}))
+    assert codes == [1, 1]
+    assert set(faults(report)) == {
+        ("unhealthy", "not_as_expected", None),
+        ("warning", "network_port_slow", "n0"),
+        ("warning", "network_errors", "n0"),
+        ("no_baseline", "no_baseline", None),
+    }
+
+
+@pytest.mark.parametrize(
+    ("second", "fault", "text"),
+    [
+        (
+            {"faults": [{"effect": "short", "path": "network"}]},
+            ("wrong_data", "nccl_wrong_data", None),
+            "on n1, wrong bytes in the result on gpu0 (rank 2)",
+        ),
+        ({"start_error": 802}, ("error", "fabric_manager", "n1"), "On n1, no usable GPU"),
+        ({"count": 1}, ("error", None, "n1"), "n1 has 1 GPU, and one on n0 has 2"),
+        ({"nccl": {"version": 0}}, ("error", None, "n1"), "NCCL cannot be loaded"),
+        ({"faults": [{"effect": "crash", "path": "network"}]}, ("error", None, "n1"), "signal 9"),
+        ({"gpu": {"neighbour": "active"}}, ("disturbed", "other_process", None), "active on n1"),
+    ],
+)
+def test_what_goes_wrong_in_another_task_is_told_by_the_first(launch, second, fault, text):
+    codes, report = ended(launch(RUN, {}, second))
+    first, *others = report["findings"]
+    assert codes == [4 if fault[0] == "disturbed" else 3] * 2
+    assert (first["kind"], first["cause"], first["host"]) == fault
+    assert text in first["message"]
+    assert all(other["kind"] == "unfinished" and not other["cause"] for other in others)
+
+
+def test_a_hang_ends_every_task_and_keeps_the_results(launch):
+    codes, report = ended(launch((*RUN, "--deadline=6"), {}, HANG))
+    assert (codes, faults(report)) == ([3, 3], [("unfinished", "nccl_failed", None)])
+    assert [result["bytes"] for result in api.load("run.json").records()] == [4096, 2**18]
+
+
+def test_a_task_that_never_arrives_is_named(launch, monkeypatch):
+    monkeypatch.setenv("SLURM_STEP_NODELIST", "n[0-2]")
+    codes, report = ended(launch((*RUN, "--deadline=6"), {}, None, {}, names=SRUN))
+    assert (codes, faults(report)) == ([3, 3], [("unfinished", "nccl_rank_lost", "n1")])
+    assert "Rank 1 on n1 did not arrive within 6 s" in report["findings"][0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("victim", "how"), [(1, signal.SIGKILL), (1, signal.SIGSTOP), (1, signal.SIGTERM), (0, 9)]
+)
+def test_a_task_that_leaves_ends_the_others_and_is_named(launch, victim, how):
+    tasks = launch((*RUN, "--deadline=6", "--sizes=16GiB"), {}, HANG)
+    until(measuring, "the first repetition")
+    gone = tasks.pop(victim)
+    gone.send_signal(how)
+    codes, report = ended(tasks)
+    assert (codes, faults(report)) == ([3], [("unfinished", "nccl_rank_lost", f"n{victim}")])
+    assert f"Rank {victim} on n{victim} " in report["findings"][0]["message"]
+
+
+def test_what_a_killed_job_left_misleads_nobody(launch):
+    killed = launch(RUN, {}, HANG)
+    until(measuring, "the first repetition")
+    for task in killed:
+        task.kill()
+    (second,) = launch(RUN, None, {})
+    time.sleep(2)
+    codes, report = ended([*launch(RUN, {}, None), second])
+    assert (codes, report["findings"]) == ([0, 0], [])
+
+
+def test_wrong_usage_in_the_first_task_ends_all_with_2(launch):
+    codes, report = ended(launch(("run", "--modes", "nccl_nothing"), {}, {}))
+    assert (codes, "no mode 'nccl_nothing'" in report["error"]) == ([2, 2], True)
+
+
+def test_tasks_that_name_no_collective_measure_by_themselves(gpuxfer, machine, monkeypatch):
+    machine("healthy/nvlink_pair")
+    for name, value in zip(SRUN, "14"):
+        monkeypatch.setenv(name, value)
+    alone = gpuxfer("run", "--profile=quick", "--processes=1")
+    assert (alone.code, alone.json["results"][-1]["name"][-16:]) == (0, "/ranks:2/nodes:1")
+    mixed = gpuxfer("run", "--modes=nccl_*,h2d_pinned")
+    assert (mixed.code, "only collectives together" in mixed.err) == (2, True)
+
+
+def test_a_batch_script_is_no_job_and_the_innermost_launcher_counts(monkeypatch):
+    def place(**variables):
+        monkeypatch.setattr(os, "environ", variables)
+        return place_of(BenchOptions(modes="nccl_*"))
+
+    assert place(SLURM_PROCID="0", SLURM_NTASKS="16") is None
+    assert place(RANK="0", WORLD_SIZE="1") is None
+    assert place(SLURM_PROCID="1", SLURM_STEP_NUM_TASKS="2", RANK="9", WORLD_SIZE="16")[:2] == (
+        9,
+        16,
+    )
+    with pytest.raises(api.GpuxferError, match="RANK is '2' and WORLD_SIZE is '2'"):
+        place(RANK="2", WORLD_SIZE="2")

@@ -1,0 +1,171 @@
+"""The pairing and judging of `fleet --network`. test_slurm.py has it on a real Slurm."""
+
+import random
+from itertools import combinations
+from pathlib import Path
+
+import pytest
+
+from gpuxfer.analysis.pairs import MOST_ROUNDS, compared, next_pairs
+from gpuxfer.api.network import report_of
+from gpuxfer.cluster.pairs import NetworkState
+from gpuxfer.judge.network import trial_without_a_result
+from gpuxfer.model import Config, Finding, Kind, Result, Verdict, case_named
+from gpuxfer.model.pairs import Trial
+from helpers import ROOT, SIM
+from network_scale import SimulatedCluster
+
+CASE = case_named("nccl_all_reduce/src:all/dst:all/bytes:1000000000/ranks:2/nodes:2")
+WRONG = Finding(Kind.WRONG_DATA, Verdict.BROKEN, "Wrong bytes.", cause="nccl_wrong_data")
+
+
+def trial(number, pair, what):
+    """`what` is a speed, "wrong", or the state of a job without a result, and whom it blames."""
+    if what == "wrong":
+        return Trial(number, pair, "wrong_data", trouble=WRONG)
+    if isinstance(what, str):
+        state, *blamed = what.split()
+        return trial_without_a_result(number, pair, state, "", blamed)
+    return Trial(number, pair, "not_compared", result=Result(CASE, 1 / what, 1e9))
+
+
+def sweep(nodes, outcome):
+    trials = []
+    for number in range(1, MOST_ROUNDS + 1):
+        pairs = next_pairs(nodes, compared(trials))
+        assert len({node for pair in pairs for node in pair}) == 2 * len(pairs)
+        trials += [trial(number, pair, outcome(number, pair)) for pair in pairs]
+    state = NetworkState(started="2026-12-27T00:00:00Z", nodes=dict.fromkeys(nodes))
+    return report_of(state, trials, Config())
+
+
+def having(faults):
+    def outcome(_, pair):
+        own = [faults[node] for node in pair if node in faults]
+        return next((one for one in own if isinstance(one, str)), None) or min([100, *own])
+
+    return outcome
+
+
+def named(report):
+    return {n.name: (n.verdict, n.findings[0].cause) for n in report.nodes if n.exit_status}
+
+
+def drained(report):
+    return {node.name for node in report.nodes if node.drain}
+
+
+@pytest.mark.parametrize("count", range(3, 13))
+def test_one_slow_node_is_named_wherever_it_stands(count):
+    nodes = [f"n{number}" for number in range(count)]
+    assert sweep(nodes, having({})).verdict == "pass"
+    for bad in nodes:
+        report = sweep(nodes, having({bad: 50}))
+        assert (named(report), drained(report)) == ({bad: ("regression", "network_slow")}, {bad})
+
+
+@pytest.mark.parametrize("count", range(5, 11))
+@pytest.mark.parametrize("faults", [(50, 60), ("wrong", 50), ("hung", "wrong"), (50, "hung")])
+def test_two_bad_nodes_are_named_in_one_pair_or_in_two(count, faults):
+    nodes = [f"n{number}" for number in range(count)]
+    for bad in combinations(nodes, 2):
+        report = sweep(nodes, having(dict(zip(bad, faults))))
+        assert drained(report) <= set(bad), bad
+        # Three rounds of five nodes may never bring two healthy ones together.
+        assert count == 5 or drained(report) == set(named(report)) == set(bad), bad
+
+
+def test_large_clusters_with_noise_and_a_tenth_of_bad_nodes():
+    chance = random.Random(3)
+    for count in (101, 256, 1000):
+        nodes = [f"n{number}" for number in range(count)]
+        faults = {
+            n: chance.choice([30, 60, "wrong", "hung"]) for n in chance.sample(nodes, count // 10)
+        }
+
+        def outcome(number, pair, faults=faults):
+            what = having(faults)(number, pair)
+            return what if isinstance(what, str) else what * chance.uniform(0.9, 1.1)
+
+        report = sweep(nodes, outcome)
+        assert set(named(report)) == drained(report) == set(faults)
+
+
+@pytest.mark.parametrize(("count", "rounds"), [(4, 3), (8, 1), (9, 2)])
+def test_a_healthy_cluster_takes_few_rounds_unless_it_is_small(count, rounds):
+    assert sweep([*map(str, range(count))], having({})).trials[-1].round == rounds
+
+
+def test_two_nodes_alone_cannot_be_told_apart():
+    report = sweep(["a", "b"], having({"a": "wrong"}))
+    assert (report.exit_status, drained(report)) == (3, set())
+    assert named(report) == dict.fromkeys("ab", ("broken", "network_undecided"))
+    assert "cannot tell whether a or b" in report.findings[0].message
+    assert named(sweep(["a", "b"], having({}))) == dict.fromkeys(
+        "ab", ("no_verdict", "no_baseline")
+    )
+    assert named(sweep(["a"], having({}))) == {"a": ("no_verdict", "network_undecided")}
+
+
+def test_a_slow_route_between_two_healthy_nodes_drains_neither():
+    report = sweep([*"abcdef"], lambda _, pair: 40 if pair == ("a", "b") else 100)
+    assert named(report) == dict.fromkeys("ab", ("regression", "network_path_slow"))
+    assert not drained(report)
+
+
+def test_one_slow_job_is_a_warning_and_one_wrong_sum_is_never_forgotten():
+    def once(what):
+        return sweep([*"abcdef"], lambda *job: what if job == (1, ("a", "b")) else 100)
+
+    slow, wrong = once(40), once("wrong")
+    assert (slow.verdict, {(f.host, f.kind) for f in slow.findings}) == (
+        "pass",
+        {("a", "warning"), ("b", "warning")},
+    )
+    assert (wrong.exit_status, set(named(wrong)), drained(wrong)) == (3, {"a", "b"}, set())
+
+
+@pytest.mark.parametrize(
+    ("what", "expected", "jobs"),
+    [("busy", ("no_verdict", "node_busy"), 2), ("died c", ("broken", "node_died"), 1)],
+)
+def test_a_node_that_never_starts_or_dies_leaves_its_partner_to_be_tested(what, expected, jobs):
+    report = sweep([*"abcdef"], having({"c": what}))
+    assert (named(report), drained(report)) == ({"c": expected}, set())
+    assert sum("c" in one.nodes for one in report.trials) == jobs
+
+
+@pytest.mark.compiled
+def test_the_facts_name_the_cause_and_the_page_shows_the_pairs(gpuxfer, monkeypatch, tmp_path):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "report"))
+    faults = {"n2": "half_rate", "n3": "corrupt", "<b>": "port_down"}
+    nodes = [*(f"n{number}" for number in range(8)), "<b>"]
+    report = SimulatedCluster(SIM, tmp_path, faults, gpus=1).sweep(nodes)
+    assert named(report) == {
+        "n3": ("broken", "nccl_wrong_data"),
+        "n2": ("regression", "network_port_slow"),
+        "<b>": ("regression", "network_port_down"),
+    }
+    message = next(finding.message for finding in report.findings if finding.host == "n2")
+    assert "port mlx5_1:1 runs at 200 Gb/s" in message
+
+    again = gpuxfer("fleet", "sweep", *(f"--output=out.{e}" for e in ("html", "md", "csv", "prom")))
+    assert again.code == 3
+    assert [(f["host"], f["cause"]) for f in again.findings()] == [
+        (f.host, f.cause) for f in report.findings
+    ]
+    assert {"round": 1, "hosts": ["n2", "n3"], "outcome": "wrong_data"}.items() <= again.json[
+        "pairs"
+    ][1].items()
+    page = Path("out.html").read_text()
+    assert all(
+        text in page
+        for text in ("SIMULATED", "n2 and n3", "what it rests on", "speed of each pair")
+    )
+    assert "&lt;b&gt;" in page
+    assert (
+        'gpuxfer_verdict{host="n3",simulated="true",verdict="broken"} 1'
+        in Path("out.prom").read_text()
+    )
+    assert gpuxfer("fleet", "--network", tmp_path).code == 3
+    assert gpuxfer("fleet", "--network", "sweep/round-1").code == 2
