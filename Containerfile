@@ -1,5 +1,5 @@
-# An image of the wheel in dist/, which ci/wheel.sh builds. It has no CUDA toolkit, and the container
-# engine brings the driver. docs/containers.md gives the commands.
+# An image of the wheel in dist/, which ci/wheel.sh builds. It has NCCL and no CUDA toolkit, and the
+# container engine brings the driver. docs/containers.md gives the commands.
 
 # The base needs libstdc++, and at least glibc 2.28 and Python 3.9 with venv.
 ARG BASE=python:3.12-slim
@@ -7,7 +7,7 @@ FROM ${BASE}
 
 COPY dist/gpuxfer-*.whl /opt/wheel/
 RUN python3 -m venv /opt/gpuxfer \
-  && /opt/gpuxfer/bin/pip install -q --no-cache-dir "$(echo /opt/wheel/*.whl)[kubernetes]"
+  && /opt/gpuxfer/bin/pip install -q --no-cache-dir "$(echo /opt/wheel/*.whl)[kubernetes,nccl]"
 
 # NVIDIA_VISIBLE_DEVICES stays unset. With it, a pod that asked for no GPU could reach them all.
 ENV PATH=/opt/gpuxfer/bin:/usr/local/bin:/usr/bin:/bin \

@@ -66,6 +66,9 @@ ELSEWHERE = {
         *("nccl_without_peer_access", "nccl_without_gpudirect", "bandwidth_collapse"),
     ],
     "test_nccl_logs.py": ["nccl_failed", "nccl_rank_lost", "nccl_wrong_data"],
+    "test_nccl_runs.py": ["nccl_slow", "no_nccl"],
+    "test_jobs.py": ["network_port_slow", "network_port_down", "network_errors"],
+    "test_pairs.py": ["network_slow", "network_path_slow", "network_undecided"],
     "test_trend.py": ["link_flapping"],
 }
 

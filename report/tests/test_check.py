@@ -227,7 +227,7 @@ def test_the_summary_of_eight_gpus_fits_a_screen(check, machine):
     first = check("--init", text=True).out
     machine("healthy/nvswitch_8", gpus={"2": {"width": 8}}, driver="590.1")
     second = check(text=True).out
-    assert max(len(first.splitlines()), len(second.splitlines())) <= 24
+    assert max(len(text.splitlines()[1:]) for text in (first, second)) <= 24  # Without the stamp.
     assert first.startswith("SIMULATED")
     assert "gpu2's PCIe link ran at x8 under load; the baseline had x16." in second
 

@@ -83,7 +83,7 @@ def test_a_healthy_machine_gets_a_line_for_each_path_and_nothing_is_stored(gpuxf
     assert (reply.code, "HEALTHY on 2 × Simulated GPU" in reply.out) == (0, True)
     assert re.search(r"Host to GPU +gpu0 and gpu1 +5\d\S* +44.1 +OK", reply.out)
     assert re.search(r"over NVLink +gpu0 and gpu1 +37\d\S* +329 +OK", reply.out)
-    assert reply.out.count(" OK\n") == 6
+    assert reply.out.count(" OK\n") == 7
     assert {path.name for path in Path().iterdir()} == {"lock", "machine.sim"}
     assert api.health(processes=1).exit_status == 0
 

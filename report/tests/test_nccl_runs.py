@@ -1,6 +1,8 @@
 """gpuxfer's own collectives on one simulated machine."""
 
 import json
+import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -8,8 +10,9 @@ from pathlib import Path
 import pytest
 
 import gpuxfer as api
+import several_gpus
 from gpuxfer.run.nccl import of_this_python
-from helpers import SIM, strict_json
+from helpers import ROOT, SIM, strict_json
 
 FOUR = {"count": 4}
 SLOWER = {"slowdown": 1.3}
@@ -190,3 +193,22 @@ def test_pytorchs_library_comes_before_that_of_the_extra(gpuxfer, machine, monke
     machine("healthy/nvlink_pair")
     gpuxfer("run", "-o", "run.json", "--modes=nccl_reduce", "--processes=1")
     assert api.load("run.json").machine.nccl.path == str(own)
+
+
+def test_the_owners_file_has_the_runs_and_no_names(machine, monkeypatch, tmp_path):
+    machine("healthy/nvlink_pair")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "report"))
+    monkeypatch.setenv("NODE_NAME", "secret-node")
+    monkeypatch.setenv("NCCL_TOPO_FILE", "/home/secret/topo.xml")
+    monkeypatch.setenv("NCCL_RAS_ADDR", "secret-host.example.org:28028")
+    monkeypatch.setattr(socket, "gethostname", lambda: "secret-host")
+    several_gpus.main("sent.tar.gz")
+    subprocess.run(["tar", "xf", "sent.tar.gz", "--one-top-level"], check=True)
+    texts = {path.name: path.read_text() for path in Path("sent").rglob("*.json")}
+    assert not [
+        name for name, text in texts.items() if re.search(f"secret|{ROOT}|{tmp_path}", text)
+    ]
+    verdicts = [json.loads(texts[f"{step}.verdict.json"])["verdict"] for step in several_gpus.STEPS]
+    assert verdicts == ["pass"] * 6
+    modes = {result["mode"] for result in api.load("sent/every-mode.run.json").records()}
+    assert {"p2p_ring", "nccl_send_recv"} <= modes

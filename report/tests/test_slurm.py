@@ -265,7 +265,7 @@ def test_the_manuals_prolog_and_health_check_drain_only_bad_nodes(cluster_of, tm
 
 def test_pairs_name_the_slow_node_and_the_hung_one_and_not_their_partners(cluster_of, gpuxfer):
     cluster = cluster_of(*(f"n{number}" for number in range(1, 9)))
-    cluster.install("n2", ports=[{}, {"gbit_per_s": 200}])
+    cluster.install("n2", ports=[{}, {"gbit_per_s": 100}])
     cluster.install("n5", faults=[{"effect": "hang", "path": "network"}])
     cluster.ask("scontrol", "update", "NodeName=n8", "State=DRAIN", "Reason=fan")
     asked = ("--network", "-p", "gpu", "--sizes=256MiB", "--processes=1", "--deadline=15")
@@ -294,8 +294,7 @@ def test_the_partner_of_a_node_that_dies_is_tested_again(cluster_of):
     until(lambda: cluster.jobs_on("n2"), "the job on the dying node")
     cluster.kill_node("n2")
     code, report = ended(running)
-    assert (code, [(f["host"], f["cause"]) for f in report["findings"]]) == (
-        3,
-        [("n2", "node_died")],
-    )
+    (finding,) = report["findings"]
+    assert (code, finding["host"]) == (3, "n2")
+    assert finding["cause"] in ("node_died", "node_down")  # The job may notice before Slurm does.
     assert not any(node["drain"] for node in report["nodes"])

@@ -102,6 +102,8 @@ def test_every_kind_occurs_and_format_1_files_get_the_kinds_that_are_now_recorde
     was = kinds(released / "runs/every_mode.json", released / "replay.json")
     over_pcie = kinds(released / "runs/pcie_pair.json")
     jobs = [read(nccl_log(hosts=hosts)) for hosts in (("n1",), ("n1", "n2"))]
+    machine("healthy/pcie_pair")
+    jobs.append(api.load(record("pcie.json", "--modes", "nccl_reduce", "--processes", 1)))
     of_collectives = {kind_of(one, job.machine) for job in jobs for one in job.results}
     assert {*was.values(), *over_pcie.values(), *of_collectives} == set(THRESHOLDS)
     assert now.items() & was.items() == {item for item in was.items() if "replay" not in item[0]}

@@ -16,7 +16,7 @@ from gpuxfer.diagnose.expectations import expectation_findings
 from gpuxfer.diagnose.limits import collapse_findings, limit_findings
 from gpuxfer.diagnose.situation import Situation
 from gpuxfer.diagnose.slowness import diagnose, speed_findings
-from gpuxfer.model import Config, Finding, PeerRoute, Run, Verdict
+from gpuxfer.model import Case, Config, Finding, PeerRoute, Run, Verdict
 
 _ACCEPTED = (
     "This machine's baseline was accepted with the same shortfall, so the run does not fail."
@@ -55,11 +55,17 @@ def _shortfalls(run: Run, routes: Sequence[PeerRoute], config: Config) -> list[F
     diagnoses = diagnose(situation)
     found = speed_findings(situation, diagnoses, odd)
 
-    curves, faults = {c.now.curve for c in odd}, [one for one in diagnoses if one.by_speed]
+    curves = {change.now.curve for change in odd}
+
+    def is_explained(case: Case) -> bool:
+        """A path's limit allows for its faults. A collective's does not."""
+        told = (one for one in diagnoses if one.by_speed or (one.fault and case.traits.collective))
+        return case.curve in curves or any(one.affects(case) for one in told)
+
     paths = [
         path
         for path in ([] if run.disturbed else path_speeds(run, config.expect))
-        if path.result.curve not in curves and not any(f.affects(path.result.case) for f in faults)
+        if not is_explained(path.result.case)
     ]
     warnings = [one for one in design_warnings(situation, diagnoses) if not _is_told(one, found)]
     collapsed = [] if run.disturbed else collapse_findings(situation)
