@@ -1,34 +1,51 @@
 #!/usr/bin/env bash
 # Builds the release wheel into dist/. It needs micromamba, mamba or conda on PATH.
 #
+# Usage: ci/wheel.sh [--test] [--arm]
+#
 # The tools come from conda-forge. CUDA 12 makes the wheel run on drivers from 525 on and on GPUs from
 # Pascal on, and the sysroot makes it need no glibc newer than 2.28. With --test, the same toolchain
-# also builds and runs the C++ tests.
+# also builds and runs the C++ tests. With --arm, an x86-64 machine with Debian or Ubuntu builds for
+# aarch64, and runs those tests under qemu-user.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+testing="" machine=$(uname -m)
+for flag in "$@"; do
+  case $flag in
+    --test) testing=yes ;;
+    --arm) machine=aarch64 ;;
+    *) sed -n '2,/^set/s/^# \?//p' ci/wheel.sh >&2 && exit 2 ;;
+  esac
+done
 conda=$(command -v micromamba || command -v mamba || command -v conda) || {
   echo "ci/wheel.sh needs micromamba, mamba or conda on PATH." >&2
   exit 2
 }
-machine=$(uname -m)
+create() { [[ -d $1 ]] || "$conda" create -q -y --override-channels -c conda-forge -p "$@"; }
+
 platform=linux-${machine/x86_64/64}
-tools=$PWD/build-release/tools
-[[ -d $tools ]] || "$conda" create -q -y -p "$tools" --override-channels -c conda-forge \
-  cuda-nvcc=12.9 cuda-cudart-static cuda-nvml-dev "gxx_$platform=13" "sysroot_$platform=2.28" \
-  benchmark=1.9.5 nlohmann_json cli11 fmt gtest gmock cmake ninja python=3.12 pip wheel
-
-export PATH=$tools/bin:$PATH CMAKE_PREFIX_PATH=$tools CUDACXX=$tools/bin/nvcc
+work=$PWD/build-release/$machine
+tools=$work/tools
+packages=(cuda-nvcc=12.9 cuda-cudart-static cuda-nvml-dev "sysroot_$platform=2.28" nlohmann_json cli11
+  cmake ninja python=3.12 pip wheel)
+export PATH=$tools/bin:$PATH CUDACXX=$tools/bin/nvcc
 export CXX=$tools/bin/$machine-conda-linux-gnu-g++ CUDAHOSTCXX=$tools/bin/$machine-conda-linux-gnu-g++
-export LDFLAGS=-Wl,-rpath,$tools/lib
 
-if [[ ${1:-} == --test ]]; then
-  cmake -S . -B build-release/tests -G Ninja -DCMAKE_CUDA_ARCHITECTURES=60
-  cmake --build build-release/tests
-  ctest --test-dir build-release/tests -j "$(nproc)" | tail -n 60
+if [[ $machine == "$(uname -m)" ]]; then
+  create "$tools" "${packages[@]}" "gxx_$platform=13" benchmark=1.9.5 fmt gtest gmock
+  export CMAKE_PREFIX_PATH=$tools LDFLAGS=-Wl,-rpath,$tools/lib
+else
+  source ci/cross.sh
 fi
 
-unpacked=build-release/wheel
+if [[ $testing ]]; then
+  cmake -S . -B "$work/tests" -G Ninja -DCMAKE_CUDA_ARCHITECTURES=60
+  cmake --build "$work/tests"
+  ctest --test-dir "$work/tests" -j "$(nproc)" | tail -n 60
+fi
+
+unpacked=$work/wheel
 rm -rf "$unpacked"
 pip wheel -q --no-deps -w "$unpacked" -C cmake.define.GPUXFER_BUNDLE_CXX_RUNTIME=ON .
 wheel unpack -d "$unpacked" "$unpacked"/*.whl >/dev/null

@@ -72,7 +72,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) {
   World& w = world();
   if (!w.valid(device)) return w.status(cudaErrorInvalidDevice);
-  const double gb_per_s = w.spec.gpus[w.visible[device]].memory_gb_per_s;
+  const GpuSpec& card = w.spec.gpus[w.visible[device]];
+  const double gb_per_s = card.memory_gb_per_s;
   const std::map<cudaDeviceAttr, int> values{
       {cudaDevAttrTotalConstantMemory, 65536},
       {cudaDevAttrMaxSharedMemoryPerBlock, 49152},
@@ -95,7 +96,8 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) 
       {cudaDevAttrAsyncEngineCount, 3},
       {cudaDevAttrUnifiedAddressing, 1},
       {cudaDevAttrManagedMemory, 1},
-      {cudaDevAttrConcurrentManagedAccess, 1},
+      {cudaDevAttrConcurrentManagedAccess, w.spec.managed_by_page ? 1 : 0},
+      {cudaDevAttrPageableMemoryAccessUsesHostPageTables, card.coherent_gb_per_s.empty() ? 0 : 1},
       {cudaDevAttrEccEnabled, 1},
       {cudaDevAttrHostRegisterSupported, 1},
   };

@@ -39,6 +39,10 @@ double pcie_gb_per_s(int generation, int width) {
 
 int active_links(const GpuSpec& gpu) { return gpu.nvlinks - gpu.nvlinks_down; }
 
+double over_nvlinks(const GpuSpec& gpu) {
+  return nvlink_gb_per_s * active_links(gpu) * (gpu.nvlink_version == 5 ? 2 : 1);
+}
+
 }  // namespace
 
 double Links::jitter(double spread, std::initializer_list<std::uint64_t> what) const {
@@ -90,6 +94,10 @@ bool Links::over_nvlink(const Transfer& transfer) const {
 
 void Links::add_pcie(std::vector<Hop>& hops, int gpu, bool outward, bool leaves_switch) const {
   const GpuSpec& card = spec_.gpus[gpu];
+  if (!card.coherent_gb_per_s.empty()) {
+    hops.push_back({{Kind::pcie, gpu, outward}, card.coherent_gb_per_s.at(outward ? 1 : 0)});
+    return;
+  }
   hops.push_back({{Kind::pcie, gpu, outward}, pcie_gb_per_s(card.generation, card.width)});
   if (leaves_switch && !card.uplink.empty())
     hops.push_back(
@@ -112,8 +120,8 @@ std::vector<Links::Hop> Links::hops(const Transfer& transfer) const {
          spec_.gpus[from].memory_gb_per_s * memory_share * cached / static_cast<double>(sides)}};
   }
   if (over_nvlink(transfer)) {
-    return {{{Kind::nvlink, from, true}, nvlink_gb_per_s * active_links(spec_.gpus[from])},
-            {{Kind::nvlink, to, false}, nvlink_gb_per_s * active_links(spec_.gpus[to])}};
+    return {{{Kind::nvlink, from, true}, over_nvlinks(spec_.gpus[from])},
+            {{Kind::nvlink, to, false}, over_nvlinks(spec_.gpus[to])}};
   }
   std::vector<Hop> hops;
   const bool leaves = transfer.path() != "peer" || spec_.switch_of(from) != spec_.switch_of(to);

@@ -1,6 +1,7 @@
 // The simulation's NVML. A handle is the GPU's number plus one.
 #include <nvml.h>
 
+#include <algorithm>
 #include <span>
 #include <utility>
 
@@ -87,7 +88,7 @@ nvmlReturn_t processes(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_t* 
 // An H100 gives its links' rate before line encoding.
 nvmlReturn_t field_values(nvmlDevice_t device, int count, nvmlFieldValue_t* fields) {
   const std::map<unsigned, unsigned long long> known{
-      {NVML_FI_DEV_NVLINK_GET_SPEED, 26562},
+      {NVML_FI_DEV_NVLINK_GET_SPEED, card(device).nvlink_version == 5 ? 53125 : 26562},
       {NVML_FI_DEV_NVLINK_ERROR_DL_CRC, world().errors(number(device), "nvlink_corrected")},
       {NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY, world().errors(number(device), "nvlink_recoveries")}};
   for (nvmlFieldValue_t& field : std::span(fields, count)) {
@@ -157,7 +158,9 @@ const std::map<std::string, void*>& functions() {
             }),
       OFFER(nvmlDeviceGetNvLinkState, nvlink_state),
       OFFER(nvmlDeviceGetNvLinkVersion,
-            [](Device, unsigned, unsigned* version) { return give(version, 7); }),
+            [](Device device, unsigned, unsigned* version) {
+              return give(version, card(device).nvlink_version + 3);
+            }),
       OFFER(nvmlDeviceGetNvLinkRemoteDeviceType,
             [](Device, unsigned, nvmlIntNvLinkDeviceType_t* type) {
               return give(type, world().spec.nvlink == "switch" ? NVML_NVLINK_DEVICE_TYPE_SWITCH
@@ -237,6 +240,7 @@ namespace gpuxfer::os {
 
 // `at` throws for a function that the simulation lacks, where dlsym would hide it as unsupported.
 void* nvml_symbol(const char* name) {
+  if (std::ranges::count(sim::world().spec.nvml_lacks, name) > 0) return nullptr;
   const bool starting = std::string_view(name) == "nvmlInit_v2";
   return sim::world().spec.nvml || starting ? sim::functions().at(name) : nullptr;
 }

@@ -47,6 +47,7 @@ std::string config_of_a_port(const Spec& spec) {
 
 std::map<std::string, std::string> pci_files(const std::string& path) {
   const Spec& spec = world().spec;
+  if (!spec.pci_in_sysfs) return {};
   const int bus = bus_in(path);
   const std::string folder = fmt::format("{}{}/", devices, address_on(bus));
   if (bus == nvswitch_bus)
@@ -88,6 +89,7 @@ std::vector<std::string> system_folder(const std::string& path) {
 }
 
 std::string resolved(const std::string& path) {
+  if (!sim::world().spec.pci_in_sysfs) return {};
   const int gpu = sim::bus_in(path) - sim::card_bus;
   std::string whole = "/sys/devices/pci0000:00";
   for (const int bus : {sim::root_bus, sim::switch_bus, sim::port_bus, sim::card_bus}) {

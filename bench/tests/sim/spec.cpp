@@ -43,6 +43,7 @@ void read_gpu(const json& object, GpuSpec& gpu) {
   read("replays_per_second", gpu.replays_per_second)("l2_mib", gpu.l2_mib);
   read("nvlinks", gpu.nvlinks)("nvlinks_down", gpu.nvlinks_down)("bar1_mib", gpu.bar1_mib);
   read("iommu", gpu.iommu)("clock_events", gpu.clock_events)("mig", gpu.mig);
+  read("coherent_gb_per_s", gpu.coherent_gb_per_s)("nvlink_version", gpu.nvlink_version);
   read("lost", gpu.lost)("hidden", gpu.hidden);
   read("neighbour", gpu.neighbour)("neighbour_mib", gpu.neighbour_mib).done();
 }
@@ -106,6 +107,8 @@ Spec parse_spec(const std::string& json_text) {
   read("load_error", spec.load_error)("blocking_launches", spec.blocking_launches);
   read("reverse_peer_access", spec.reverse_peer_access)("acs", spec.acs)("root", spec.root);
   read("skip_synchronize", spec.skip_synchronize)("files", spec.files);
+  read("nvml_lacks", spec.nvml_lacks)("pci_in_sysfs", spec.pci_in_sysfs);
+  read("managed_by_page", spec.managed_by_page);
   read("nccl", nccl)("ports", ports).done();
 
   spec.nccl = parse_nccl(nccl.dump());

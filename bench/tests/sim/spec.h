@@ -30,7 +30,10 @@ struct GpuSpec {
   std::vector<int> best_uplink;
   int node = 0;  // GPUs are dealt out in order, unless `files` gives one another.
   int replays_per_second = 0;
+  // Over NVLink-C2C, from the host and to it. Its PCIe link then carries no data.
+  std::vector<double> coherent_gb_per_s;
   int nvlinks = 18;
+  int nvlink_version = 4;
   int nvlinks_down = 0;
   std::size_t bar1_mib = 131072;
   std::string iommu = "identity";
@@ -100,6 +103,9 @@ struct Spec {
   bool reversed_order = false;
   bool confidential = false;
   bool nvml = true;
+  std::vector<std::string> nvml_lacks;  // Functions, by name.
+  bool pci_in_sysfs = true;
+  bool managed_by_page = true;
   bool from_ptx = false;
   int start_error = 0;
   int load_error = 0;
