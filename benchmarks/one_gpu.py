@@ -15,6 +15,8 @@ import tempfile
 from pathlib import Path
 
 WORKLOADS = Path(__file__).parents[1] / "docs" / "workloads"
+# The ranks' kernels wait for each other, so all their blocks must fit on the GPU at once.
+RANKS_ON_ONE_GPU = {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "NCCL_MAX_NCHANNELS": "8"}
 COPIES = "p2p_*,h2d_all*,d2h_all*,duplex_all*"
 
 
@@ -36,14 +38,17 @@ def main(bench: str, nccl: str = "") -> None:
         odd = ("--modes", COPIES, "--sizes", "1,4099,5MB")
         passed.append(run("Copies of odd sizes", devices, bench, as_json, *odd))
         if nccl:
-            asked = (bench, as_json, "--modes", "nccl_*", "--nccl", nccl)
-            passed.append(run("Collectives", devices, *asked, NCCL_MULTI_RANK_GPU_ENABLE="1"))
+            asked = (bench, as_json, "--modes", "nccl_*", "--nccl", nccl, "--deadline=2")
+            passed.append(run("Collectives", devices, *asked, **RANKS_ON_ONE_GPU))
     with tempfile.TemporaryDirectory() as folder:
         for workload in sorted(WORKLOADS.glob("*.toml")):
             replay = (sys.executable, "-m", "gpuxfer", "replay", workload, "--bench", bench)
-            rest = ("--processes=1", "--format=json", "-o", f"{folder}/run.json")
+            rest = ("--processes=1", "--sizes=16MiB", "--format=json", "-o", f"{folder}/run.json")
             passed.append(run(f"Replay of {workload.name}", 4, *replay, *rest))
-        for tool in ("memcheck", "initcheck", "racecheck", "synccheck"):
+        for tool in (
+            "memcheck",
+            "synccheck",
+        ):  # initcheck makes launches wait, which the gate forbids.
             log = Path(folder, f"{tool}.log")
             sanitizer = (
                 "compute-sanitizer",

@@ -137,14 +137,17 @@ def _grouped(
 ) -> Iterator[Failure]:
     groups: dict[tuple[str, str], list[tuple[str, Failure]]] = defaultdict(list)
     for node, failure in seen:
-        groups[failure.name, failure.message].append((node, failure))
+        groups[failure.name, "" if failure.wrong else failure.message].append((node, failure))
     for (first_node, failure), *others in groups.values():
         where = [*dict.fromkeys([first_node, *(node for node, _ in others)])]
-        if len(where) == len(nodes) or failure.kind == "hang":
-            yield failure
-            continue
         told = {"message": f"on {words.listed(where)}, {failure.message}"}
-        if blaming:
-            yield from (failure.model_copy(update={**told, "node": node}) for node in where)
+        if failure.wrong:
+            also = f". Wrong values also arrived on {words.listed(where[1:])}" * bool(where[1:])
+            yield failure.model_copy(
+                update={"message": f"on {first_node}, {failure.message}{also}"}
+            )
+        elif len(where) == len(nodes) or failure.kind == "hang":
+            yield failure
         else:
-            yield failure.model_copy(update=told)
+            named: Sequence[str | None] = where if blaming else [None]
+            yield from (failure.model_copy(update={**told, "node": node}) for node in named)
