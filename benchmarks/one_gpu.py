@@ -58,8 +58,8 @@ def main(bench: str, nccl: str = "") -> None:
                 "--log-file",
                 log,
             )
-            asked = (bench, as_json, "--modes", COPIES, "--sizes", "4099,64KiB")
-            passed.append(run(f"Copies under {tool}", 2, *sanitizer, *asked))
+            small = (bench, as_json, "--modes", COPIES, "--sizes", "4099,64KiB")
+            passed.append(run(f"Copies under {tool}", 2, *sanitizer, *small))
             print(*log.read_text().splitlines()[-20:], sep="\n", file=sys.stderr)
     sys.exit(None if all(passed) else "Some of them failed.")
 

@@ -31,6 +31,7 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            - {name: nccl-shm, mountPath: /dev/shm}
       containers:
         - name: training
           image: registry.example.org/training
@@ -41,3 +42,4 @@ spec:
             capabilities: {drop: [ALL]}
       volumes:
         - {name: tmp, emptyDir: {}}
+        - {name: nccl-shm, emptyDir: {medium: Memory, sizeLimit: 1Gi}}

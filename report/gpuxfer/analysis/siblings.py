@@ -113,5 +113,8 @@ def _connection(
         return models
     if source and destination and direct and (nvlinks := source.nvlinks_to(destination)):
         return (*models, nvlinks)
-    level = source.pcie_to.get(destination.name) if source and destination and direct else None
+    level: object = None
+    if source and destination:  # A copy through the host is far slower across its sockets.
+        apart = source.numa_node != destination.numa_node
+        level = source.pcie_to.get(destination.name) if direct else apart
     return (*models, level, links.get(src or ""), links.get(dst or ""))

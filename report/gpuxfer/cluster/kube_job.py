@@ -58,7 +58,11 @@ def _pod_spec(gpu_resource: str) -> Object:
             "runAsUser": _USER,
             "seccompProfile": {"type": "RuntimeDefault"},
         },
-        "volumes": [{"name": "tmp", "emptyDir": {}}],
+        "volumes": [
+            {"name": "tmp", "emptyDir": {}},
+            # Without peer access, NCCL can need more than a pod's 64 MiB of shared memory.
+            {"name": "nccl-shm", "emptyDir": {"medium": "Memory", "sizeLimit": "1Gi"}},
+        ],
     }
 
 
@@ -76,7 +80,10 @@ def _container(job: CheckJob, host: Host, pod: PodChoices) -> Object:
             "readOnlyRootFilesystem": True,
             "capabilities": {"drop": ["ALL"]},
         },
-        "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
+        "volumeMounts": [
+            {"name": "tmp", "mountPath": "/tmp"},
+            {"name": "nccl-shm", "mountPath": "/dev/shm"},
+        ],
     }
 
 
