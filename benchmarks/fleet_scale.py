@@ -22,10 +22,11 @@ from pathlib import Path
 
 import numpy as np
 
+from gpuxfer.choices import PROCESSES
 from gpuxfer.io import baselines
 from gpuxfer.io.google_benchmark import write_run
 from gpuxfer.model import Process, Run
-from gpuxfer.run.options import PROCESSES, BenchOptions
+from gpuxfer.run.options import BenchOptions
 from gpuxfer.run.runner import Runner
 
 ROOT = Path(__file__).parents[1]

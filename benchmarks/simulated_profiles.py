@@ -11,7 +11,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from gpuxfer.run.options import PROCESSES, BenchOptions
+from gpuxfer.choices import PROCESSES
+from gpuxfer.run.options import BenchOptions
 
 MACHINES = Path(__file__).parent.parent / "bench" / "tests" / "machines" / "healthy"
 

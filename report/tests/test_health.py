@@ -457,15 +457,12 @@ def test_each_host_node_is_planned_whole_and_no_other(gpuxfer, machine, name):
     assert nodes == set(map(str, range(2 if "grace" in name else 8)))
 
 
-@pytest.mark.parametrize(
-    ("name", "upload", "skipped"),
-    [("gh200", 377, "unsupported"), ("gb200", 201, "unsupported"), ("wsl2", 27.4, "too_few_gpus")],
-)
-def test_grace_and_wsl2_are_healthy(gpuxfer, machine, name, upload, skipped):
+@pytest.mark.parametrize(("name", "upload"), [("gh200", 377), ("gb200", 201), ("wsl2", 27.4)])
+def test_grace_and_wsl2_are_healthy(gpuxfer, machine, name, upload):
     """Grace's one PCIe lane carries no data, and is no fault. test_faults.py has their checks."""
     machine(f"healthy/{name}")
     reply = gpuxfer("health")
     assert (reply.code, reply.findings()) == (0, [])
     path = next(path for path in reply.json["paths"] if path["mode"] == "h2d_pinned")
     assert (path["status"], path["gb_per_s"]) == ("ok", pytest.approx(upload, rel=0.03))
-    assert {skip["cause"] for skip in reply.json["skipped"]} == {skipped}
+    assert ("control_memory_read" in {r["mode"] for r in reply.json["results"]}) == (name == "wsl2")

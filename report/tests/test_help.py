@@ -14,7 +14,7 @@ from click.shell_completion import ShellComplete
 
 from gpuxfer.api import arguments as shared_arguments
 from gpuxfer.cli.commands import gpuxfer as root
-from helpers import launcher
+from helpers import launcher, start
 
 
 def walk(command, words=()):
@@ -152,3 +152,14 @@ def test_a_real_shell_completes_beside_a_damaged_config(shell, completed, tmp_pa
     Path("before.json").touch()
     assert completed() == list(LINES.values())
     assert sorted(file.name for file in Path().iterdir()) == ["before.json", "gpuxfer.toml"]
+
+
+@pytest.mark.parametrize("typed", [None, "gpuxfer fleet --wait 1h --modes a --fail-on broken --"])
+def test_help_and_completion_load_no_heavy_library(monkeypatch, typed):
+    if typed:
+        monkeypatch.setenv("_GPUXFER_COMPLETE", "bash_complete")
+        monkeypatch.setenv("COMP_WORDS", typed)
+        monkeypatch.setenv("COMP_CWORD", str(typed.count(" ")))
+    out, loaded = start("fleet", "--help", program=("-Ximporttime", "-m", "gpuxfer")).communicate()
+    assert "--partition" in out
+    assert not {"numpy", "pydantic", "rich", "gpuxfer.model"}.intersection(loaded.split())

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Optional, Union
 
+from gpuxfer.choices import DEFAULTS
 from gpuxfer.io.toml import read_toml
 from gpuxfer.model import Config, Expectation, naming
 from gpuxfer.run.options import BenchOptions
 
 AnyPath = Union[str, os.PathLike[str]]
 Place = Optional[AnyPath]  # None is the variable GPUXFER_NAME, or else the default.
-DEFAULTS = {"baselines": "baselines", "results": "gpuxfer-results", "config": "gpuxfer.toml"}
 
 
 def place(name: str, given: Place) -> Path:

@@ -12,6 +12,7 @@ from threading import Event
 
 from gpuxfer.analysis.pairs import MOST_ROUNDS, Evidence, Pair, compared, next_pairs
 from gpuxfer.api.arguments import config_file, read_config
+from gpuxfer.choices import PROCESSES
 from gpuxfer.cluster.drain import command_for
 from gpuxfer.cluster.job import CheckJob
 from gpuxfer.cluster.pairs import JOINT, NetworkState, PairFollower
@@ -27,7 +28,7 @@ from gpuxfer.judge.network import judge_by_pairs, judged_pair, trial_of, trial_w
 from gpuxfer.judge.node import no_result
 from gpuxfer.model import Config, GpuxferError, Node, Run, Verdict
 from gpuxfer.model.pairs import NetworkReport, Trial
-from gpuxfer.run.options import PROCESSES, BenchOptions
+from gpuxfer.run.options import BenchOptions
 
 # Slurm has taken such a node out already, or nothing is known against it.
 _NO_REASON_TO_DRAIN = (Cause.NODE_DOWN, Cause.NODE_DIED, Cause.NETWORK_UNDECIDED)

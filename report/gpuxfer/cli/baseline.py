@@ -5,11 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-import click
-
 from gpuxfer.api import baselines as api
 from gpuxfer.api.arguments import place
-from gpuxfer.cli import options
 from gpuxfer.cli.output import Output
 from gpuxfer.io import baselines as store
 from gpuxfer.model import RunReport, pooled
@@ -18,35 +15,11 @@ from gpuxfer.output.view import Grid, Lines
 from gpuxfer.output.views.verdict import paragraphs
 
 
-@click.group(epilog="Example: gpuxfer baseline accept before.json")
-def baseline() -> None:
-    """Accept, list and show baselines."""
-
-
-@baseline.command(
-    epilog="Example: gpuxfer baseline accept --add gpuxfer-results/2026-12-*/run.json"
-)
-@click.argument("files", type=options.PATH, nargs=-1, required=True)
-@options.flag("--add", "Keep the runs that the baseline has, as more nights or machines.")
-@options.flag("--fewer-gpus", "Accept a machine that has fewer GPUs than its baseline.")
-@options.flag(
-    "--force",
-    "Accept what would blind the check: a slower run with --add, an unsteady run, or the loss of "
-    "cases or of other machines' runs.",
-)
-@options.baselines_option
-@options.config_option
-@options.output_options
 def accept(files: tuple[Path, ...], output: Output, **given: Any) -> None:
-    """Make these runs the baseline of their hardware. A run with a fault is refused."""
     output.conclude(api.accept(*files, **given))
 
 
-@baseline.command("list", epilog="Example: gpuxfer baseline list")
-@options.baselines_option
-@options.output_options
 def list_baselines(baselines: Path | None, output: Output) -> None:
-    """List the baselines."""
     folder, rows, listed = place("baselines", baselines), [], []
     stored = store.load(folder)
     for path, runs in stored.items():
@@ -67,10 +40,5 @@ def list_baselines(baselines: Path | None, output: Output) -> None:
     output.emit(report, lambda: [grid if rows else none, *paragraphs(report)], content)
 
 
-@baseline.command("show", epilog="Example: gpuxfer baseline show h100")
-@click.argument("name", required=False)
-@options.baselines_option
-@options.output_options
 def show_baseline(name: str | None, baselines: Path | None, output: Output) -> None:
-    """Show the baseline whose file name contains NAME, or the only one."""
     output.conclude(api.show_baseline(name, baselines), with_figures=True)

@@ -1,32 +1,19 @@
-"""Chooses the command, and turns the errors that gpuxfer expects into messages."""
+"""Chooses the command, and ends it with a status."""
 
 from __future__ import annotations
 
-import sys
-
 import click
 
-from gpuxfer.cli import baseline, fleet, measuring, reading, replay
+from gpuxfer.cli import syntax
 from gpuxfer.cli.main import EXIT_UNFINISHED, EXIT_USAGE
-from gpuxfer.cli.output import status_of
-from gpuxfer.model import GpuxferError
-from gpuxfer.model.errors import StoppedError
-from gpuxfer.output.view import printable
 
-_COMMANDS = [
-    measuring.health,
-    measuring.check,
-    measuring.run,
-    measuring.ab,
-    replay.replay,
-    fleet.fleet,
-]
-_COMMANDS += [reading.show, reading.compare, reading.info, reading.report, reading.trend]
+_MEASURING = (syntax.health, syntax.check, syntax.run, syntax.ab, syntax.replay, syntax.fleet)
+_READING = (syntax.show, syntax.compare, syntax.info, syntax.report, syntax.trend)
 
 
 @click.group(
     context_settings={"help_option_names": ["-h", "--help"]},
-    commands=[*_COMMANDS, baseline.baseline],
+    commands=[*_MEASURING, *_READING, syntax.baseline],
     epilog="Example: gpuxfer health\n\n"
     "Exit status: 0 pass, 1 regression, 2 wrong usage or input, 3 broken, 4 no verdict, "
     "5 gpuxfer itself failed.",
@@ -43,8 +30,11 @@ def dispatch(arguments: list[str]) -> tuple[int, str]:
     except click.UsageError as error:
         error.show()
         return EXIT_USAGE, error.format_message()
-    except (click.Abort, StoppedError):
+    except click.Abort:
         return EXIT_UNFINISHED, "Interrupted."
-    except GpuxferError as error:
-        print(f"gpuxfer: {printable(str(error))}", file=sys.stderr)
-        return status_of(error), str(error)
+    except Exception as error:
+        from gpuxfer.cli.output import told
+
+        if ending := told(error):
+            return ending
+        raise

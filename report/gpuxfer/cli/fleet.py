@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
@@ -21,69 +20,13 @@ from gpuxfer.cluster.job import CheckJob
 from gpuxfer.cluster.pairs import PairFollower
 from gpuxfer.cluster.slurm_follower import SlurmFollower
 from gpuxfer.model import FleetReport, GpuxferError
-from gpuxfer.model.words import parse_seconds
 from gpuxfer.output.publish import FLEET_ENDINGS, check_targets, write_report
 from gpuxfer.output.views.fleet import fleet_view
 
-
-@options.parsed_by
-def _duration(text: str) -> timedelta:
-    if not parse_seconds(text):
-        raise ValueError(f"{text!r} is too short a time")
-    return timedelta(seconds=parse_seconds(text))
-
-
 _OF_SLURM = ("partition", "sbatch")
 _OF_KUBERNETES = ("selector", "namespace", "image", "gpu_resource", "pod_spec")
-_time = partial(options.valued, callback=_duration, metavar="TIME")
-_words = options.parsed_by(lambda given: tuple(w for text in given for w in shlex.split(text)))
 
 
-@click.command(epilog="Example: gpuxfer fleet --partition gpu --profile quick --sbatch='-A ops'")
-@click.argument("folder", type=options.PATH, required=False, metavar="[DIR]")
-@options.valued("-p --partition", "Check this Slurm partition's nodes.")
-@options.valued(
-    "-w --nodes",
-    "Check these, such as 'gpu[01-16],big1'. In DIR, each must have a file.",
-    metavar="LIST",
-)
-@options.valued("-x --exclude", "Leave these out.", metavar="LIST")
-@options.valued(
-    "--sbatch",
-    "More options for sbatch, such as an account, a QOS or a reservation.",
-    multiple=True,
-    callback=_words,
-    metavar="OPTIONS",
-)
-@options.flag("--network", "Test Slurm's nodes in pairs, to find those that slow an all-reduce.")
-@options.flag("--kubernetes", "Check the GPU nodes of the cluster that kubectl would use.")
-@options.valued("-l --selector", "Check only the Kubernetes nodes with these labels.")
-@options.valued("-n --namespace", "Where the Jobs go.  [default: that of kubectl's context]")
-@options.valued("--image", "The container image that has gpuxfer.", envvar="GPUXFER_IMAGE")
-@options.valued("--gpu-resource", "The device plugin's name for a GPU.", default="nvidia.com/gpu")
-@options.path("--pod-spec", "A YAML file of additions to each pod's spec, such as tolerations.")
-@_time("--time-limit", "After which a running check counts as hung.", default="30m")
-@_time("--wait", "How long a job may wait for its node.", default="1h")
-@_time(
-    "--max-age",
-    "An older result counts as none.  [default: 12h on a cluster, and no limit for DIR]",
-)
-@options.flag("--fresh", "Also check the nodes that have a result.")
-@options.path(
-    "--results",
-    "The folder that keeps every sweep. Slurm's nodes must share it.",
-    default="gpuxfer-fleet",
-    show_default=True,
-)
-@options.path(
-    "-o --output targets", "Also write this .html, .md, .csv or .prom file.", multiple=True
-)
-@options.baselines_option
-@options.config_option
-@options.bench_option
-@options.nccl_option
-@options.choices
-@options.fleet_options
 def fleet(
     folder: Path | None,
     targets: tuple[Path, ...],
@@ -93,7 +36,6 @@ def fleet(
     output: Output,
     **given: Any,
 ) -> None:
-    """Check a cluster's nodes, or read their runs from DIR, and judge each against the others."""
     if folder:
         options.refuse_beside("DIR", given.keys() - {"nodes", "exclude", "network"})
     elif given["kubernetes"]:

@@ -25,20 +25,9 @@ from gpuxfer.output.views.measurements import skipped
 from gpuxfer.run.options import Choices
 
 
-@click.command(epilog="Example: gpuxfer health")
-@click.argument("file", type=options.PATH, required=False)
-@options.flag("--print-expect", "Print only this machine's [expect], to hold other machines to.")
-@options.path("-o --output path", "Also write the run to this file.")
-@options.config_option
-@options.bench_option
-@options.nccl_option
-@options.node_name_option
-@options.quick_choices
-@options.verdict_options
 def health(
     file: Path | None, print_expect: bool, config: Path | None, output: Output, **given: Any
 ) -> None:
-    """Say whether this machine, or the run or log in FILE, is as fast as its hardware should be."""
     if file:
         options.refuse_beside("FILE", given)
     with controlled() as control:
@@ -51,36 +40,6 @@ def health(
     output.conclude(report)
 
 
-@click.command(epilog="Example: gpuxfer check --init")
-@options.flag("--init", "Accept the run if this hardware has no baseline yet.")
-@options.baselines_option
-@options.results_option
-@options.valued(
-    "--keep",
-    "Delete all but the newest N runs in --results.  [default: delete nothing]",
-    type=click.IntRange(1),
-    metavar="N",
-)
-@options.path(
-    "--export",
-    "Also write this .md, .xml, .csv, .prom, .html, .png or .svg file, or a folder of all.",
-    multiple=True,
-)
-@options.path(
-    "--replay",
-    "Also replay this workload.  [default: those in the baseline]",
-    multiple=True,
-    metavar="WORKLOAD",
-)
-@options.flag("--print-run", "Also print the run to stderr, packed, as for a container's log.")
-@options.flag("--no-report", "Draw no report beside the run.")
-@options.config_option
-@options.bench_option
-@options.nccl_option
-@options.node_name_option
-@options.choices
-@options.list_option
-@options.verdict_options
 def check(
     export: tuple[Path, ...],
     no_report: bool,
@@ -89,7 +48,6 @@ def check(
     output: Output,
     **given: Any,
 ) -> None:
-    """Measure this machine and judge it against its baseline."""
     if only_list:
         _list(given, output)
     publish.check_targets(export, publish.REPORT_ENDINGS)
@@ -115,17 +73,7 @@ def _warm_up() -> None:
         import_module("scipy.special")
 
 
-@click.command(epilog="Example: gpuxfer run -o before.json --modes 'h2d_*' --sizes 4KiB,1GB")
-@options.path("-o --output path", "The file to write the run to.")
-@options.config_option
-@options.bench_option
-@options.nccl_option
-@options.node_name_option
-@options.choices
-@options.list_option
-@options.verdict_options
 def run(path: Path | None, only_list: bool, output: Output, **given: Any) -> None:
-    """Measure this machine, without a baseline."""
     if only_list:
         _list(given, output)
     with launched(given, path.parent if path else place("results", None), output) as job:
@@ -134,16 +82,7 @@ def run(path: Path | None, only_list: bool, output: Output, **given: Any) -> Non
         output.conclude(report, with_figures=True)
 
 
-@click.command(epilog="Example: gpuxfer ab cuda12/gpuxfer-bench cuda13/gpuxfer-bench")
-@click.argument("old_bench", type=options.BENCH, required=False)
-@click.argument("new_bench", type=options.BENCH, required=False)
-@options.path("--nccl", "Give it twice: the old libnccl.so.2, and then the new.", multiple=True)
-@options.path("-o --output folder", "A folder for old.json and new.json.")
-@options.config_option
-@options.choices
-@options.verdict_options
 def ab(folder: Path | None, config: Path | None, output: Output, **given: Any) -> None:
-    """Alternate two builds of gpuxfer-bench or of NCCL, and judge the new one against the old."""
     benches, libraries = (given.pop("old_bench"), given.pop("new_bench")), given.pop("nccl")
     if not libraries and all(bench and bench.name.startswith("libnccl") for bench in benches):
         benches, libraries = (None, None), benches

@@ -1,48 +1,57 @@
-"""The options that several commands share."""
+"""The options that several commands share. What parses their values is loaded when it is used."""
 
 import functools
+import shlex
 from collections.abc import Callable, Iterable
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from gpuxfer.api.arguments import DEFAULTS
-from gpuxfer.cli.output import Output
-from gpuxfer.model import Verdict
-from gpuxfer.model.config import listed
-from gpuxfer.output.publish import FLEET_FORMATS, FORMATS
-from gpuxfer.run.options import PROCESSES
+from gpuxfer.choices import DEFAULTS, FAILING_VERDICTS, FLEET_FORMATS, FORMATS, PROCESSES
 
 Command = Callable[..., Any]
 Option = Callable[[Command], Command]
 PATH = click.Path(path_type=Path)
 BENCH = click.Path(exists=True, dir_okay=False, path_type=Path)
 
-_FAILING = [verdict.value for verdict in Verdict if verdict is not Verdict.PASS]
-
 
 def parsed_by(parse: Callable[[Any], object]) -> Callable[..., object]:
     """A callback that turns the parser's ValueError into click's message."""
 
-    def callback(_context: click.Context, _option: click.Parameter, given: object) -> object:
+    def callback(context: click.Context, _option: click.Parameter, given: object) -> object:
         try:
-            return None if given is None else parse(given)
+            return None if given is None or context.resilient_parsing else parse(given)
         except ValueError as error:
             raise click.BadParameter(f"{error}.") from error
 
     return callback
 
 
-def _verdicts(given: tuple[str, ...]) -> set[Verdict]:
-    chosen = [click.Choice([*_FAILING, "none"]).convert(item, None, None) for item in listed(given)]
-    return {Verdict(name) for name in chosen or _FAILING if name != "none"}
+def _listed(given: tuple[str, ...]) -> tuple[str, ...]:
+    from gpuxfer.model.config import listed
+
+    return listed(given)
+
+
+def _verdicts(given: tuple[str, ...]) -> set[str]:
+    known = click.Choice([*FAILING_VERDICTS, "none"])
+    return {known.convert(item, None, None) for item in _listed(given)} or {*FAILING_VERDICTS}
+
+
+def _duration(text: str) -> timedelta:
+    from gpuxfer.model.words import parse_seconds
+
+    if not parse_seconds(text):
+        raise ValueError(f"{text!r} is too short a time")
+    return timedelta(seconds=parse_seconds(text))
 
 
 def _complete_verdicts(_context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
     *chosen, begun = typed.split(",")
-    left = [name for name in _FAILING if name not in chosen] + ["none"] * (not chosen)
+    left = [name for name in FAILING_VERDICTS if name not in chosen] + ["none"] * (not chosen)
     return [",".join([*chosen, name]) for name in left if name.startswith(begun)]
 
 
@@ -64,16 +73,18 @@ def flag(name: str, told: str) -> Option:
 
 
 def _items(name: str, told: str) -> Option:
-    return click.option(name, multiple=True, callback=parsed_by(listed), metavar="LIST", help=told)
+    return click.option(name, multiple=True, callback=parsed_by(_listed), metavar="LIST", help=told)
 
 
 def _with_output(forms: list[str], command: Command) -> Command:
     @functools.wraps(command)
-    def wrapped(*, form: str, everything: bool, fail_on: set[Verdict], **rest: object) -> None:
+    def wrapped(*, form: str, everything: bool, fail_on: set[str], **rest: object) -> None:
+        from gpuxfer.cli.output import Output
+
         command(output=Output(form, everything, fail_on), **rest)
 
     json = "With json, one object goes to stdout and nothing else."
-    failing = f"Which of {', '.join(_FAILING)} exit non-zero, or none.  [default: all]"
+    failing = f"Which of {', '.join(FAILING_VERDICTS)} exit non-zero, or none.  [default: all]"
     verdicts = {"callback": parsed_by(_verdicts), "shell_complete": _complete_verdicts}
     return _together(
         valued("--format form", json, default="text", type=click.Choice(forms)),
@@ -118,6 +129,8 @@ choices, quick_choices = _choices(*_WHAT), _choices(*_WHAT, profile="quick")
 replay_choices = _choices(
     _items("--sizes", "Sizes of the problem to replay besides its own, such as 64MiB,4GiB.")
 )
+time = functools.partial(valued, callback=parsed_by(_duration), metavar="TIME")
+shell_words = parsed_by(lambda given: tuple(w for text in given for w in shlex.split(text)))
 bench_option = valued("--bench", "The gpuxfer-bench to run.", type=BENCH, envvar="GPUXFER_BENCH")
 nccl_option = path(
     "--nccl", "The libnccl.so.2 to measure.  [default: PyTorch's, or else the system's]"

@@ -13,13 +13,14 @@ from click.exceptions import Exit
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
+from gpuxfer.choices import FORMATS
 from gpuxfer.cli.main import EXIT_OWN_TROUBLE, EXIT_UNFINISHED, EXIT_USAGE
-from gpuxfer.model import GpuxferError, Report, RunReport, Verdict
+from gpuxfer.model import GpuxferError, Report, RunReport
 from gpuxfer.model.errors import InstallationError, StoppedError
 from gpuxfer.output.formats.json import report_json, to_text
 from gpuxfer.output.formats.terminal import Terminal
-from gpuxfer.output.publish import FORMATS, text_in
-from gpuxfer.output.view import Lines, View
+from gpuxfer.output.publish import text_in
+from gpuxfer.output.view import Lines, View, printable
 from gpuxfer.output.views.measurements import every_case, main_modes
 from gpuxfer.output.views.verdict import verdict_view
 from gpuxfer.run.job.leader import Leader
@@ -30,7 +31,7 @@ from gpuxfer.run.runner import Control
 class Output:
     form: str
     everything: bool
-    fail_on: set[Verdict]
+    fail_on: set[str]
 
     def emit(
         self, report: Report, view: Callable[[], View] | str, content: dict[str, Any] | None = None
@@ -64,6 +65,15 @@ def status_of(error: GpuxferError) -> int:
     if isinstance(error, StoppedError):
         return EXIT_UNFINISHED
     return EXIT_OWN_TROUBLE if isinstance(error, InstallationError) else EXIT_USAGE
+
+
+def told(error: Exception) -> tuple[int, str] | None:
+    """Prints an error that gpuxfer expects, and gives its exit status and its message."""
+    if not isinstance(error, GpuxferError):
+        return None
+    if not isinstance(error, StoppedError):
+        print(f"gpuxfer: {printable(str(error))}", file=sys.stderr)
+    return status_of(error), str(error)
 
 
 @contextmanager

@@ -6,11 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import click
-
 from gpuxfer.api import replay as api
 from gpuxfer.api.arguments import bench_options, read_config
-from gpuxfer.cli import options
 from gpuxfer.cli.output import Output, controlled
 from gpuxfer.model import GpuxferError, Run, RunReport
 from gpuxfer.output import publish
@@ -20,31 +17,12 @@ from gpuxfer.output.view import Plot, stamped
 from gpuxfer.output.views.replay import heading, replay_view
 from gpuxfer.output.views.verdict import verdict_view
 from gpuxfer.replay.study import needs_replaying, study
-from gpuxfer.replay.workload import MOST_GPUS, read_workload
+from gpuxfer.replay.workload import read_workload
 
 
-@click.command(epilog="Example: gpuxfer replay docs/workloads/heat.toml --predict run.json")
-@click.argument("file", type=options.PATH, metavar="WORKLOAD")
-@options.path(
-    "--predict", "Use no GPU, but the curves of this run, baseline, log or folder.", metavar="RUN"
-)
-@options.valued(
-    "--gpus",
-    "Compare up to this many.  [default: the workload's, or else all]",
-    type=click.IntRange(1, MOST_GPUS),
-)
-@options.targets_option(
-    "gpuxfer-replay",
-    "An .html, .png or .svg file, a .json file for the run, or a folder for all of them.",
-)
-@options.config_option
-@options.bench_option
-@options.replay_choices
-@options.output_options
 def replay(
     file: Path, predict: Path | None, gpus: int | None, output: Output, **given: Any
 ) -> None:
-    """Time a job's transfers on 1 to N GPUs, and say from what size more of them pay."""
     workload, rules = read_workload(file), read_config(given.pop("config"))
     targets, plots = given.pop("targets") or [Path("gpuxfer-replay")], given.pop("plots")
     if gpus and gpus > workload.most_gpus:

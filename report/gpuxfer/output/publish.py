@@ -8,14 +8,12 @@ from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 
+from gpuxfer.choices import FLEET_FORMATS, FORMATS
 from gpuxfer.io.text import check_writable, write_atomically
 from gpuxfer.model import FleetReport, GpuxferError, Report, RunReport, words
 from gpuxfer.model.report import AnyReport
 from gpuxfer.output.view import Plot, View
 
-# Each is the name of its module, which is loaded only when it is used.
-FORMATS = {"markdown": ".md", "junit": ".xml", "csv": ".csv", "prometheus": ".prom"}
-FLEET_FORMATS = {form: ending for form, ending in FORMATS.items() if form != "junit"}
 PAGE_ENDINGS = (".html", ".png", ".svg")
 REPORT_ENDINGS = (*PAGE_ENDINGS, *FORMATS.values())
 FLEET_ENDINGS = (".html", *FLEET_FORMATS.values())

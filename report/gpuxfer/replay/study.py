@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpuxfer.choices import MOST_GPUS
 from gpuxfer.model import Run, words
 from gpuxfer.replay.answer import Answer, answer_for
 from gpuxfer.replay.draws import ASSUMED_SPREAD, FEWEST_PROCESSES
@@ -12,7 +13,7 @@ from gpuxfer.replay.pattern import open_steps
 from gpuxfer.replay.predict.curves import gpus_of
 from gpuxfer.replay.predict.predicted import Predicted
 from gpuxfer.replay.step_times import Replayed
-from gpuxfer.replay.workload import MOST_GPUS, Workload
+from gpuxfer.replay.workload import Workload
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 from pydantic_core import PydanticCustomError
 
+from gpuxfer.choices import MOST_GPUS
 from gpuxfer.io.toml import read_toml
 from gpuxfer.model import Gpu
 from gpuxfer.model.config import Strict
@@ -17,8 +18,6 @@ from gpuxfer.model.words import LARGEST_SIZE, parse_seconds, parse_size
 
 Phase = Literal["start_up", "allocate", "upload", "exchange", "write_back", "free"]
 PHASES: tuple[Phase, ...] = get_args(Phase)
-
-MOST_GPUS = 64
 
 
 def _wrong(message: str, *key: str | int) -> PydanticCustomError:

@@ -9,9 +9,9 @@ from typing import Literal, TypedDict
 
 from pydantic import Field, FilePath
 
+from gpuxfer.choices import PROCESSES
 from gpuxfer.model.config import Items, Strict
 
-PROCESSES = {"quick": 3, "default": 5, "full": 10}  # By profile.
 ROUNDS = 2  # The same in every profile, so that a process's figure always means the same.
 
 
