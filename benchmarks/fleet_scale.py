@@ -30,7 +30,8 @@ from gpuxfer.run.options import BenchOptions
 from gpuxfer.run.runner import Runner
 
 ROOT = Path(__file__).parents[1]
-HEALTHY = json.loads((ROOT / "bench/tests/machines/healthy/nvswitch_8.json").read_text())
+HEALTHY_FILE = ROOT / "bench/tests/machines/healthy/nvswitch_8.json"
+HEALTHY = json.loads(HEALTHY_FILE.read_text())
 POOL = 24
 FAULTS: dict[str, dict[str, object]] = {
     "narrow link": {"gpus": {"2": {"width": 8}}},

@@ -86,7 +86,8 @@ void Session::start_gpus() {
     gpus_.push_back(&machine_.gpus[gpu - machine_.gpus.data()]);
   }
   if (options_.action == Action::measure) {
-    monitor_ = std::make_unique<Monitor>(gpus_);
+    const Job& job = options_.request.job;
+    monitor_ = std::make_unique<Monitor>(gpus_, job.tasks > job.nodes);
     host_watch_ = std::make_unique<HostWatch>(gpus_);
   }
   if (replaying) {

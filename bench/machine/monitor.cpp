@@ -39,7 +39,7 @@ ErrorCounts errors_of(const Gpu& gpu, const nvml::Device& device) {
 
 }  // namespace
 
-Monitor::Monitor(const std::vector<Gpu*>& gpus) : last_look_(os::now()) {
+Monitor::Monitor(const std::vector<Gpu*>& gpus, bool company) : last_look_(os::now()), company_(company) {
   for (Gpu* gpu : gpus) {
     const nvml::Device device(gpu->pci_address);
     // NVML sees the whole card, and other MIG instances have their own engines and memory.
@@ -83,7 +83,7 @@ void Monitor::look() {
     // Process ids differ inside containers, so count instead: one of them is this process.
     const int others = one.device.compute_processes().value_or(0) - 1;
     seen.other_processes = std::max(*seen.other_processes, others);
-    if (others > one.processes_at_start && !seen.disturbance) {
+    if (others > one.processes_at_start && !seen.disturbance && !company_) {
       seen.disturbance = "another process started on it during the run";
     }
   }

@@ -12,7 +12,9 @@ namespace gpuxfer {
 class Monitor {
  public:
   // Takes the first look, which must come before this process has a context on any of them.
-  explicit Monitor(const std::vector<Gpu*>& gpus);
+  // NVML may list the job's other tasks on a GPU whose memory they map, so with such `company` only
+  // activity counts as a disturbance.
+  explicit Monitor(const std::vector<Gpu*>& gpus, bool company = false);
 
   // Cheap, and does nothing if the last look was recent. Call it between samples.
   void glance();
@@ -34,6 +36,7 @@ class Monitor {
 
   std::vector<Watched> watched_;
   double last_look_;
+  bool company_;
 };
 
 // Reads the GPU's PCIe link while copies run over it. An idle link drops to generation 1.

@@ -3,11 +3,13 @@
 import ctypes
 import resource
 import signal
+from pathlib import Path
 
 import pytest
 
+import gpuxfer as api
 from gpuxfer.diagnose.notes import beside_others_of_its_gpu
-from gpuxfer.io.baselines import SHIPPED, all_runs
+from gpuxfer.io.baselines import SHIPPED, all_runs, runs_for
 from gpuxfer.io.folders import read_run
 from helpers import ROOT, edit, start
 
@@ -192,3 +194,23 @@ def test_the_recorded_runs_pass_and_say_what_they_are(gpuxfer):
     reply = gpuxfer("compare", *files, text=True)
     assert reply.code == 0
     assert reply.out.startswith("RECORDED")
+
+
+def test_a_large_baseline_gives_a_known_machine_its_own_runs_and_another_all(
+    machine, record, check, monkeypatch
+):
+    monkeypatch.setattr("gpuxfer.io.baselines._LARGE", 0)
+    for number, serial in enumerate("ababc"):
+        machine(serial=serial)
+        api.accept(record(f"{number}.json"), add=True)
+    own = [base.gpu_ids for base in runs_for(Path("baselines"), api.load("0.json"))]
+    assert own == [api.load("0.json").gpu_ids] * 2
+    for serial, runs in (("a", 2), ("b", 2), ("c", 1), ("d", 5)):
+        machine(serial=serial)
+        reply = check("--no-report")
+        assert (reply.code, len(reply.json["baseline"])) == (0, runs)
+
+    (file,) = Path("baselines").glob("*.json")
+    whole = file.read_text()
+    file.write_text(whole[: whole.rindex("\n},\n{\n") + 99])
+    assert (check().code, "cut short" in check().err) == (2, True)

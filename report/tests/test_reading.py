@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 
 from gpuxfer.io import text
 from gpuxfer.io.files import parse_runs
+from gpuxfer.io.folders import read_run
+from gpuxfer.io.rows import as_a_matrix
 from gpuxfer.judge.run import judge
 from gpuxfer.model import Config, GpuxferError
 from gpuxfer.output.formats.json import report_json, to_text
@@ -239,3 +241,17 @@ def test_a_small_file_needs_little_memory(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (texts, peak < 2**24) == ([ONE, ONE], True)
+
+
+def test_a_run_reads_alike_as_a_matrix_and_row_by_row(record, machine, monkeypatch):
+    machine("healthy/nvlink_pair")
+    path = edit(record("run.json"), lambda run: run["benchmarks"].pop(0))
+    rows = json.loads(path.read_text())["benchmarks"]
+    assert as_a_matrix(rows, 3)
+    for odd in ({"real_time": 0.0}, {"error_occurred": True}, {"repetition_index": 2}):
+        assert not as_a_matrix([rows[0] | odd, *rows[1:]], 3)
+    fast = read_run(path).table
+    monkeypatch.setattr("gpuxfer.io.google_benchmark.as_a_matrix", lambda *_: None)
+    slow = read_run(path).table
+    assert (fast.cases, fast.details.tolist()) == (slow.cases, slow.details.tolist())
+    assert fast.seconds.tobytes() == slow.seconds.tobytes()

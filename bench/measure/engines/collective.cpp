@@ -37,7 +37,7 @@ class CollectiveRank : public Operation {
   void issue(std::size_t turn) override {
     const nccl::Library& nccl = context.communicator->library();
     if (&context.flow == &context.c.flows.front()) nccl.check(nccl.group_start());
-    call(nccl, context.communicator->of(context.flow.driver), context.lane(turn).enter());
+    nccl.check(call(nccl, context.communicator->of(context.flow.driver), context.lane(turn).enter()));
     if (&context.flow == &context.c.flows.back()) nccl.check(nccl.group_end());
   }
 
@@ -89,32 +89,33 @@ class CollectiveRank : public Operation {
             context.c.geometry.span()};
   }
 
-  void call(const nccl::Library& nccl, nccl::Comm comm, cudaStream_t stream) const {
+  nccl::Status call(const nccl::Library& nccl, nccl::Comm comm, cudaStream_t stream) const {
     const std::size_t all = whole_ / sizeof(float);
     const std::size_t each = part_ / sizeof(float);
     switch (kind_) {
       case Collective::all_reduce:
-        return nccl.check(nccl.all_reduce(from, to, all, floats, sum, comm, stream));
+        return nccl.all_reduce(from, to, all, floats, sum, comm, stream);
       case Collective::all_gather:
-        return nccl.check(nccl.all_gather(from, to, each, floats, comm, stream));
+        return nccl.all_gather(from, to, each, floats, comm, stream);
       case Collective::reduce_scatter:
-        return nccl.check(nccl.reduce_scatter(from, to, each, floats, sum, comm, stream));
+        return nccl.reduce_scatter(from, to, each, floats, sum, comm, stream);
       case Collective::broadcast:
-        return nccl.check(nccl.broadcast(from, to, all, floats, root, comm, stream));
+        return nccl.broadcast(from, to, all, floats, root, comm, stream);
       case Collective::reduce:
-        return nccl.check(nccl.reduce(from, to, all, floats, sum, root, comm, stream));
+        return nccl.reduce(from, to, all, floats, sum, root, comm, stream);
       case Collective::send_recv:
         nccl.check(nccl.send(from, all, floats, next(), comm, stream));
-        return nccl.check(nccl.recv(to, all, floats, (rank_ + ranks_ - 1) % ranks_, comm, stream));
+        return nccl.recv(to, all, floats, (rank_ + ranks_ - 1) % ranks_, comm, stream);
       case Collective::all_to_all:
         for (int peer = 0; peer < ranks_; ++peer) {
           nccl.check(nccl.send(from + (peer * part_), each, floats, peer, comm, stream));
           nccl.check(nccl.recv(to + (peer * part_), each, floats, peer, comm, stream));
         }
-        return;
+        break;
       case Collective::none:
-        return;
+        break;
     }
+    return nccl::Status::success;
   }
 
   Collective kind_;

@@ -92,6 +92,7 @@ class _Comparison:
 
         self.speeds = Speeds(host_against(run, baseline.runs, unseen=self.unseen))
         self.allowance = np.array([*map(self.speeds.host.allowance, table.cases)])
+        self.parts: dict[object, Part | None] = {}  # Finding a pair's link takes time.
         self.by_length: dict[int, list[list[int]]] = defaultdict(list)
         for curve in sorted(table.cases.curves.values(), key=lambda c: table.cases[c[0]].size or 0):
             for piece in pieces(curve):
@@ -169,4 +170,9 @@ class _Comparison:
         if case.traits.control and shows_the_link(case):
             return Part.LINK
         main = case.traits.plain and case.traits.core and (largest.size or 0) >= _LARGE
-        return part_of(case, self.machine) if main else None
+        if not main:
+            return None
+        key = (case.curve.gpus, case.traits.path, case.traits.peer_access)
+        if key not in self.parts:
+            self.parts[key] = part_of(case, self.machine)
+        return self.parts[key]

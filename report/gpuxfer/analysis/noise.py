@@ -149,18 +149,12 @@ def thresholds(
     kinds: dict[object, str] = {}  # Many cases share ends, and finding their link takes time.
     for result in table.results:
         traits, curve = result.case.traits, result.curve
-        key = (
-            curve.gpus,
-            curve.on,
-            traits.path,
-            traits.clock,
-            traits.metric,
-            traits.plain,
-            result.bulk,
-        )
-        if traits.path != "peer" or key not in kinds:
-            kinds[key] = kind_of(result, run.machine)
-        drops = THRESHOLDS[kinds[key]]
+        if traits.path != "peer":
+            kind = kind_of(result, run.machine)
+        else:
+            key = (curve.gpus, curve.on, traits.clock, traits.metric, traits.plain and result.bulk)
+            kind = kinds.get(key) or kinds.setdefault(key, kind_of(result, run.machine))
+        drops = THRESHOLDS[kind]
         least = ACROSS_TOOLS * (result.case.name in converted)
         if curve.tool and traits.engine == "synchronized":
             least = _ONE_LATENCY
@@ -168,7 +162,7 @@ def thresholds(
             least = _ONE_CONCURRENT
         if least:
             drops = Thresholds(*(max(drop, least) for drop in drops))
-        if chosen := [rule for rule in rules if rule.matches(result.case)]:
+        if rules and (chosen := [rule for rule in rules if rule.matches(result.case)]):
             # Nodes differ more than nights do, so among them a tolerance can only raise it.
             given = chosen[-1].percent / 100
             drops = Thresholds(given, given, *(max(drop, given) for drop in drops[2:]))

@@ -50,10 +50,11 @@ def check(
     baselines, results = place("baselines", baselines), place("results", results)
     files = replay if isinstance(replay, Iterable) and not isinstance(replay, str) else [replay]
     workloads = [read_workload(Path(file)) for file in files]
-    store.load(baselines)  # A damaged baseline should not cost a whole run to find.
+    store.load(baselines, ())  # A damaged baseline should not cost a whole run to find.
     check_writable(results / "run.json")
     with Runner(control).alone() as runner:
-        run, candidates = runner.measure(options), store.all_runs(baselines)
+        run = runner.measure(options)
+        candidates = store.runs_for(baselines, run)
         report = judge(run, candidates, rules)
         guarded = guard.to_replay(report, options, workloads)
         if replays := guard.replay_as_stated(runner, options, guarded):

@@ -43,7 +43,7 @@ def rejudge(path: Place, *, baselines: Place, results: Place, config: Place) -> 
     if not (path or (path := next(reversed(stored_runs(folder)), None))):
         raise GpuxferError(f"{folder}: holds no run. Name a file, or run `gpuxfer check` first.")
     run = load(path)
-    report = judge(run, store.all_runs(place("baselines", baselines)), rules)
+    report = judge(run, store.runs_for(place("baselines", baselines), run), rules)
     shown = report if report.compared else replace(examine(run, rules), judges_speed=False)
     return with_rules(shown, rules)
 

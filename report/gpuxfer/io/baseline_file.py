@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -14,6 +14,8 @@ from gpuxfer.model.record import Record
 from gpuxfer.model.table import Details
 
 _KEPT_CONTEXT = ("date", "host_name", "gpu", "gpuxfer_version", "gpuxfer_simulated")
+_FIRST_RUN, _BETWEEN_RUNS, _LAST_RUN = '\n"runs": [\n{\n', "\n},\n{\n", "\n}\n]\n}"
+_CASES = '\n "cases": '
 Positive = Annotated[float, Field(gt=1e-30, lt=1e30)]
 
 
@@ -63,6 +65,27 @@ def text_of(runs: Sequence[Run]) -> str:
     hardware = json.dumps(runs[-1].hardware.stored())
     body = ",\n".join(dict.fromkeys(map(_run_text, runs)))
     return f'{{\n"gpuxfer": {header},\n"hardware": {hardware},\n"runs": [\n{body}\n]\n}}\n'
+
+
+def only_runs_with(text: str, gpu_ids: Collection[str]) -> str:
+    """The text with only the runs of these GPUs, or if there are none with only its last run.
+
+    Only a run's own braces begin a line, in the layout that `text_of` writes. Another layout is
+    left whole.
+    """
+    first, last = text.find(_FIRST_RUN), text.rfind(_LAST_RUN)
+    if not 0 <= first < last:
+        return text
+    first += len(_FIRST_RUN)
+    kept, start = list[str](), first
+    while start < last:
+        end = found if (found := text.find(_BETWEEN_RUNS, start, last)) >= 0 else last
+        facts_end = text.find(_CASES, start, end)
+        ours = any(text.find(f'"{gpu}"', start, facts_end) >= 0 for gpu in gpu_ids)
+        if ours or (end == last and not kept):
+            kept.append(text[start:end])
+        start = end + len(_BETWEEN_RUNS)
+    return text[:first] + _BETWEEN_RUNS.join(kept) + text[last:]
 
 
 def _run_text(run: Run) -> str:

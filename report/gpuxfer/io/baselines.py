@@ -1,27 +1,33 @@
 """The folder of baselines, with one file for each hardware."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
 
 from filelock import FileLock
 
-from gpuxfer.io.baseline_file import text_of
+from gpuxfer.collector import collector_paused
+from gpuxfer.io.baseline_file import only_runs_with, text_of
 from gpuxfer.io.files import parse_runs
 from gpuxfer.io.text import may_be_read, read_text, write_atomically
 from gpuxfer.model import GpuxferError, Hardware, Run, naming
 
 SHIPPED = Path(__file__).parent.parent / "reference"
+_LARGE = 2**22  # Characters. A baseline of this size takes a third of a second to read.
 
 
-def load(folder: Path) -> dict[Path, list[Run]]:
+def load(folder: Path, gpu_ids: Collection[str] | None = None) -> dict[Path, list[Run]]:
+    """With `gpu_ids`, a large file gives only the runs of those GPUs, or else its last one."""
     with naming(folder):
         paths = sorted(folder.iterdir()) if folder.exists() else []
     files = [p for p in paths if p.suffix == ".json" and not p.name.startswith(".")]
-    stored = {path: _runs_in(path) for path in files if may_be_read(path)}
+    stored = {path: _runs_in(path, gpu_ids) for path in files if may_be_read(path)}
     # A run file that the user put there stands for a baseline until its hardware has one.
     accepted = {runs[0].hardware for runs in stored.values() if runs[0].from_baseline}
     return {
@@ -31,10 +37,14 @@ def load(folder: Path) -> dict[Path, list[Run]]:
     }
 
 
-def _runs_in(path: Path) -> list[Run]:
+def _runs_in(path: Path, gpu_ids: Collection[str] | None) -> list[Run]:
     text = read_text(path)
+    if gpu_ids is not None and len(text) > _LARGE:
+        with suppress(GpuxferError):  # The message should name the line in the whole file.
+            return parse_runs(only_runs_with(text, gpu_ids), str(path))
     try:
-        return parse_runs(text, str(path))
+        with collector_paused():
+            return parse_runs(text, str(path))
     except GpuxferError as error:
         raise GpuxferError(
             f"{error} Nothing was changed. Restore the file from version control or a backup, or "
@@ -44,6 +54,14 @@ def _runs_in(path: Path) -> list[Run]:
 
 def all_runs(folder: Path) -> list[Run]:
     return [run for runs in load(folder).values() for run in runs]
+
+
+def runs_for(folder: Path, run: Run) -> list[Run]:
+    """A machine that is in its baseline is judged by its own runs alone, among hundreds."""
+    some = [base for runs in load(folder, run.gpu_ids).values() for base in runs]
+    own = (base for base in some if base.cases and not base.gpu_ids.isdisjoint(run.gpu_ids))
+    known = any(run.hardware.is_part_of(base.hardware) and base.knows.every_gpu for base in own)
+    return some if known else all_runs(folder)
 
 
 def save(

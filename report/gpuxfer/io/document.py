@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic_core import from_json
+
 from gpuxfer.model import GpuxferError
 
 DEEPEST = 64  # Levels of nesting. A run has about ten.
@@ -36,6 +38,9 @@ def documents(text: str, source: str) -> Iterator[tuple[dict[str, Any], bool]]:
     """Gives each one's content and whether it was cut short. `>>` puts several in one file."""
     if not text.strip():
         raise GpuxferError(f"{source}: the file is empty.")
+    if whole := _as_one_document(text, source):
+        yield whole, False
+        return
     # A program may have printed something first, even other JSON, or a line without its end.
     first, own = _START.search(text), _OWN_START.search(text)
     if first and (own is None or not text[: first.end()].strip()):
@@ -58,9 +63,44 @@ def documents(text: str, source: str) -> Iterator[tuple[dict[str, Any], bool]]:
     yield {"context": context, "benchmarks": rows}, True
 
 
+def _as_one_document(text: str, source: str) -> dict[str, Any] | None:
+    """The usual case, for which pydantic's parser is twice as fast as the standard library's."""
+    try:
+        content = from_json(text)
+    except (ValueError, TypeError):
+        return None
+    if not isinstance(content, dict):
+        return None
+    rows = content.get("benchmarks")
+    rows = rows if isinstance(rows, list) else []
+    others = _containers_in([v for v in content.values() if v is not rows], source)
+    # Most of a file is its rows, and counting brackets shows that those hold nothing deep.
+    flat = sum(type(row) is dict for row in rows)
+    if text.count("{") + text.count("[") - others - flat > DEEPEST - 3:
+        _containers_in(content, source)
+    return content
+
+
+def _containers_in(value: object, source: str) -> int:
+    """Counts the objects and arrays, and refuses them if they are nested too deeply."""
+    level: list[Any] = [value] if type(value) in _NESTING else []
+    count = 0
+    for _ in range(DEEPEST):
+        count += len(level)
+        held = (one.values() if isinstance(one, dict) else one for one in level)
+        nesting = (items for items in held if not _NESTING.isdisjoint(map(type, items)))
+        level = [item for items in nesting for item in items if type(item) in _NESTING]
+    if level:
+        raise _too_deep(source)
+    return count
+
+
+def _too_deep(source: str) -> GpuxferError:
+    return GpuxferError(f"{source}: nested too deeply; the limit is {DEEPEST} levels.")
+
+
 def decoded(text: str, start: int, source: str) -> tuple[Any, int] | None:
     """The value that starts here and where it ends, or None if the text ends before it does."""
-    too_deep = GpuxferError(f"{source}: nested too deeply; the limit is {DEEPEST} levels.")
     try:
         value, end = _DECODER.raw_decode(text, start)
     except json.JSONDecodeError as error:
@@ -69,16 +109,10 @@ def decoded(text: str, start: int, source: str) -> tuple[Any, int] | None:
             raise GpuxferError(f"{source}: {_damage(error)}") from error
         return None
     except RecursionError as error:
-        raise too_deep from error
+        raise _too_deep(source) from error
     except ValueError as error:
         raise GpuxferError(f"{source}: holds a number that is too long.") from error
-    level = [value] if type(value) in _NESTING else []
-    for _ in range(DEEPEST):
-        held = (one.values() if isinstance(one, dict) else one for one in level)
-        nesting = (items for items in held if not _NESTING.isdisjoint(map(type, items)))
-        level = [item for items in nesting for item in items if type(item) in _NESTING]
-    if level:
-        raise too_deep
+    _containers_in(value, source)
     return value, end
 
 

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from gpuxfer.io.document import UNKNOWN_FORMAT
-from gpuxfer.io.rows import gather, lower_quartile
+from gpuxfer.io.rows import as_a_matrix, gather, lower_quartile
 from gpuxfer.io.text import write_atomically
 from gpuxfer.model import Evidence, Failure, GpuxferError, Process, Run, Table
 from gpuxfer.model.evidence import FORMAT
@@ -30,12 +31,17 @@ def run_of(content: dict[str, Any], source: str, *, cut_short: bool) -> Run:
     if not isinstance(rows, list) or not isinstance(context, dict):
         raise GpuxferError(f"{source}: {UNKNOWN_FORMAT}")
     block = _block_of(content.get("gpuxfer"))
-    gathered = gather(rows, source, by_process=_PROCESS_STAMP in context)
+    by_process = _PROCESS_STAMP in context
+    matrix = as_a_matrix(rows, len(block.processes)) if by_process else None
+    gathered = gather(matrix[0] if matrix else rows, source, by_process=by_process)
+    if matrix and len(gathered.cases) < len(matrix[0]):  # Two names differ only in their suffixes.
+        matrix, gathered = None, gather(rows, source, by_process=True)
 
     stored = dict(enumerate(block.processes))
     numbers = sorted({*stored, *gathered.samples})
     about = [stored.get(number, Process()) for number in numbers]
-    times = [{k: lower_quartile(v) for k, v in gathered.samples[n].items()} for n in numbers]
+    samples = [] if matrix else [gathered.samples[number] for number in numbers]
+    times = [{k: lower_quartile(v) for k, v in some.items()} for some in samples]
     modes = {k: v for one in about if one.evidence for k, v in one.evidence.modes.items()}
     recorded = [failure for one in about if one.evidence for failure in one.evidence.failures]
     explained = {failure.name for failure in (*recorded, *block.failures)}
@@ -44,9 +50,10 @@ def run_of(content: dict[str, Any], source: str, *, cut_short: bool) -> Run:
         for name, message in gathered.errors.items()
         if name not in explained
     ]
+    table = Table.of(times, gathered.cases, modes)
     return Run(
         source=source,
-        table=Table.of(times, gathered.cases, modes),
+        table=replace(table, seconds=matrix[1]) if matrix else table,
         processes=tuple(about),
         context=context,
         cut_short=cut_short or not block.finished,

@@ -7,12 +7,16 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
-from gpuxfer.model import GpuxferError
+import numpy as np
+
+from gpuxfer.model import Floats, GpuxferError
 from gpuxfer.model.table import Details
 
 _UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
+_OF_A_RUN = itemgetter("name", "run_type", "time_unit", "repetition_index", "real_time")
 
 # Before 2018, only the end of its name marked an aggregate.
 _OLD_AGGREGATE = re.compile(r"(.*)_(mean|median|stddev|cv|BigO|RMS)")
@@ -63,13 +67,40 @@ def gather(rows: list[Any], source: str, *, by_process: bool) -> Rows:
     return gathered
 
 
+def as_a_matrix(rows: list[Any], processes: int) -> tuple[list[Any], Floats] | None:
+    """For a run as gpuxfer writes it, with at most one time for each process and case.
+
+    Gives each case's first row, and the seconds by process and case. That is several times as fast
+    as `gather`, which reads all other files and says what is wrong with them.
+    """
+    try:
+        names, kinds, units, numbers, times = zip(*map(_OF_A_RUN, rows))
+        usual = (set(kinds), set(units), set(numbers)) == (
+            {"iteration"},
+            {"ns"},
+            {*range(processes)},
+        )
+        firsts = dict(zip(names[::-1], rows[::-1]))
+    except (KeyError, TypeError, ValueError):
+        return None
+    typed = {*map(type, times)} == {float} and {*map(type, numbers)} == {int}
+    if not (usual and typed) or any("error_occurred" in row or "skipped" in row for row in rows):
+        return None
+    column = {name: index for index, name in enumerate(dict.fromkeys(names))}
+    nanoseconds = np.full((processes, len(column)), np.nan)
+    nanoseconds[list(numbers), [*map(column.__getitem__, names)]] = times
+    if ((nanoseconds > 1e-30) & (nanoseconds < 1e30)).sum() < len(rows):
+        return None
+    return [firsts[name] for name in column], nanoseconds * _UNITS["ns"]
+
+
 def _name_of(row: dict[str, Any]) -> tuple[str, str | None]:
-    name, aggregate = row["name"], None
-    if row.get("run_type") != "iteration" and (old := _OLD_AGGREGATE.fullmatch(name)):
-        name, aggregate = old.groups()
-    elif row.get("run_type") == "aggregate":
-        aggregate = "other"
-    return without_suffixes(name), aggregate
+    name, kind = row["name"], row.get("run_type")
+    if kind == "iteration":
+        return without_suffixes(name), None
+    if old := _OLD_AGGREGATE.fullmatch(name):
+        return without_suffixes(old[1]), old[2]
+    return without_suffixes(name), "other" if kind == "aggregate" else None
 
 
 @lru_cache(2**16)

@@ -110,9 +110,10 @@ class Gpu(Counting):
         return self.model_copy(update={**update, "pcie_to": far})
 
     def nvlinks_to(self, other: Gpu) -> int:
-        if not other.active_nvlinks:
+        if not (self.nvlinks and other.nvlinks and any(link.active for link in other.nvlinks)):
             return 0
-        return sum(link.remote in ("switch", other.pci_address) for link in self.nvlinks or [])
+        remotes = [link.remote for link in self.nvlinks]
+        return remotes.count("switch") + remotes.count(other.pci_address)
 
 
 class Allocation(Record):

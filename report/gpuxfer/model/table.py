@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuxfer.model.cases import Case, Curve, Result, case_named
-from gpuxfer.model.traits import traits_of
+from gpuxfer.model.traits import Traits, traits_of
 
 Floats = NDArray[np.float64]
 
@@ -64,6 +64,17 @@ def _shared(cases: tuple[Case, ...]) -> Cases:
     return Cases(cases)
 
 
+@lru_cache(64)
+def _modes_in(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name.partition("/")[0] for name in names))
+
+
+@lru_cache(64)
+def _cases_named(names: tuple[str, ...], traits: tuple[Traits, ...]) -> Cases:
+    by_mode = dict(zip(_modes_in(names), traits))
+    return _shared(tuple(case_named(name, by_mode[name.partition("/")[0]]) for name in names))
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     cases: Cases
@@ -77,12 +88,12 @@ class Table:
         modes: Mapping[str, Mapping[str, Any]],
     ) -> Table:
         """From each row's times by name, and from what the file records of its modes."""
-        named = [name.partition("/")[0] for name in details]
-        traits = {mode: traits_of(mode, modes.get(mode, {})) for mode in set(named)}
-        cases = tuple(case_named(name, traits[mode]) for name, mode in zip(details, named))
+        names = tuple(details)
+        traits = tuple(traits_of(mode, modes.get(mode, {})) for mode in _modes_in(names))
+        cases = _cases_named(names, traits)
         seconds = np.array([[row.get(name, np.nan) for name in details] for row in rows])
         about = np.array(list(details.values()), _DETAILS)
-        return Table(_shared(cases), seconds.reshape(len(rows), len(cases)), about)
+        return Table(cases, seconds.reshape(len(rows), len(cases)), about)
 
     @cached_property
     def medians(self) -> Floats:
@@ -98,7 +109,8 @@ class Table:
 
     @cached_property
     def results(self) -> list[Result]:
-        return list(map(self.result, range(len(self.cases)), self.medians.tolist()))
+        details = (self.details[name].tolist() for name in Details._fields[:3])
+        return list(map(Result, self.cases, self.medians.tolist(), *details))
 
     def aligned(self, names: Iterable[str]) -> Floats:
         """The times of these cases, with NaN for those that the table lacks."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from pydantic import TypeAdapter
@@ -59,6 +61,13 @@ def traits_of(mode: str, recorded: Mapping[str, Any]) -> Traits:
 
     Logs and other programs' files record nothing, and older runs lack some traits.
     """
+    return _traits_of(mode, json.dumps(recorded))
+
+
+@lru_cache(2**12)
+def _traits_of(mode: str, stored: str) -> Traits:
+    """Every process of every run records the same modes."""
+    recorded = json.loads(stored)
 
     def named(pattern: str) -> bool:
         return bool(re.search(pattern, mode, re.IGNORECASE))

@@ -1,0 +1,77 @@
+"""Times --help and Tab, and what a baseline of 200 nodes adds to one node's check.
+
+Usage: python benchmarks/overheads.py
+"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from multiprocessing import Pool
+from pathlib import Path
+
+from fleet_scale import HEALTHY_FILE, ROOT, drawn, simulate
+from gpuxfer.io import baselines
+
+NODES = 200
+GPUXFER = ("-m", "gpuxfer")
+TAB = {"_GPUXFER_COMPLETE": "bash_complete", "COMP_WORDS": "gpuxfer check --", "COMP_CWORD": "2"}
+# A child's peak memory starts at its parent's, so the command is started by a small process.
+REPORTING = (
+    "import os, subprocess, sys; child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL);"
+    "_, status, usage = os.wait4(child.pid, 0); print(usage.ru_maxrss); sys.exit(bool(status))"
+)
+
+
+def seconds_of(*arguments: str, **variables: str) -> float:
+    times = []
+    for _ in range(15):
+        began = time.monotonic()
+        subprocess.run(
+            [sys.executable, *arguments], env=os.environ | variables, capture_output=True
+        )
+        times.append(time.monotonic() - began)
+    return sorted(times)[len(times) // 2]
+
+
+def check_against(folder: Path, name: str) -> tuple[float, float]:
+    """Its seconds and megabytes."""
+    check = (*GPUXFER, "check", "--profile=quick", "--no-report", f"--baselines={name}")
+    command = [sys.executable, "-c", REPORTING, sys.executable, *check]
+    own = {
+        "GPUXFER_BENCH": str(ROOT / "build/gpuxfer-bench-sim"),
+        "GPUXFER_SIM_MACHINE": str(HEALTHY_FILE),
+    }
+    began = time.monotonic()
+    kib = subprocess.check_output(command, cwd=folder, env=os.environ | own)
+    return time.monotonic() - began, int(kib) * 1024 / 1e6
+
+
+def fill(folder: Path) -> None:
+    own, pool = simulate("quick", 3, seed=2), simulate("quick", 8, serial="others")
+    others = [drawn(pool, 3, number) for number in range(NODES - 1)]
+    for name, runs in (("one", [own]), ("all", [own, *others]), ("others", others)):
+        baselines.save(folder / name, runs, list)
+
+
+def main() -> None:
+    click = seconds_of("-c", "import click")
+    for what, seconds in (
+        ("--help", seconds_of(*GPUXFER, "--help")),
+        ("Tab", seconds_of(*GPUXFER, **TAB)),
+    ):
+        print(f"{what}: {seconds:.3f} s, {seconds / click:.1f} times `import click`")
+    with tempfile.TemporaryDirectory() as scratch, Pool(1) as apart:
+        apart.apply(fill, (Path(scratch),))
+        alone = min(check_against(Path(scratch), "one") for _ in range(3))
+        for name, what in (("all", "that has this node"), ("others", "that lacks it")):
+            seconds, megabytes = min(check_against(Path(scratch), name) for _ in range(2))
+            more = f"{seconds - alone[0]:.1f} s and {megabytes - alone[1]:.0f} MB"
+            print(f"A baseline of {NODES} nodes {what} adds {more} to its quick check")
+
+
+if __name__ == "__main__":
+    main()
