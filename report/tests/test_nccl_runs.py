@@ -11,6 +11,7 @@ import pytest
 
 import gpuxfer as api
 import several_gpus
+from gpuxfer.model.traits import traits_of
 from gpuxfer.run.nccl import of_this_python
 from helpers import ROOT, SIM, strict_json
 
@@ -212,3 +213,13 @@ def test_the_owners_file_has_the_runs_and_no_names(machine, monkeypatch, tmp_pat
     assert verdicts == ["pass"] * 6
     modes = {result["mode"] for result in api.load("sent/every-mode.run.json").records()}
     assert {"p2p_ring", "nccl_send_recv"} <= modes
+
+
+def test_a_logs_collectives_get_the_traits_that_a_run_records(machine, record):
+    machine("healthy/nvlink_pair")
+    for case in api.load(record("run.json", "--modes=nccl_*", "--sizes=4KiB")).cases:
+        guessed = traits_of(case.curve.mode, {})
+        assert (
+            guessed._replace(core=case.traits.core, dense=case.traits.dense, method=1)
+            == case.traits
+        )

@@ -169,3 +169,15 @@ def test_the_facts_name_the_cause_and_the_page_shows_the_pairs(gpuxfer, monkeypa
     )
     assert gpuxfer("fleet", "--network", tmp_path).code == 3
     assert gpuxfer("fleet", "--network", "sweep/round-1").code == 2
+
+
+@pytest.mark.compiled
+def test_two_nodes_alone_are_judged_by_the_stated_speed(gpuxfer, monkeypatch, tmp_path):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "report"))
+    assert SimulatedCluster(SIM, tmp_path, {}, gpus=1).sweep(["a", "b"]).exit_status == 4
+    for speed, code, causes in ((80, 0, []), (200, 1, ["network_undecided"] * 2)):
+        Path("gpuxfer.toml").write_text(f"[expect.network_bus_gb_per_s]\nnccl_all_reduce = {speed}")
+        reply = gpuxfer("fleet", "sweep")
+        assert (reply.code, [finding["cause"] for finding in reply.findings()]) == (code, causes)
+        assert not any(node["drain"] for node in reply.json["nodes"])
+        assert gpuxfer("fleet", "sweep", "-o", "page.html", text=True).code == code

@@ -125,14 +125,13 @@ def _convictions(name: str, proofs: Sequence[Trial], evidence: Evidence) -> Iter
     for outcome in dict.fromkeys(trial.outcome for trial in proofs):
         some = [t for t in evidence.of[name] if t.outcome == outcome and t in proofs]
         partners = words.listed(trial.partner_of(name) for trial in some)
-        others = f"with {partners}, which did well with other nodes"
         last = some[-1]
         if outcome == "slow":
-            yield _slow(name, some, f"It was slow {others}")
+            yield _slow(name, some, f"It was slow with {partners}, which did well with others")
         elif last.trouble and last.blamed:
             yield last.trouble
         elif last.trouble:
-            lead = f"The job {what_happened(last)} {others}."
+            lead = f"The job {what_happened(last)} with {partners}, which worked with others."
             yield replace(
                 last.trouble, observation=f"{lead} {last.trouble.observation}", devices=()
             )
@@ -150,17 +149,16 @@ def _slow(name: str, trials: Sequence[Trial], lead: str) -> Finding:
 
 def _slowness(trials: Sequence[Trial], cause: Cause, lead: str) -> Finding:
     last = trials[-1]
-    speeds = words.span([trial.speed for trial in trials], words.number)
-    figures = f"{speeds} bus GB/s, against {words.number(last.usual)} for healthy pairs."
-    if last.trouble and last.speed >= SLOW_PAIR * last.usual:
-        figures = last.trouble.observation
     assert last.result
-    slow = below(last.result, last.usual * last.result.gb_per_s / last.speed, "for healthy pairs")
-    return replace(
-        cause.finding(Kind.OUTLIER, f"{lead}: {figures}"),
-        mode=last.result.curve.mode,
-        changes=last.trouble.changes if last.trouble else (slow,),
-    )
+    if last.trouble and last.speed >= SLOW_PAIR * last.usual:  # Against a baseline or [expect].
+        figures, changes = last.trouble.observation, last.trouble.changes
+    else:
+        speeds = words.span([trial.speed for trial in trials], words.number)
+        figures = f"{speeds} bus GB/s, against {words.number(last.usual)} for healthy pairs."
+        usual = last.usual * last.result.gb_per_s / last.speed
+        changes = (below(last.result, usual, "for healthy pairs"),)
+    finding = cause.finding(Kind.OUTLIER, f"{lead}: {figures}")
+    return replace(finding, mode=last.result.curve.mode, changes=changes)
 
 
 def _doubts(name: str, evidence: Evidence) -> Iterator[Finding]:

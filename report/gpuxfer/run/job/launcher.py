@@ -55,7 +55,8 @@ def place_of(options: BenchOptions) -> Place | None:
             "nccl_* modes, or name none of them to let each task measure by itself."
         )
     node = options.node_name or environment.get("NCCL_HOSTID") or environment.get("SLURMD_NODENAME")
-    own_gpus = names[0] == "SLURM_PROCID" and "SLURM_GPUS_PER_TASK" in environment
+    by_srun = environment.get("SLURM_STEP_NUM_TASKS") == str(tasks)  # It may set PMI_RANK too.
+    own_gpus = by_srun and "SLURM_GPUS_PER_TASK" in environment
     nodes: list[str] = []
     with suppress(KeyError, GpuxferError):
         nodes = expanded(environment["SLURM_STEP_NODELIST"])
