@@ -39,7 +39,8 @@ ErrorCounts errors_of(const Gpu& gpu, const nvml::Device& device) {
 
 }  // namespace
 
-Monitor::Monitor(const std::vector<Gpu*>& gpus, bool company) : last_look_(os::now()), company_(company) {
+Monitor::Monitor(const std::vector<Gpu*>& gpus, bool company)
+    : last_look_(os::now()), company_(company) {
   for (Gpu* gpu : gpus) {
     const nvml::Device device(gpu->pci_address);
     // NVML sees the whole card, and other MIG instances have their own engines and memory.

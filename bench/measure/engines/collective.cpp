@@ -37,7 +37,8 @@ class CollectiveRank : public Operation {
   void issue(std::size_t turn) override {
     const nccl::Library& nccl = context.communicator->library();
     if (&context.flow == &context.c.flows.front()) nccl.check(nccl.group_start());
-    nccl.check(call(nccl, context.communicator->of(context.flow.driver), context.lane(turn).enter()));
+    nccl.check(
+        call(nccl, context.communicator->of(context.flow.driver), context.lane(turn).enter()));
     if (&context.flow == &context.c.flows.back()) nccl.check(nccl.group_end());
   }
 
