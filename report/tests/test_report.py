@@ -182,7 +182,7 @@ def test_no_line_ends_in_spaces(gpuxfer, narrow_link, monkeypatch, terminal):
 def test_other_commands_load_neither_matplotlib_nor_ruptures(record):
     program = ("-X", "importtime", "-m", "gpuxfer")
     _, imports = start("show", record("run.json"), program=program).communicate()
-    assert "gpuxfer.cli.reading" in imports
+    assert "gpuxfer.output.views" in imports
     assert not any(name in imports for name in ("matplotlib", "ruptures", "jinja2"))
 
 

@@ -14,6 +14,7 @@ import pytest
 from gpuxfer import Control
 from gpuxfer.cluster.follower import Selection
 from gpuxfer.cluster.slurm_follower import SlurmFollower
+from gpuxfer.cluster.sweep import chosen
 from helpers import ROOT, edit, script, start, strict_json, until
 from slurm_cluster import UNPACKED, Cluster
 
@@ -194,13 +195,13 @@ def test_powered_down_nodes_are_checked_only_if_they_are_named(gpuxfer, tmp_path
     script(tmp_path / "sinfo", rows)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
 
-    def chosen(nodes):
+    def choose(nodes):
         plan = Selection(nodes, None, tmp_path, False, timedelta())
         return chosen(SlurmFollower(plan, None, Control(), "cloud", ()))
 
-    hosts, notes = chosen(None)
+    hosts, notes = choose(None)
     assert ([host.name for host in hosts], "off and going" in notes[0]) == (["up", "booting"], True)
-    assert [host.name for host in chosen("off")[0]] == ["off"]
+    assert [host.name for host in choose("off")[0]] == ["off"]
     reply = gpuxfer("fleet", "--partition", "cloud", "--exclude", "up booting")
     assert (reply.code, "powered down" in reply.err) == (2, True)
 
