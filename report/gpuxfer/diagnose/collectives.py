@@ -17,8 +17,8 @@ def _sides(situation: Situation) -> tuple[Nccl, Nccl]:
     return before or Nccl(), situation.run.machine.nccl or Nccl()
 
 
-def _in_collectives(cause: Cause, evidence: str) -> Diagnosis:
-    return Diagnosis(cause, (), evidence, lambda case: case.traits.collective)
+def in_collectives(cause: Cause, evidence: str, host: str | None = None) -> Diagnosis:
+    return Diagnosis(cause, (), evidence, lambda case: case.traits.collective, host=host)
 
 
 def _copies_beside(situation: Situation, cases: Iterable[Case], collective: Case) -> list[Case]:
@@ -60,18 +60,18 @@ def fallback(situation: Situation) -> Iterator[Diagnosis]:
     run = situation.run
     if now.over_tcp and was.network and not was.over_tcp and run.hardware.nodes > 1:
         evidence = f"NCCL used TCP between the nodes, and {reference} used {was.network}."
-        yield _in_collectives(Cause.NCCL_OVER_TCP, evidence)
+        yield in_collectives(Cause.NCCL_OVER_TCP, evidence)
     offered = run.knows.links and not without_access(run.measured_gpus)
     if offered and now.peer_access is False and not situation.before:
         evidence = "NCCL went without peer access, although the driver offers it."
-        yield _in_collectives(Cause.NCCL_WITHOUT_PEER_ACCESS, evidence)
+        yield in_collectives(Cause.NCCL_WITHOUT_PEER_ACCESS, evidence)
     for cause, what, before, after in (
         (Cause.NCCL_WITHOUT_PEER_ACCESS, "peer access", was.peer_access, now.peer_access),
         (Cause.NCCL_WITHOUT_GPUDIRECT, "GPUDirect RDMA", was.gpudirect, now.gpudirect),
         (Cause.NCCL_WITHOUT_NVLS, "NVLS (reduction in the NVSwitches)", was.nvls, now.nvls),
     ):
         if before and after is False:
-            yield _in_collectives(cause, f"Unlike {reference}, NCCL went without {what}.")
+            yield in_collectives(cause, f"Unlike {reference}, NCCL went without {what}.")
 
 
 def variable(situation: Situation) -> Iterator[Diagnosis]:

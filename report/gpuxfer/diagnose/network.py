@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from gpuxfer.diagnose.causes import Cause
+from gpuxfer.diagnose.collectives import in_collectives
 from gpuxfer.diagnose.situation import Diagnosis, Situation
 from gpuxfer.model import Finding, Kind, Run, Verdict, words
 from gpuxfer.model.network import Member, Port
@@ -61,10 +62,6 @@ def notes(run: Run) -> Iterator[str]:
             yield f"The nodes differ in their {fact}: {told}."
 
 
-def _about(host: str | None, cause: Cause, evidence: str) -> Diagnosis:
-    return Diagnosis(cause, (), evidence, lambda case: case.traits.collective, host=host)
-
-
 def _fell_back(member: Member) -> bool:
     return member.nccl.over_tcp and any(port.rdma for port in member.ports)
 
@@ -72,13 +69,15 @@ def _fell_back(member: Member) -> bool:
 def _over_tcp(member: Member, host: str | None) -> Diagnosis:
     ports = words.listed(f"{port.name} ({port})" for port in member.ports if port.rdma)
     unused = f", although {member.name} has the RDMA ports {ports}" * bool(ports)
-    return _about(host, Cause.NCCL_OVER_TCP, f"NCCL used TCP on {host or 'every node'}{unused}.")
+    return in_collectives(
+        Cause.NCCL_OVER_TCP, f"NCCL used TCP on {host or 'every node'}{unused}.", host
+    )
 
 
 def _fastest_ports(members: Sequence[Member]) -> dict[str, tuple[str, Port]]:
     """By name, each with the words for whose it is."""
     ports = [(f"{member.name} has", port) for member in members for port in member.ports]
-    ports.sort(key=lambda one: (one[1].up, one[1].gbit_per_s or 0))
+    ports.sort(key=lambda one: one[1].condition)
     return {port.name: (whose, port) for whose, port in ports}
 
 
@@ -92,11 +91,11 @@ def _of_its_ports(member: Member, usual: dict[str, tuple[str, Port]]) -> Iterato
             state = "is missing" if port is None else f"is {port}"
             evidence = f"On {name}, port {was.name} {state}, and {whose} it at {was}."
             if port or was.rdma:  # Interfaces have other names on other nodes.
-                yield _about(name, Cause.NETWORK_PORT_DOWN, evidence)
+                yield in_collectives(Cause.NETWORK_PORT_DOWN, evidence, name)
         elif 0 < (port.gbit_per_s or 0) < (was.gbit_per_s or 0):
             evidence = f"On {name}, port {port.name} runs at {port}, and {whose} it at {was}."
-            yield _about(name, Cause.NETWORK_PORT_SLOW, evidence)
+            yield in_collectives(Cause.NETWORK_PORT_SLOW, evidence, name)
     for port in member.ports:
         if counts := [f"{count:,} in {what}" for what, count in port.new_errors.items() if count]:
             evidence = f"On {name}, port {port.name} counted errors: {words.listed(counts)}."
-            yield _about(name, Cause.NETWORK_ERRORS, evidence)
+            yield in_collectives(Cause.NETWORK_ERRORS, evidence, name)

@@ -37,6 +37,11 @@ class Port(Counting):
     def up(self) -> bool:
         return self.state in ("active", "up")
 
+    @property
+    def condition(self) -> tuple[bool, float]:
+        """Orders ports from worst to best."""
+        return self.up, self.gbit_per_s or 0
+
     def __str__(self) -> str:
         known = self.up and self.gbit_per_s
         return f"{self.gbit_per_s:g} Gb/s" if known else self.state or "unknown"
@@ -74,7 +79,7 @@ def _merged(seen: Sequence[Member]) -> Member:
     ports = []
     for first in seen[0].ports:
         some = [port for member in seen if (port := member.port(first.name))]
-        worst = min(some, key=lambda port: (port.up, port.gbit_per_s or 0))
+        worst = min(some, key=lambda port: port.condition)
         counts = {"errors_before": first.errors_before, "errors_after": errors_after(some)}
         ports.append(worst.model_copy(update=counts))
     disturbance = next((member.disturbance for member in seen if member.disturbance), None)
