@@ -84,7 +84,9 @@ def trials(machines: list[Machine]) -> Iterator[Trial]:
     alike = [
         (a, b) for a, b in permutations(machines, 2) if a.quiet[0].hardware == b.quiet[0].hardware
     ]
-    others = [(a.quiet[0], run) for a, b in alike for run in b.quiet]
+    unseen = [(a.quiet[0], run) for a, b in alike for run in b.quiet]
+    others = [pair for pair in unseen if not _cpus_differ(*pair)]
+    other_cpu = [pair for pair in unseen if _cpus_differ(*pair)]
     loaded = [*product([one.quiet[0] for one in machines], [r for m in machines for r in m.loaded])]
     loaded = [(base, run) for base, run in loaded if base.hardware == run.hardware]
     loaded_own = [(base, run) for base, run in loaded if base.same_machine(run)]
@@ -95,9 +97,16 @@ def trials(machines: list[Machine]) -> Iterator[Trial]:
     yield Trial("Another's, link 15% slower", others, Part.LINK, 0.15)
     yield Trial("Another's, link 10% slower", others, Part.LINK, 0.1)
     yield Trial("Another's, local copies 5% slower", others, Part.GPU_MEMORY, 0.05)
+    yield Trial("Baseline of another CPU model", other_cpu)
+    yield Trial("Another CPU model's, link 10% slower", other_cpu, Part.LINK, 0.1)
+    yield Trial("Another CPU model's, local copies 5% slower", other_cpu, Part.GPU_MEMORY, 0.05)
     yield Trial("Host memory loaded, own baseline", loaded_own)
     yield Trial("Host memory loaded, another's", [p for p in loaded if not p[0].same_machine(p[1])])
     yield Trial("Host memory loaded, either, link halved", loaded, Part.LINK, 0.5)
+
+
+def _cpus_differ(base: Run, run: Run) -> bool:
+    return base.machine.has_another_cpu_than(run.machine)
 
 
 def every_pair(title: str, machines: list[Machine]) -> Trial:

@@ -41,9 +41,7 @@ def on_night(run: Run, night: int) -> Run:
     return replace(
         run,
         table=replace(run.table, seconds=run.table.seconds * factors),
-        processes=tuple(
-            Process(evidence=one.with_gpus(one.machine.gpus, driver=driver)) for one in blocks
-        ),
+        processes=tuple(Process(evidence=one.with_machine(driver=driver)) for one in blocks),
         context={**run.context, "date": date.isoformat()},
     )
 

@@ -19,9 +19,23 @@ struct Pattern {
   std::uint64_t start = 0;
   std::uint8_t mask = 0;
 
+  static constexpr std::uint64_t step =
+      0x9E3779B97F4A7C15ULL;  // From one word's product to the next.
+
+  [[nodiscard]] GPUXFER_ANYWHERE std::uint64_t product(std::uint64_t index) const {
+    return (index + seed) * step;
+  }
+
+  // For one product, or a vector of them.
+  template <class Words>
+  [[nodiscard]] GPUXFER_ANYWHERE Words mixed(Words products) const {
+    // Clang combines a vector only with a scalar of its elements' exact type.
+    const std::uint64_t masks = mask * 0x0101010101010101ULL;
+    return products ^ (products >> 32U) ^ masks;
+  }
+
   [[nodiscard]] GPUXFER_ANYWHERE std::uint64_t word(std::uint64_t index) const {
-    const std::uint64_t product = (index + seed) * 0x9E3779B97F4A7C15ULL;
-    return product ^ (product >> 32U) ^ (mask * 0x0101010101010101ULL);
+    return mixed(product(index));
   }
 
   // The eight bytes from `offset` on, lowest address in the lowest bits.

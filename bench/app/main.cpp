@@ -25,7 +25,8 @@ void tell_of_skips(const Plan& plan) {
   std::map<std::string, int> reasons;
   for (const Skip& skip : plan.skips) ++reasons[skip.reason];
   for (const auto& [reason, count] : reasons) {
-    std::cerr << "gpuxfer-bench: Skipped " << count << " (--list names them): " << reason << ".\n";
+    std::cerr << "gpuxfer-bench: Skipped " << count << (count == 1 ? " case" : " cases")
+              << ", because " << reason << ". --list names every skipped case.\n";
   }
 }
 

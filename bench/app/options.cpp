@@ -82,11 +82,13 @@ void add_job_options(CLI::App& app, Job& job) {
   group->add_option("--tasks", job.tasks, "How many processes there are")
       ->check(CLI::Range(1, 100'000))
       ->needs(folder);
-  group->add_option("--task", job.task, "This one's number, from 0")->check(CLI::NonNegativeNumber);
-  group->add_option("--nodes", job.nodes, "How many nodes they are on")->check(CLI::PositiveNumber);
-  group->add_option("--shares", job.shares, "How many of them deal out these GPUs")
+  group->add_option("--task", job.task, "This process's number, from 0")
+      ->check(CLI::NonNegativeNumber);
+  group->add_option("--nodes", job.nodes, "How many nodes the processes are on")
       ->check(CLI::PositiveNumber);
-  group->add_option("--share", job.share, "This one's number among those")
+  group->add_option("--shares", job.shares, "How many processes divide this node's GPUs")
+      ->check(CLI::PositiveNumber);
+  group->add_option("--share", job.share, "This process's number among those, from 0")
       ->check(CLI::NonNegativeNumber);
 }
 
@@ -109,14 +111,17 @@ std::optional<Options> parse_options(int argc, const char* const* argv) {
   app.footer(
       "Google Benchmark's flags work too, among them --benchmark_filter=REGEX,\n"
       "--benchmark_repetitions=N, --benchmark_out=FILE and --benchmark_format=json.\n\n"
-      "Exit status: 0 all measured and verified, 2 wrong usage, 3 anything else.\n\n"
+      "It exits 0 if every case was measured and verified, 2 for wrong usage, and 3 otherwise.\n\n"
       "Example: gpuxfer-bench --modes 'h2d_*,d2d_kernel' --sizes 4KiB,1GB --devices 0");
   app.set_version_flag("--version", GPUXFER_VERSION);
-  app.add_option("--profile", options.request.profile, "The depth: quick, default or full");
-  app.add_option("--modes", options.request.modes, "Modes, in which * stands for anything")
+  app.add_option("--profile", options.request.profile,
+                 "How much to measure: quick, default or full");
+  app.add_option("--modes", options.request.modes,
+                 "The kinds of transfer, such as 'h2d_*' for all from host to GPU")
       ->delimiter(',');
   app.add_option("--sizes", sizes, "Sizes, such as 4099, 64MiB or 1GB")->delimiter(',');
-  app.add_option("--devices", devices, "GPUs by their number in PCI order")->delimiter(',');
+  app.add_option("--devices", devices, "The GPUs to measure, numbered from 0 in PCI order")
+      ->delimiter(',');
   app.add_option_function<std::string>(
          "--replay",
          [&](const std::string& path) {
@@ -128,10 +133,10 @@ std::optional<Options> parse_options(int argc, const char* const* argv) {
       ->check(CLI::ExistingFile)
       ->excludes("--modes")
       ->excludes("--sizes");
-  app.add_option("--rounds", options.rounds, "How often to go through all the cases")
+  app.add_option("--rounds", options.rounds, "How many times to measure every case")
       ->check(CLI::Range(1, 1000));
   app.add_option("--deadline", options.deadline_seconds,
-                 "Seconds after which a case counts as hung (30)")
+                 "Seconds after which a case counts as hung (default 30)")
       ->check(CLI::Range(0.1, 1e6));
   app.add_option("--nccl", options.nccl, "The libnccl.so.2 to measure, in place of the system's")
       ->envname("GPUXFER_NCCL");

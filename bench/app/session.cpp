@@ -43,7 +43,7 @@ bool Session::start() {
   journal_.with([&](Evidence& evidence) { evidence.request = options_.request; });
   // CUDA reads these as it starts. Both a blocking launch and a lazy load deadlock behind a gate.
   if (os::environment("CUDA_LAUNCH_BLOCKING").value_or("0") != "0") {
-    journal_.note("Ignored CUDA_LAUNCH_BLOCKING: blocking launches cannot be timed.");
+    journal_.note("CUDA_LAUNCH_BLOCKING was ignored, because blocking launches cannot be timed.");
   }
   os::set_environment("CUDA_LAUNCH_BLOCKING", nullptr);
   os::set_environment("CUDA_MODULE_LOADING", "EAGER");
@@ -51,10 +51,13 @@ bool Session::start() {
   bool usable = true;
   try {
     start_gpus();
+    spent_.lap(Activity::starting);
     find_nccl();
     const Refusals refusals = meet_the_others();
+    spent_.lap(Activity::nccl);
     plan_ = make_plan(machine_, options_.request, refusals);
     if (options_.action == Action::measure) allocate(refusals);
+    spent_.lap(Activity::allocating);
   } catch (const nccl::Error& error) {
     journal_.fail(failure_of("", error));
     communicator_->abort();
@@ -151,8 +154,8 @@ bool Session::try_to_allocate(Refusals& refusals) {
   for (const auto& [pool, size] : pools) bytes += static_cast<double>(size);
   watchdog_.expect("", deadline_for(bytes));
   try {
-    meter_ =
-        std::make_unique<Meter>(gpus_of(options_.request, machine_), pools, communicator_.get());
+    meter_ = std::make_unique<Meter>(gpus_of(options_.request, machine_), pools, spent_,
+                                     communicator_.get());
     const Arena& arena = meter_->arena();
     for (Gpu* gpu : gpus_) gpu->seen.buffer_node = arena.real_node(gpu->numa_node);
     const std::size_t withheld = refusals.nodes.size();
@@ -196,6 +199,7 @@ std::optional<Failure> Session::attempt(const Case& c, double& seconds) {
     if (collective && !communicator_->started()) {
       watchdog_.expect(c.name, options_.deadline_seconds * start_deadlines, "the start of NCCL");
       communicator_->join();
+      spent_.lap(Activity::nccl);
     }
     // The ranks of a collective work side by side, and each sends up to twice its array.
     const auto bytes = static_cast<double>(c.geometry.span() * (collective ? 2 : c.flows.size()));
@@ -204,7 +208,7 @@ std::optional<Failure> Session::attempt(const Case& c, double& seconds) {
     monitor_->glance();
     return std::nullopt;
   } catch (const GateFailure& error) {
-    all_stopped_ = "not run: the gate does not hold";
+    all_stopped_ = "not run: kernel launches block here, so copies cannot be timed";
     return failure_of(c.name, error);
   } catch (const std::exception& error) {
     return failure_of(c.name, error);
@@ -214,7 +218,7 @@ std::optional<Failure> Session::attempt(const Case& c, double& seconds) {
 void Session::draw_consequences(const Case& c, const Failure& failure) {
   publish();
   if (failure.kind == FailureKind::wrong_data || c.mode->path() == Path::peer) {
-    peers_stopped_ = "not run: probing peer paths after a failure has wedged drivers";
+    peers_stopped_ = "not run: more peer copies after a failure can hang the driver";
   }
   // Its kernels may be waiting for a rank that has failed.
   if (c.mode->is_collective() && failure.kind != FailureKind::wrong_data) communicator_->abort();
@@ -225,7 +229,8 @@ void Session::leave_nccl() {
   if (!communicator_) return;
   if (meter_ && meter_->outlasted_the_gate()) {
     journal_.note(
-        "Some collectives could not be queued ahead, so their times include NCCL's calls.");
+        "Some collectives could not be queued ahead, so their times include the cost of calling "
+        "NCCL.");
   }
   watchdog_.expect("", options_.deadline_seconds, "the end of NCCL");
   try {
@@ -237,9 +242,11 @@ void Session::leave_nccl() {
 
 void Session::finish() {
   leave_nccl();
+  spent_.lap(Activity::nccl);
   watchdog_.expect("", options_.deadline_seconds * start_deadlines);
   if (host_watch_) machine_.load = host_watch_->finish();
   if (monitor_) monitor_->finish();
+  spent_.lap(Activity::watching);
   publish();
   journal_.with([](Evidence& evidence) {
     evidence.finished =
@@ -257,6 +264,7 @@ void Session::publish() {
   journal_.with([&](Evidence& evidence) {
     evidence.machine = machine_;
     evidence.seconds = os::now() - began_;
+    evidence.spent = spent_.seconds();
   });
 }
 

@@ -47,6 +47,7 @@ class Session {
   Journal& journal_;
   Watchdog& watchdog_;
   double began_;
+  TimeSpent spent_;
   double start_up_seconds_ = 0;  // Known in a replay.
   Machine machine_;
   std::vector<Gpu*> gpus_;

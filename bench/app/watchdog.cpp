@@ -52,7 +52,7 @@ void Watchdog::watch(const std::stop_token& stop) {
     } else if (seconds_ > 0 && waited.count() > seconds_) {
       give_up({.kind = FailureKind::hang,
                .name = name_,
-               .message = fmt::format("{} hung: no answer in {:.3g} s", what_, seconds_)});
+               .message = fmt::format("{} hung, with no answer in {:.3g} s", what_, seconds_)});
     }
   }
 }

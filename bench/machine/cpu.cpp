@@ -1,7 +1,7 @@
 #include "bench/machine/cpu.h"
 
 #include <algorithm>
-#include <array>
+#include <atomic>
 #include <bit>
 #include <cstring>
 #include <mutex>
@@ -18,48 +18,76 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "Pattern lays out words as GPUs do");
 
-constexpr std::size_t smallest_share = 2 * MiB;
+constexpr std::size_t share_bytes = MiB;
+// The buffers of the allocation modes must stay with one thread. Freeing memory that a second core
+// has touched takes a fifth longer.
+constexpr std::size_t least_for_a_thread = 2 * MiB;
 constexpr std::size_t smallest_page = 4 * KiB;
+// The staged modes wake the same pool of threads in their timed part, and a larger one slows them.
 constexpr int most_threads = 12;
 
-// Calls work(begin, end) on shares of a span, from several threads when it is large.
+// Calls work(begin, end) on shares of a span, from several threads when it is large. Each thread
+// takes the next share that is left, so that one whose core is busy does not hold up the rest.
 template <class Work>
 void share_out(std::size_t bytes, const Work& work) {
-  const std::size_t threads =
-      std::clamp<std::size_t>(bytes / smallest_share, 1, std::min(most_threads, os::usable_cpus()));
-  const std::size_t share = round_up((bytes / threads) + 1, smallest_page);
-  os::parallel(static_cast<int>(threads), [&](std::size_t index) {
-    work(std::min(bytes, index * share), std::min(bytes, (index + 1) * share));
+  const std::size_t threads = std::clamp<std::size_t>(bytes / least_for_a_thread, 1,
+                                                      std::min(most_threads, os::usable_cpus()));
+  std::atomic<std::size_t> next = 0;
+  os::parallel(static_cast<int>(threads), [&](int /*thread*/) {
+    for (std::size_t at = next.fetch_add(share_bytes); at < bytes; at = next.fetch_add(share_bytes))
+      work(at, std::min(bytes, at + share_bytes));
   });
 }
 
-std::uint64_t load(const std::byte* memory) {
-  std::uint64_t word = 0;
-  std::memcpy(&word, memory, sizeof word);
-  return word;
+using Sixteen [[gnu::vector_size(16)]] = std::uint64_t;
+
+template <class Words = std::uint64_t>
+Words load(const std::byte* memory) {
+  Words words{};
+  std::memcpy(&words, memory, sizeof words);
+  return words;
+}
+
+// Calls visit(offset, the pattern's 16 bytes there) from `begin` to `end`. Stepping the products
+// needs no multiplication, so that a core keeps up with its memory.
+template <class Visit>
+void walk(Pattern pattern, std::size_t begin, std::size_t end, const Visit& visit) {
+  const std::uint64_t first = pattern.start + begin;
+  const std::uint64_t bits = (first % 8) * 8;
+  Sixteen products{pattern.product(first / 8), pattern.product((first / 8) + 1)};
+  for (std::size_t at = begin; at < end; at += 16, products += 2 * Pattern::step) {
+    const Sixteen words = pattern.mixed(products);
+    visit(at, bits == 0
+                  ? words
+                  : (words >> bits) | (pattern.mixed(products + Pattern::step) << (64 - bits)));
+  }
 }
 
 // Lines left dirty in the CPU's caches slow the GPU's access to them by up to a third, and the
-// figure would then describe our painting. Streaming stores leave none, where the CPU has them.
+// measurement would then describe our painting. Streaming stores leave none, where the CPU has
+// them.
 void paint_share(std::byte* span, std::size_t begin, std::size_t end, Pattern pattern) {
-  for (std::size_t at = begin; at < end; at += 16) {
-    const std::array words{pattern.eight_at(at), pattern.eight_at(at + 8)};
+  walk(pattern, begin, end, [span](std::size_t at, Sixteen words) {
 #ifdef __SSE2__
     _mm_stream_si128(reinterpret_cast<__m128i*>(span + at), std::bit_cast<__m128i>(words));
 #else
-    std::memcpy(span + at, words.data(), sizeof words);
+    std::memcpy(span + at, &words, sizeof words);
 #endif
-  }
+  });
 #ifdef __SSE2__
   _mm_sfence();
 #endif
 }
 
-// The common case in a loop without branches. `pattern` is a copy, so that it stays in registers.
+// The common case, in a loop that does not branch on the data.
 bool holds(const std::byte* span, std::size_t begin, std::size_t end, Pattern pattern) {
-  std::uint64_t differs = 0;
-  for (std::size_t at = begin; at < end; at += 8) differs |= load(span + at) ^ pattern.eight_at(at);
-  return differs == 0;
+  Sixteen differs{};
+  walk(pattern, begin, end, [&](std::size_t at, Sixteen words) {
+    // The CPU's own prefetcher stops at the end of each page.
+    __builtin_prefetch(span + std::min(at + smallest_page, end));
+    differs |= load<Sixteen>(span + at) ^ words;
+  });
+  return (differs[0] | differs[1]) == 0;
 }
 
 Tally inspect_share(const std::byte* span, std::size_t at, std::size_t end,

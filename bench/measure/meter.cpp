@@ -12,16 +12,26 @@ namespace {
 
 std::string end_name(const Gpu* gpu) { return gpu != nullptr ? gpu->name() : "host"; }
 
+std::string describe_contents(const WrongBytes& wrong) {
+  if (wrong.what == "other") return "they hold mixed values";
+  if (wrong.what == "untouched") return "they were never written";
+  return "they are all " + wrong.what;
+}
+
 std::string describe(const Case& c, const Flow& flow, const WrongBytes& wrong) {
   const std::string to = end_name(flow.destination);
-  std::string text = c.mode->is_collective()
-                         ? fmt::format("wrong bytes in the result on {} (rank {})", to,
-                                       c.first_rank + (&flow - c.flows.data()))
-                         : fmt::format("wrong bytes from {} to {}", end_name(flow.source), to);
-  if (!wrong.count || !wrong.first) return text + ": the kernel read other values than were stored";
-  text += fmt::format(": {}, the first at offset {}, {}", *wrong.count, *wrong.first,
-                      wrong.what == "other" ? "of mixed values" : "all " + wrong.what);
-  if (wrong.outside > 0) text += fmt::format("; {} of them outside the copy", wrong.outside);
+  const std::string where = c.mode->is_collective()
+                                ? fmt::format("in the result on {} (rank {})", to,
+                                              c.first_rank + (&flow - c.flows.data()))
+                                : fmt::format("from {} to {}", end_name(flow.source), to);
+  if (!wrong.count || !wrong.first) {
+    return fmt::format("a kernel read wrong bytes {}, and cannot tell how many", where);
+  }
+  const std::string what = describe_contents(wrong);
+  std::string text = fmt::format("{} wrong {} {}. The first is at offset {}, and {}", *wrong.count,
+                                 *wrong.count == 1 ? "byte" : "bytes", where, *wrong.first, what);
+  if (wrong.outside > 0)
+    text += fmt::format(". Bytes outside the copy that changed: {}", wrong.outside);
   return text;
 }
 
@@ -55,17 +65,19 @@ WrongData::WrongData(const Case& c, const Flow& flow, WrongBytes found)
 
 GateFailure::GateFailure()
     : std::runtime_error(
-          "work could not be queued behind the gate kernel. Something makes launches wait, such as "
-          "a profiler or a debugger; run without it") {}
+          "copies could not be queued ahead for timing, because something makes kernel launches "
+          "block. Run without a profiler or a debugger") {}
 
-Meter::Meter(const std::vector<const Gpu*>& gpus, const PoolSizes& pools,
+Meter::Meter(const std::vector<const Gpu*>& gpus, const PoolSizes& pools, TimeSpent& spent,
              Communicator* communicator)
-    : stations_(make_stations(gpus)), arena_(pools), communicator_(communicator) {
+    : stations_(make_stations(gpus)), arena_(pools), spent_(spent), communicator_(communicator) {
   os::run_on_node(node_);
 }
 
 double Meter::sample(const Case& c) {
+  spent_.lap(Activity::watching);
   peer_access_.require(c.peer_settings);
+  spent_.lap(Activity::peer_access);
   if (const auto node = c.flows.front().driver->numa_node; node != node_)
     os::run_on_node(node_ = node);
 
@@ -80,6 +92,7 @@ double Meter::sample(const Case& c) {
     operations.push_back(make_operation({c, flow, arena_, stations_, side_latch_, ranks, seed}));
     operations.back()->prepare();
   }
+  spent_.lap(Activity::painting);
   if (ranks != nullptr && turn == 0) connect(c, operations);
 
   std::vector<double> seconds;
@@ -90,10 +103,12 @@ double Meter::sample(const Case& c) {
     if (!time) throw GateFailure();
     if (*time <= 0) throw std::runtime_error(fmt::format("the clock gave a time of {} s", *time));
     seconds.push_back(ranks != nullptr ? ranks->most(static_cast<float>(*time)) : *time);
+    spent_.batch(*time);
     turn += Station::turn_step;
   }
 
   verify(c, operations);
+  spent_.lap(Activity::verifying);
   return lower_quartile(seconds) / static_cast<double>(c.batch * operations.front()->units());
 }
 
@@ -103,6 +118,7 @@ void Meter::connect(const Case& c, const Operations& operations) const {
   issue(c, operations, 0, 1);
   wait(c, lane_of(c.flows.front(), 0));
   for (const auto& operation : operations) operation->prepare();
+  spent_.lap(Activity::nccl);
 }
 
 // The job's processes stop at the same case, or some would wait for the others.

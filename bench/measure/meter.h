@@ -6,6 +6,7 @@
 
 #include "bench/measure/operation.h"
 #include "bench/measure/peer_access.h"
+#include "bench/measure/time_spent.h"
 
 namespace gpuxfer {
 
@@ -33,7 +34,7 @@ class Meter {
  public:
   // Allocates everything. Throws Refused when a pool does not fit. Only collectives need the
   // communicator, which must have been joined by the first of them.
-  Meter(const std::vector<const Gpu*>& gpus, const PoolSizes& pools,
+  Meter(const std::vector<const Gpu*>& gpus, const PoolSizes& pools, TimeSpent& spent,
         Communicator* communicator = nullptr);
 
   // One sample: the seconds that one operation takes, once its bytes are verified.
@@ -67,6 +68,7 @@ class Meter {
   Latch side_latch_;
   Arena arena_;
   PeerAccessScope peer_access_;
+  TimeSpent& spent_;
   Communicator* communicator_;
   bool outlasted_the_gate_ = false;
   std::map<const Case*, std::size_t> turns_;

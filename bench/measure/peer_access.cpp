@@ -1,5 +1,8 @@
 #include "bench/measure/peer_access.h"
 
+#include <algorithm>
+#include <utility>
+
 namespace gpuxfer {
 namespace {
 
@@ -22,7 +25,7 @@ bool apply(const PeerSetting& setting) {
 
 PeerAccessScope::~PeerAccessScope() {
   try {
-    restore();
+    require({});
   } catch (const cuda::Error&) {  // NOLINT(bugprone-empty-catch)
     // Only a broken context refuses, and its peer mappings end with it.
   }
@@ -30,16 +33,18 @@ PeerAccessScope::~PeerAccessScope() {
 
 void PeerAccessScope::require(const std::vector<PeerSetting>& settings) {
   if (settings == in_force_) return;
-  restore();
+  const auto before = std::exchange(in_force_, std::nullopt);
+  // Undoing comes first, because a GPU may have only eight peers at a time.
+  for (const PeerSetting& undo : std::set(undo_)) {
+    if (std::ranges::count(settings, undo.opposite()) > 0) continue;
+    apply(undo);
+    undo_.erase(undo);
+  }
   for (const PeerSetting& setting : settings) {
-    if (apply(setting)) undo_.push_back({setting.from, setting.to, !setting.enabled});
+    if (before && std::ranges::count(*before, setting) > 0) continue;
+    if (apply(setting)) undo_.insert(setting.opposite());
   }
   in_force_ = settings;
-}
-
-void PeerAccessScope::restore() {
-  in_force_.clear();
-  for (; !undo_.empty(); undo_.pop_back()) apply(undo_.back());
 }
 
 }  // namespace gpuxfer

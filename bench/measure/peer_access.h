@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <set>
 #include <vector>
 
 #include "bench/plan/case.h"
@@ -7,7 +9,7 @@
 namespace gpuxfer {
 
 // Holds peer access as a case needs it. Access outlives whatever enabled it, so each change is
-// undone before the next and at the end.
+// undone when a case no longer needs it, and at the end.
 class PeerAccessScope {
  public:
   PeerAccessScope() = default;
@@ -15,14 +17,12 @@ class PeerAccessScope {
   PeerAccessScope& operator=(const PeerAccessScope&) = delete;
   ~PeerAccessScope();
 
-  // Does nothing when these settings are in force already.
+  // Changes only what differs from the last settings, because each change remaps memory.
   void require(const std::vector<PeerSetting>& settings);
 
  private:
-  void restore();
-
-  std::vector<PeerSetting> in_force_;
-  std::vector<PeerSetting> undo_;
+  std::optional<std::vector<PeerSetting>> in_force_;  // Unknown after a change has failed.
+  std::set<PeerSetting> undo_;
 };
 
 }  // namespace gpuxfer

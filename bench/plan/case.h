@@ -45,6 +45,7 @@ struct PeerSetting {
   const Gpu* from;
   const Gpu* to;
   bool enabled;
+  [[nodiscard]] PeerSetting opposite() const { return {from, to, !enabled}; }
   auto operator<=>(const PeerSetting&) const = default;
 };
 

@@ -36,7 +36,7 @@ std::size_t total(const PoolSizes& pools, const Counts& counts) {
 void shrink(Plan& plan, const Limit& limit, SkipCause cause) {
   const std::string reason =
       fmt::format("{} is limited to {}{}", limit.what, size_text(limit.bytes / MiB * MiB),
-                  cause == SkipCause::budget ? " in this profile" : " by what is free");
+                  cause == SkipCause::budget ? " in this profile" : ", which is all that is free");
   std::size_t skipped = 0;
   while (total(plan.pools(), limit.counts) > limit.bytes) {
     std::size_t most = 0;
@@ -48,7 +48,8 @@ void shrink(Plan& plan, const Limit& limit, SkipCause cause) {
     });
   }
   if (skipped > 0) {
-    plan.notes.push_back(fmt::format("Left out the largest cases ({}): {}.", skipped, reason));
+    plan.notes.push_back(
+        fmt::format("The largest sizes were left out ({} in all), because {}.", skipped, reason));
   }
 }
 
@@ -69,8 +70,8 @@ void leave_room_for_nccl(Plan& plan, const Gpu* gpu, std::size_t usable) {
     return too_large;
   });
   if (skipped > 0)
-    plan.notes.push_back(
-        fmt::format("Left out the largest collectives ({}): {}.", skipped, reason));
+    plan.notes.push_back(fmt::format(
+        "The largest collectives were left out ({} in all), because {}.", skipped, reason));
 }
 
 }  // namespace

@@ -52,13 +52,13 @@ Geometry face(std::size_t bytes) {
 
 std::optional<std::string> size_objection(const Mode& mode, std::size_t bytes) {
   if (mode.shape == Shape::face && (bytes < element_bytes || !std::has_single_bit(bytes))) {
-    return "a face needs a power of two of at least 8 bytes";
+    return "the face of an array needs a size that is a power of two, and at least 8 bytes";
   }
   if (mode.by_cpu() && (bytes < 4 * KiB || !std::has_single_bit(bytes))) {
-    return "a control of host memory needs a power of two of at least 4 KiB";
+    return "a test of host memory needs a size that is a power of two, and at least 4 KiB";
   }
   if (mode.engine == Engine::chase && bytes < Chase::line_bytes) {
-    return "a chase needs at least one cache line of 128 bytes";
+    return "a pointer chase needs at least one cache line of 128 bytes";
   }
   const bool pitched = mode.shape == Shape::pitched_2d || mode.shape == Shape::pitched_3d;
   if (pitched && geometry_of(mode.shape, bytes).layout.width > widest_row) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <tuple>
 #include <utility>
 
@@ -43,7 +44,7 @@ std::optional<Objection> peer_objection(const Case& c) {
     if (others.size() > most_peers_without_nvswitch && !on_nvswitch(*gpu)) {
       return Objection{
           SkipCause::unsupported,
-          "without NVSwitch a GPU can have 8 peers at most; pick 9 GPUs with --devices"};
+          "without NVSwitch a GPU can have 8 peers at most, so choose up to 9 GPUs with --devices"};
     }
   }
   return std::nullopt;
@@ -87,15 +88,29 @@ std::optional<Objection> objection(const Case& c, const Machine& machine,
   return peer_objection(c);
 }
 
-// Changing peer access remaps memory, so cases with the same settings run together. Paths that have
-// wedged drivers come later, and each starts with its smallest size. Collectives come last.
+// Changing peer access remaps memory, so the cases of the same pairs run together, in an order in
+// which each step changes one direction: no access, one way, both ways, the other way. Paths that
+// can hang a driver come later, and each starts with its smallest size. Collectives come last.
+auto place_in_order(const Case& c) {
+  std::map<std::pair<const Gpu*, const Gpu*>, int> pairs;
+  for (const auto& [from, to, enabled] : c.peer_settings) {
+    int& directions = pairs[std::minmax(from, to)];
+    if (enabled) directions |= from < to ? 0b01 : 0b10;
+  }
+  constexpr std::array step_of_directions{0, 1, 3, 2};
+  const int step = pairs.empty() ? 0 : step_of_directions.at(pairs.begin()->second);
+  for (auto& [pair, directions] : pairs) directions = 0;
+  const bool many_peers = c.mode->path() == Path::peer && c.mode->fan != Fan::single;
+  return std::tuple(c.mode->is_collective(), many_peers, pairs, step, c.peer_settings);
+}
+
 void order(std::vector<Case>& cases) {
-  const auto key = [](const Case& c) {
-    const bool many_peers = c.mode->path() == Path::peer && c.mode->fan != Fan::single;
-    return std::tuple<bool, bool, const std::vector<PeerSetting>&>(c.mode->is_collective(),
-                                                                   many_peers, c.peer_settings);
-  };
-  std::ranges::stable_sort(cases, [&](const Case& a, const Case& b) { return key(a) < key(b); });
+  std::multimap<decltype(place_in_order(cases.front())), Case> ordered;
+  for (Case& c : std::exchange(cases, {})) {
+    auto place = place_in_order(c);
+    ordered.emplace(std::move(place), std::move(c));
+  }
+  for (auto& [place, c] : ordered) cases.push_back(std::move(c));
 }
 
 Plan from_the_table(const Machine& machine, const Request& request) {
@@ -107,9 +122,10 @@ Plan from_the_table(const Machine& machine, const Request& request) {
     }
     const auto routes = routes_of(*mode, gpus_of(request, machine), machine.numa_nodes);
     if (const std::string name(mode->name); routes.empty()) {
-      plan.skips.push_back(mode->path() == Path::peer
-                               ? Skip{name, SkipCause::too_few_gpus, "it needs two GPUs"}
-                               : Skip{name, SkipCause::unsupported, "no NUMA nodes are listed"});
+      plan.skips.push_back(
+          mode->path() == Path::peer
+              ? Skip{name, SkipCause::too_few_gpus, "it needs two GPUs"}
+              : Skip{name, SkipCause::unsupported, "the system lists no NUMA nodes"});
     }
     for (const Route& route : routes) {
       for (const std::size_t bytes : sizes_of(request, *mode)) {

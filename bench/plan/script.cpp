@@ -39,7 +39,7 @@ std::multimap<Phase, Mode> modes_for(Memory host, bool packed) {
 template <class Value>
 Value one_of(const json& given, const std::map<std::string, Value>& values) {
   const auto found = values.find(given.get<std::string>());
-  if (found == values.end()) throw UsageError("it does not know " + given.dump());
+  if (found == values.end()) throw UsageError("this script has the unknown value " + given.dump());
   return found->second;
 }
 
@@ -58,7 +58,7 @@ Step step_of(const json& given, bool packed) {
                           ? pitch >= 3 * width && (!packed || (width % 8 == 0 && pitch % 8 == 0))
                           : rows == 1;
   if (!fits || !shaped || (width == 0) != (step.phase == start_up)) {
-    throw UsageError("it has a step that cannot be done: " + given.dump());
+    throw UsageError("this script has an impossible step, " + given.dump());
   }
   return step;
 }

@@ -60,7 +60,8 @@ std::vector<const Mode*> modes_of(const Request& request) {
     }
   }
   if (request.job.tasks > 1 && !std::ranges::all_of(chosen, &Mode::is_collective)) {
-    throw UsageError("Several tasks can run only collectives together. Add --modes 'nccl_*'.");
+    throw UsageError(
+        "A job of several processes can measure only collectives. Add --modes 'nccl_*'.");
   }
   return chosen;
 }
@@ -94,7 +95,7 @@ std::vector<const Gpu*> gpus_of(const Request& request, const Machine& machine) 
   }
   for (const int number : request.devices) {
     if (std::ranges::count(numbers, number) == 0) {
-      throw UsageError(fmt::format("There is no gpu{} here. The GPUs on offer are gpu{}.", number,
+      throw UsageError(fmt::format("There is no gpu{} here. The available GPUs are gpu{}.", number,
                                    fmt::join(numbers, ", gpu")));
     }
   }

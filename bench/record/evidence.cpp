@@ -183,6 +183,9 @@ std::string to_json_text(const Evidence& evidence) {
   if (request.replay) {
     for (const Mode* mode : evidence.modes) asked.emplace_back(mode->name);
   }
+  json spent = json::object();
+  for (const auto& [activity, seconds] : evidence.spent)
+    spent[std::string(stored_name(activity))] = seconds;
   const json block{
       {"format", format_version},
       {"kind", "process"},
@@ -190,6 +193,7 @@ std::string to_json_text(const Evidence& evidence) {
       {"simulated", simulated},
       {"finished", evidence.finished},
       {"seconds", evidence.seconds},
+      {"spent", spent},
       {"request",
        {{"profile", request.profile},
         {"modes", asked},

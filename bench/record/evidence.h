@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "bench/measure/time_spent.h"
 #include "bench/measure/verify.h"
 #include "bench/plan/plan.h"
 
@@ -39,6 +40,7 @@ struct Evidence {
   std::vector<std::string> notes;
   bool finished = false;
   double seconds = 0;
+  std::map<Activity, double> spent;
 };
 
 std::string to_json_text(const Evidence& evidence);

@@ -19,6 +19,21 @@ constexpr std::string_view stored_name(Path value) {
   return {};
 }
 
+constexpr std::string_view stored_name(Activity value) {
+  switch (value) {
+    case Activity::starting: return "starting";
+    case Activity::allocating: return "allocating";
+    case Activity::nccl: return "nccl";
+    case Activity::peer_access: return "peer_access";
+    case Activity::painting: return "painting";
+    case Activity::timed: return "timed";
+    case Activity::untimed: return "untimed";
+    case Activity::verifying: return "verifying";
+    case Activity::watching: return "watching";
+  }
+  return {};
+}
+
 constexpr std::string_view stored_name(Clock value) {
   switch (value) {
     case Clock::gated_events: return "events";

@@ -12,6 +12,19 @@
 namespace gpuxfer {
 namespace {
 
+TEST(Cpu, PaintsThePatternThatTheGpuDoesFromAnyStart) {
+  constexpr std::size_t bytes = (2 * MiB) + 48;
+  const auto memory = os::map_memory(bytes, os::Pages::any);
+  for (std::uint64_t start = 0; start < 9; ++start) {
+    const Pattern pattern{~0ULL - 5, start, 0x5A};
+    cpu::paint(memory.get(), bytes, pattern);
+    std::size_t wrong = 0;
+    for (std::size_t at = 0; at < bytes; ++at)
+      wrong += memory.get()[at] != std::byte{pattern.byte_at(at)} ? 1 : 0;
+    EXPECT_EQ(wrong, 0U) << start;
+  }
+}
+
 TEST(Cpu, FindsEveryFlippedByteOfALargeBuffer) {
   const Expectation expected{
       .pattern = {9, 3}, .layout = {9 * MiB + 5}, .lead = 32, .span = 10 * MiB};

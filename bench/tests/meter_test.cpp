@@ -37,7 +37,7 @@ TEST(Caught, ACopyOneByteLong) {
   const WrongData wrong =
       wrong_data(R"({"faults": [{"effect": "overrun"}]})", one("h2d_pinned", 4096));
   EXPECT_EQ(wrong.bytes.first, 4096);
-  EXPECT_THAT(wrong.what(), HasSubstr("1 of them outside the copy"));
+  EXPECT_THAT(wrong.what(), HasSubstr("outside the copy that changed: 1"));
 }
 
 TEST(Caught, ACopyThatLandsOnTheWrongGpu) {
@@ -134,6 +134,33 @@ TEST(PeerAccess, IsSetForEachCaseAndRestored) {
     }
   }
   EXPECT_EQ(sim::world().peer_access, before);
+}
+
+TEST(PeerAccess, ChangesOneDirectionAtATime) {
+  Rig rig("{}",
+          {.modes = {"p2p_kernel_read", "p2p_memcpy", "p2p_memcpy_no_access"}, .sizes = {4096}});
+  for (const Case& c : rig.plan.cases) {
+    rig.meter.sample(c);
+    std::set<std::pair<int, int>> wanted;
+    for (const auto& [from, to, enabled] : c.peer_settings) {
+      if (enabled) wanted.emplace(from->number, to->number);
+    }
+    EXPECT_EQ(sim::world().peer_access, wanted) << c.name;
+  }
+  constexpr double simulated_change = 2e-3;
+  EXPECT_NEAR(rig.spent.seconds().at(Activity::peer_access), 3 * simulated_change, 1e-4);
+}
+
+TEST(TimeSpent, BooksEverySecondAndOnlyTheBatchAsTimed) {
+  Rig rig("{}", one("h2d_pinned", 256 * MiB));
+  rig.spent = {};
+  const double began = os::now();
+  const double copy = rig.meter.sample(rig.plan.cases.at(0));
+  double booked = 0;
+  for (const auto& [activity, seconds] : rig.spent.seconds()) booked += seconds;
+  EXPECT_NEAR(booked, os::now() - began, 1e-9);
+  EXPECT_NEAR(rig.spent.seconds().at(Activity::timed), copy, 1e-9);
+  EXPECT_GT(rig.spent.seconds().at(Activity::painting), 0);
 }
 
 TEST(PeerAccess, StaysWithinEightPeersWithoutNvSwitch) {

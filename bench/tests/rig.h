@@ -30,7 +30,7 @@ struct Rig {
       : machine(simulate(json_text)),
         plan(make_plan(machine, request)),
         communicator(nccl::usual_library(), gpus_of(request, machine), {}),
-        meter(gpus_of(request, machine), plan.pools(), &communicator) {
+        meter(gpus_of(request, machine), plan.pools(), spent, &communicator) {
     if (std::ranges::any_of(plan.cases, &Mode::is_collective, &Case::mode)) communicator.join();
   }
 
@@ -42,6 +42,7 @@ struct Rig {
   Machine machine;
   Plan plan;
   Communicator communicator;
+  TimeSpent spent;
   Meter meter;
 };
 

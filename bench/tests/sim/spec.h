@@ -1,4 +1,4 @@
-// A simulated machine as its file describes it. docs/simulation.md explains the keys.
+// A simulated machine as its file describes it. docs/contributing/simulation.md explains the keys.
 #pragma once
 
 #include <cstddef>
