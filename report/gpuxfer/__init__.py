@@ -1,6 +1,6 @@
 """Measures GPU transfers, verifies the bytes, and judges the speed against a baseline.
 
-The names in `__all__` are the public API, and docs/python.md describes them. All else is private.
+The names in `__all__` are the public API (docs/guides/python.md). All else is private.
 """
 
 from importlib import import_module

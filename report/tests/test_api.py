@@ -16,7 +16,7 @@ from filelock import FileLock
 import gpuxfer as api
 from helpers import ROOT, script, start
 
-PAGE = (ROOT / "docs/python.md").read_text()
+PAGE = (ROOT / "docs/guides/python.md").read_text()
 READING, MEASURING = PAGE.split("## Measuring")
 
 
@@ -81,7 +81,7 @@ def test_threads_do_not_get_in_each_others_way(released):
     ("call", "told"),
     [
         (lambda: api.compare("a.json", "b.json"), "a.json: No such file"),
-        (lambda: api.trend("."), "holds no .json file"),
+        (lambda: api.trend("."), "has no .json file"),
         (lambda: api.fleet(".", config="absent.toml"), "absent.toml: No such file"),
         (lambda: api.check(profile="fast"), "profile: Input should be 'quick'"),
         (lambda: api.check(processes=0), "processes"),

@@ -1,6 +1,12 @@
 import shutil
+from pathlib import Path
 
 import pytest
+
+import gpuxfer as api
+from gpuxfer.output.plots.picture import WIDTH, Text
+from gpuxfer.output.view import Plot
+from gpuxfer.output.views.pages import page_view
 
 sync_api = pytest.importorskip("playwright.sync_api")
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
@@ -16,13 +22,15 @@ def visit():
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", complaints.append)
 
-        def go(path):
-            own = (path.as_uri(), "data:")
+        def go(path, width=1280, height=720):
+            page.set_viewport_size({"width": width, "height": height})
+            own = ("file:", "data:")
             page.on("request", lambda r: r.url.startswith(own) or complaints.append(r.url))
             page.goto(path.as_uri())
             widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
             assert widths
             assert all(widths)
+            assert page.evaluate("document.documentElement.scrollWidth") == width
             return page
 
         yield go
@@ -65,3 +73,55 @@ def test_the_trend_page_opens(gpuxfer, record, visit, tmp_path):
         record(f"runs/{night}.json")
     gpuxfer("trend", "runs", "-o", "page.html")
     assert "2 runs" in visit(tmp_path / "page.html").inner_text("h1")
+
+
+@pytest.mark.parametrize("screen", [(1280, 720), (390, 700)], ids=["laptop", "phone"])
+def test_the_first_screen_shows_the_link_that_failed(machine, record, visit, tmp_path, screen):
+    machine("healthy/nvswitch_8", gpus={"7": {"nvlinks_down": 6}})
+    report = api.health(record("run.json", "--modes", "h2d_pinned,p2p_memcpy"))
+    api.write_report(report, "page.html")
+    drawing = next(block for block in page_view(report) if isinstance(block, Plot)).picture
+    label = next(m for m in drawing.marks if isinstance(m, Text) and "12 of 18" in m.text)
+    page = visit(tmp_path / "page.html", *screen)
+    box = page.locator("img").first.bounding_box()
+    scale = box["width"] / WIDTH
+    left = box["x"] + label.left * scale
+    assert 0 < left < screen[0] - label.width * scale
+    assert box["y"] + (label.y + 20) * scale < screen[1]
+    assert label.size * scale > 8
+
+
+def test_a_finding_shows_its_cause_remedy_and_command(machine, record, visit, tmp_path):
+    machine("faulty/link_narrow")
+    api.write_report(api.health(record("run.json", "--modes", "h2d_pinned")), "page.html")
+    finding = visit(tmp_path / "page.html").locator(".finding.bad").first
+    assert finding.locator("dt").all_inner_texts() == ["Cause", "Affects", "Do", "To confirm"]
+    command = finding.locator(".command")
+    assert "lspci -vv -s" in command.inner_text()
+    assert command.bounding_box()["y"] < 700
+
+
+def test_the_fleet_page_has_speeds_and_drivers_and_opens_each_node(gpuxfer, nodes, visit, tmp_path):
+    own = Path("nodes/a #1?/run.json")
+    own.parent.mkdir()
+    Path("nodes/narrow.json").rename(own)
+    gpuxfer("report", own, "-o", own.with_name("report.html"))
+    found = gpuxfer("fleet", "nodes", "-o", "out/fleet.html").json
+    page = visit(tmp_path / "out/fleet.html")
+    heads = page.locator("#nodes th").all_inner_texts()
+    worst = dict(zip(heads, page.locator("#nodes tbody tr").first.locator("td").all_inner_texts()))
+    uploads = [r for r in found["results"] if (r["host"], r["mode"]) == ("narrow", "h2d_pinned")]
+    assert float(worst["h2d_pinned GB/s"]) == pytest.approx(uploads[0]["gb_per_s"], abs=0.06)
+    assert worst["driver"] == api.load(own).machine.driver
+
+    for name in nodes:
+        page.get_by_role("link", name=name, exact=True).click()
+        shown = page.locator("section:visible")
+        assert all(part in shown.inner_text() for part in (f"on {name} ", "SIMULATED", "GB/s"))
+        assert not page.is_visible("#nodes")
+        page.get_by_role("link", name="Back to all nodes").click()
+    page.fill("#filter", "pcie_link_narrow")
+    page.locator("#nodes a:visible").click()
+    page.get_by_role("link", name="own check").click()
+    page.wait_for_url("**/report.html")
+    assert page.locator("#cases").count() == 1

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuxfer.diagnose.causes import Cause
+from gpuxfer.diagnose.causes import UNEXPLAINED_FAILURE, UNEXPLAINED_SLOWDOWN, Cause
 from helpers import ROOT, edit
 from log_samples import P2P
 
@@ -69,6 +69,7 @@ ELSEWHERE = {
     "test_nccl_runs.py": ["nccl_slow", "no_nccl"],
     "test_jobs.py": ["network_port_slow", "network_port_down", "network_errors"],
     "test_pairs.py": ["network_slow", "network_path_slow", "network_undecided"],
+    "test_cpu_models.py": ["other_cpu"],
     "test_trend.py": ["link_flapping"],
 }
 
@@ -81,10 +82,19 @@ def test_no_cause_is_without_a_test():
     assert tested == set(Cause)
 
 
-def test_the_docs_list_every_cause_with_its_exit_status():
-    rows = re.findall(r"^\| (`.*?) \| ([\d, ]+) \|", (ROOT / "docs/causes.md").read_text(), re.M)
-    told = [(cause, int(exits[0])) for ids, exits in rows for cause in re.findall(r"`(\w+)`", ids)]
-    assert sorted(told) == sorted((cause, cause.verdict.exit_status) for cause in Cause)
+def test_the_docs_give_every_cause_its_meaning_status_remedy_and_command():
+    page = (ROOT / "docs/causes.md").read_text()
+    entries = re.findall(r"^### `(\w+)`\n(.*?)(?=^#)", page, re.M | re.S)
+    assert sorted(name for name, _ in entries) == sorted(Cause)
+    for name, entry in entries:
+        cause, text = Cause(name), " ".join(entry.split())
+        status = cause.verdict.exit_status
+        outcome = f"Exit status {status}." if status else "It is only a warning."
+        assert text.startswith(f"{cause.meaning} {outcome} - "), name
+        confirm = f" - **Confirm:** `{cause.command}`" if cause.command else ""
+        assert text.endswith(f"- **Do:** {cause.remedy()}{confirm}"), name
+    for remedy in (UNEXPLAINED_SLOWDOWN, UNEXPLAINED_FAILURE):
+        assert remedy in " ".join(page.split())
 
 
 def named(reply, cause):
@@ -112,7 +122,7 @@ def altered(source, target, slow=None, gpu=(), **facts):
 def test_a_simulated_fault(gpuxfer, released, cause):
     healthy, faulty = MACHINES[cause].split()
     reply = gpuxfer("compare", released / healthy, released / f"runs/{faulty}.json")
-    assert Cause(cause).advice(numa_node=1, architecture=90) in named(reply, cause)
+    assert Cause(cause).remedy() in named(reply, cause)
     assert reply.code == (3 if cause == "iommu_translation" else Cause(cause).verdict.exit_status)
 
 
@@ -121,7 +131,7 @@ def test_a_changed_fact_explains_the_modes_that_it_touches(gpuxfer, released, ca
     name, slow, facts = EDITS[cause]
     base = released / f"runs/{name}.json"
     reply = gpuxfer("compare", base, altered(base, "new.json", slow, **facts))
-    assert Cause(cause).advice() in named(reply, cause)
+    assert Cause(cause).remedy() in named(reply, cause)
     assert (reply.code, {finding["cause"] for finding in reply.findings()}) == (1, {cause})
 
 
@@ -144,7 +154,9 @@ def test_a_node_without_a_result(gpuxfer, cause):
     state = {"started": datetime.now(timezone.utc).isoformat(), "measuring": [], "nodes": nodes}
     Path("sweep.state").write_text(json.dumps(state))
     reply = gpuxfer("fleet", ".")
-    assert named(reply, cause) == f"{cause.advice(scheduler='Slurm')}: as Slurm says."
+    told = f"{cause.meaning.rstrip('.')}: as Slurm says. {cause.remedy()}"
+    confirm = f" To confirm: `{cause.command.replace('NODE', 'n1')}`" if cause.command else ""
+    assert named(reply, cause) == told + confirm
     assert reply.code == cause.verdict.exit_status
     assert bool(reply.json["nodes"][0]["drain"]) == (cause == "node_hung")
 
@@ -158,7 +170,10 @@ def test_a_lone_node_with_a_quarter_of_the_gpus(gpuxfer, released):
     shutil.copytree(released / "nodes", "nodes", ignore=shutil.ignore_patterns("[!n]*", "narrow*"))
     shutil.copy(released / "runs/one_gpu.json", "nodes")
     reply = gpuxfer("fleet", "nodes")
-    assert (reply.code, "1 GPU, against 4" in named(reply, "fewer_gpus")) == (4, True)
+    assert (reply.code, "has 1 GPU, and 3 similar nodes have 4" in named(reply, "fewer_gpus")) == (
+        4,
+        True,
+    )
 
 
 def test_direct_copies_far_below_staged_ones(gpuxfer):
@@ -181,11 +196,13 @@ def test_a_fleet_explains_a_narrow_link_beside_a_new_driver_as_check_does(gpuxfe
     checked = gpuxfer("compare", "nodes/n1.json", "nodes/narrow.json", text=True).out
     swept = gpuxfer("fleet", "nodes", text=True).out
     for text, reference, where in (
-        (checked, "the baseline had", "in the baseline"),
+        (checked, "The baseline had", "in the baseline"),
         (swept, "n1 has", "on n1"),
     ):
-        assert f"gpu2's PCIe link ran at x8 under load; {reference} x16. Reseat the card" in text
-        assert f"Not as {where}: driver 580.95.05 → 590.10.01 and link of gpu2 PCIe 5 x16 →" in text
+        assert f"gpu2's PCIe link ran at x8 under load. {reference} x16. [pcie_link_narrow]" in text
+        assert (
+            f"driver (590.10.01 here, 580.95.05 {where}) and link of gpu2 (PCIe 5 x8 here" in text
+        )
         assert "likely cause" not in text
 
 
@@ -198,5 +215,5 @@ def test_a_fleet_names_the_other_node_and_never_a_baseline(gpuxfer, released, ca
         path = altered(released / f"runs/{name}.json", f"nodes/{host}.json", **changes)
         edit(path, lambda content, host=host: content["context"].update(host_name=host))
     reply = gpuxfer("fleet", "nodes")
-    assert Cause(cause).advice("a") in named(reply, cause)
+    assert Cause(cause).remedy("a") in named(reply, cause)
     assert not any("baseline" in finding["message"] for finding in reply.findings())

@@ -52,9 +52,13 @@ def test_a_drop_is_confirmed_in_fresh_processes_and_the_stored_run_agrees(check,
     reply = check()
     (finding,) = reply.findings(mode="h2d_pinned")
     assert finding["change"] == pytest.approx(1 / 1.2 - 1, abs=0.01)
-    assert "bandwidth moved, confirmed in 3 more processes" in finding["message"]
+    assert (
+        "Bandwidth fell, and latency did not change. Confirmed by measuring again."
+        in finding["message"]
+    )
     again = gpuxfer("compare", "baselines", reply.json["files"]["run"])
-    assert [f["message"] for f in again.findings()] == [f["message"] for f in reply.findings()]
+    told = [[f["message"].partition("To confirm")[0] for f in r.findings()] for r in (again, reply)]
+    assert told[0] == told[1]
 
 
 def test_a_drop_that_does_not_come_back_passes(check, machine):
@@ -69,7 +73,7 @@ def test_latency_is_told_from_bandwidth(gpuxfer, machine):
     gpuxfer("check", "--init", "--modes", "h2d_pinned")
     machine(faults=[{"effect": "late", "factor": 1.5}])
     (finding,) = gpuxfer("check", "--modes", "h2d_pinned").findings()
-    assert "from 4 KiB to 256 KiB, latency moved" in finding["message"]
+    assert "Affects 4 KiB to 256 KiB. Latency rose, and bandwidth did not" in finding["message"]
 
 
 def test_an_improvement_is_reported_and_passes(check, machine):
@@ -103,7 +107,7 @@ def test_a_narrowed_run_is_judged_on_what_it_covers(gpuxfer, machine, baseline_o
     machine("healthy/nvlink_pair")
     reply = gpuxfer("check", "--no-report", "--processes", 3, *narrowing)
     assert (reply.code, reply.findings()) == (0, [])
-    assert "Narrowed on purpose" in " ".join(reply.json["notes"])
+    assert "This run's options or allocation left out" in " ".join(reply.json["notes"])
 
 
 def test_a_job_given_some_gpus_is_matched_by_uuid(check, machine, monkeypatch):
@@ -114,7 +118,7 @@ def test_a_job_given_some_gpus_is_matched_by_uuid(check, machine, monkeypatch):
     machine("healthy/pcie_4", faults=slow_one, nvml=False)  # Without NVML they are gpu0 and gpu1.
     reply = check()
     assert (reply.code, reply.findings()) == (0, [])
-    assert "Covers gpu0 and gpu1 of the baseline's 4 GPUs." in reply.json["notes"]
+    assert "This run covers only gpu0 and gpu1 of the baseline's 4 GPUs." in reply.json["notes"]
 
 
 def test_a_job_that_gets_fewer_gpus_than_it_was_given_is_broken(check, machine, monkeypatch):
@@ -168,7 +172,7 @@ def test_a_hang_names_its_case_and_keeps_what_came_before(gpuxfer, machine):
     machine(faults=[{"effect": "hang", "path": "local", "from_bytes": 65536}])
     reply = gpuxfer("run", "-o", "run.json", "--deadline", 1)
     assert reply.code == 3
-    assert "d2d_memcpy/src:gpu0/dst:gpu0/bytes:65536: the transfer hung" in reply.out
+    assert "d2d_memcpy on gpu0 (0000:10:00.0) at 64 KiB did not finish: " in reply.out
     shown = gpuxfer("show", "run.json")
     assert (shown.code, shown.json["results"][-1]["bytes"]) == (3, 16384)
     assert gpuxfer("baseline", "accept", "run.json").code == 3
@@ -229,7 +233,7 @@ def test_the_summary_of_eight_gpus_fits_a_screen(check, machine):
     second = check(text=True).out
     assert max(len(text.splitlines()[1:]) for text in (first, second)) <= 24  # Without the stamp.
     assert first.startswith("SIMULATED")
-    assert "gpu2's PCIe link ran at x8 under load; the baseline had x16." in second
+    assert "gpu2's PCIe link ran at x8 under load. The baseline had x16." in second
 
 
 @pytest.mark.parametrize(
@@ -274,7 +278,7 @@ def test_without_the_benchmark_check_says_what_is_missing(check, monkeypatch):
 
 def test_blocking_launches_end_with_advice(check, machine, monkeypatch):
     monkeypatch.setenv("CUDA_LAUNCH_BLOCKING", "1")
-    assert "Ignored CUDA_LAUNCH_BLOCKING" in check("--init").json["notes"][0]
+    assert "CUDA_LAUNCH_BLOCKING was ignored" in check("--init").json["notes"][0]
     machine(blocking_launches=True)
     assert "profiler" in check().findings(kind="error")[0]["message"]
 
@@ -314,6 +318,7 @@ def test_ab_alternates_two_builds(gpuxfer, machine, tmp_path):
     reply = gpuxfer("ab", "old", "new", "--profile", "quick", "-o", "kept")
     assert reply.code == 1
     assert (tmp_path / "order").read_text().split()[:4] == ["old", "new", "new", "old"]
+    assert "To confirm: `gpuxfer ab old new --modes " in reply.findings()[0]["message"]
     assert gpuxfer("compare", "kept/old.json", "kept/new.json").code == 1
     assert gpuxfer("ab", "new", "new", "--profile", "quick").code == 0
     assert gpuxfer("ab", "/bin/false", "new").code == 5

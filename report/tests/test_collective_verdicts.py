@@ -56,7 +56,7 @@ def test_other_numbers_of_ranks_or_nodes_are_never_compared(gpuxfer, compare, jo
     ours, other = nccl_log(gpus=8), nccl_log(gb_per_s=20, **job)
     reply = compare(ours, other)
     assert (reply.code, reply.json["compared"]) == (4, 0)
-    assert "ran across 8 ranks, and this run's across" in reply.findings()[0]["message"]
+    assert "ran across 8 ranks, and this run's ran across" in reply.findings()[0]["message"]
     for night in range(12):
         saved(f"nights/{night}.log", other if night > 5 else ours)
     assert gpuxfer("trend", "nights").findings() == []
@@ -183,7 +183,7 @@ def test_a_trend_dates_a_step_and_names_the_upgrade_beside_it(gpuxfer):
     (step,) = gpuxfer("trend", "nights").findings()
     assert (step["date"][:10], step["change"]) == ("2026-03-07", pytest.approx(-0.5, 1e-3))
     assert "bus GB/s" in step["message"]
-    assert "NCCL 2.29.2 → 2.30.1" in step["message"]
+    assert "NCCL from 2.29.2 to 2.30.1" in step["message"]
 
 
 @pytest.mark.parametrize(
@@ -204,7 +204,7 @@ def test_real_logs_against_each_other(gpuxfer, real, base, new, code, changes):
 def test_a_real_upgrade_slowed_only_the_middle_sizes(gpuxfer, real):
     reply = gpuxfer("compare", real("*tuned*18*"), real("*tuned*21*"))
     (finding,) = reply.findings(kind="regression")
-    assert (reply.code, "from 256 KiB to 4 MiB" in finding["message"]) == (1, True)
+    assert (reply.code, "Affects 256 KiB to 4 MiB" in finding["message"]) == (1, True)
 
 
 def test_health_fails_no_real_log_but_the_sick_ones(gpuxfer, shared):

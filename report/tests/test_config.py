@@ -43,21 +43,28 @@ def test_a_waived_finding_is_still_shown_and_comes_back_after_its_end(check, slo
     assert check().findings(mode="d2d_kernel")[0]["waived"] == "known (until 2999-01-01)"
     configure("waiver", mode="d2d_*", until="2020-01-01")
     reply = check()
-    assert (reply.code, reply.json["notes"]) == (1, ["A waiver ended on 2020-01-01: known"])
+    expired = "A waiver expired on 2020-01-01, and no longer applies. Its reason was: known"
+    assert (reply.code, reply.json["notes"][:-1]) == (1, [expired])  # The last offers to accept.
 
 
 @pytest.mark.parametrize(
     ("table", "keys", "note"),
     [
-        ("tolerance", {"mode": "d2d_*", "percent": 12}, "of 12% for d2d_* is in force for 8 cases"),
-        ("tolerance", {"mode": "d2d", "percent": 12}, "of 12% for d2d matches nothing"),
-        ("waiver", {"cause": "pcie_narrow"}, "for pcie_narrow matches nothing"),
+        (
+            "tolerance",
+            {"mode": "d2d_*", "percent": 12},
+            "of 12% for d2d_* applies to 8 measurements",
+        ),
+        ("tolerance", {"mode": "d2d", "percent": 12}, "of 12% for d2d matches no measurement"),
+        ("waiver", {"cause": "pcie_narrow"}, "for pcie_narrow matches no finding"),
     ],
 )
 def test_each_rule_is_reported(gpuxfer, released, table, keys, note):
     configure(table, **keys)
     run = released / "runs/one_gpu.json"
-    assert gpuxfer("compare", run, run).json["notes"][-1] == f"A {table} {note}: known"
+    assert (
+        gpuxfer("compare", run, run).json["notes"][-1] == f"A {table} {note}. Its reason is: known"
+    )
 
 
 def test_a_link_that_is_narrow_by_design_can_become_the_baseline(check, machine):
@@ -80,7 +87,10 @@ def test_wrong_bytes_cannot_be_waived(check, machine):
     ("text", "told"),
     [
         ('[[waiver]]\nmode = "x"\nreason = "y"', "line 1: waiver.until: Field required"),
-        ('[[waiver]]\nreason = "y"\nuntil = 2999-01-01', "needs a mode, devices or a cause"),
+        (
+            '[[waiver]]\nreason = "y"\nuntil = 2999-01-01',
+            "needs at least one of mode, devices and cause",
+        ),
         ('[[tolerance]]\nreason = "y"\npercent = 0', "percent"),
         ("tolerence = 1", "tolerence"),
         ("[[waiver]\n", "line 1"),

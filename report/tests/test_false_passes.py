@@ -76,7 +76,7 @@ def test_one_slow_process_is_measured_again(check, machine, slow, code, kind):
     reply = check("--processes", 5)
     assert (reply.code, reply.json["processes"]) == (code, 10)
     assert {finding["kind"] for finding in reply.findings()} == {kind}
-    assert f"in {len(slow)} of 10 processes" in reply.findings(mode="d2d_memcpy")[0]["message"]
+    assert f"in {len(slow)} of 10 launches" in reply.findings(mode="d2d_memcpy")[0]["message"]
 
 
 @pytest.fixture
@@ -118,7 +118,7 @@ def test_a_run_that_would_blind_is_refused_and_if_forced_is_told(real, accept, s
 def test_a_steady_run_at_a_new_speed_replaces_the_baseline_and_shows_the_change(real, accept):
     reply = accept(at_speeds(real[1], [0.8] * 5, "local"))
     assert reply.code == 0
-    assert "Slower than the baseline was: d2d_" in reply.json["notes"][1]
+    assert "slower than in the old baseline: d2d_" in reply.json["notes"][1]
     assert against_the_baseline(at_speeds(real[2], [0.8] * 5, "local")).findings == []
 
 
@@ -126,17 +126,35 @@ def test_a_run_of_one_mode_does_not_take_the_place_of_all(real, accept):
     one = replace(real[1], table=real[1].table.where(lambda c: c.curve.mode == "d2d_kernel"))
     reply = accept(one)
     assert reply.code == 4
-    assert "lose 227 cases" in reply.findings(cause="baseline_would_shrink")[0]["message"]
+    assert "lose 227 measurements" in reply.findings(cause="baseline_would_shrink")[0]["message"]
+    assert "give --add" in reply.json["notes"][-1]
+    assert "--add" not in " ".join(accept(at_speeds(one, [0.8] * 5)).json["notes"])
     assert accept(one, "--add").code == accept(one, "--force").code == 0
 
 
-def test_one_machines_run_does_not_take_the_place_of_anothers(gpuxfer, real, accept):
-    def another(content):
+def of_machine(serial, run):
+    def change(content):
         for process in content["gpuxfer"]["processes"]:
-            process["evidence"]["machine"]["gpus"][0]["id"] = "another"
+            process["evidence"]["machine"]["gpus"][0]["id"] = serial
 
-    assert gpuxfer("baseline", "accept", "--add", edit(Path("first.json"), another)).code == 0
+    return edit(Path(saved(run, f"{serial}.json")), change)
+
+
+def test_one_machines_run_does_not_take_the_place_of_anothers(gpuxfer, real, accept):
+    assert gpuxfer("baseline", "accept", "--add", of_machine("another", real[0])).code == 0
     assert "1 run of 1 other machine" in accept(real[1]).findings()[0]["message"]
+
+
+def test_the_remedy_for_machines_that_disagree_is_not_refused(gpuxfer, real):
+    slower = at_speeds(real[1], [0.78] * 5, "local")
+    assert (
+        gpuxfer("baseline", "accept", of_machine("a", real[0]), of_machine("b", slower)).code == 0
+    )
+    (warning,) = against_the_baseline(real[2]).findings
+    assert warning.cause == "baseline_blind"
+    command = warning.message.split("`")[1].replace("RUN", "tonight.json")
+    assert gpuxfer(*command.split()[1:]).code == 0
+    assert against_the_baseline(real[3]).findings == []
 
 
 def test_a_stray_copy_is_told_and_never_takes_the_baselines_place(gpuxfer, real, accept):
@@ -219,8 +237,8 @@ def test_a_waiver_for_a_drivers_small_loss_covers_no_large_one(check, machine, f
     slow = {"effect": "slow", "factor": factor, "path": "peer"}
     machine("healthy/nvlink_pair", driver="590.1", faults=[slow])
     reply = check("--no-report")
-    note = "covers a drop of up to 20%, and this one is 6" if code else "is in force on"
-    assert (reply.code, note in reply.json["notes"][-1]) == (code, True)
+    note = "covers a slowdown of up to 20%, and this one is 6" if code else "is in force on"
+    assert (reply.code, note in " ".join(reply.json["notes"])) == (code, True)
 
 
 def test_in_a_fleet_a_rule_with_a_host_covers_that_node_alone(gpuxfer, released):

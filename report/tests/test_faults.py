@@ -122,7 +122,7 @@ def test_wrong_bytes_are_described_and_stop_the_probing_of_peers(check, machine)
     reply = check()
     (finding,) = reply.findings(kind="wrong_data")
     assert "from gpu0 to gpu1" in finding["message"]
-    assert "the first at offset 0, all 0xFF" in finding["message"]
+    assert "The first is at offset 0, and they are all 0xFF" in finding["message"]
     assert reply.json["processes"] == 1
     assert not {"p2p_memcpy", "p2p_kernel_read"} & {r["mode"] for r in reply.json["results"]}
     assert "not run" in reply.findings(kind="unfinished")[0]["message"]

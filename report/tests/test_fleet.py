@@ -92,7 +92,7 @@ def test_bad_nodes_come_worst_first_with_their_causes(node, fleet):
     assert (finding["kind"], finding["cause"]) == ("outlier", "pcie_link_narrow")
     assert (finding["devices"], finding["change"]) == (["gpu1"], pytest.approx(-0.5, abs=0.03))
     text = fleet("-o", "page.html", text=True).out
-    assert text.startswith("SIMULATED") and "SIMULATED: no GPU" in Path("page.html").read_text()
+    assert text.startswith("SIMULATED") and "SIMULATED: these" in Path("page.html").read_text()
     assert text.count("ran at x8") == 1 and text.count("scontrol update") == 3
     Path("fleet/corrupt.json").unlink()
     assert fleet().code == 1
@@ -203,13 +203,16 @@ def test_a_good_machine_does_not_hide_a_bad_one_of_the_same_name(node, fleet):
     twin(node("runner", file="second"), "other")
     reply = fleet()
     assert (failing(reply), len(reply.json["nodes"])) == ([("runner", "regression")], 2)
-    assert "different GPUs under one host name" in reply.json["notes"][0]
+    assert "one host name but different GPUs" in reply.json["notes"][0]
 
 
 def test_an_old_result_is_pointed_out_or_counts_as_none(node, fleet):
     twin(node("a"), "b")
     node("old", hours_ago=72)
-    assert (fleet().code, "newest result: old" in fleet().json["notes"][0]) == (0, True)
+    assert (fleet().code, "of old are more than a day older" in fleet().json["notes"][0]) == (
+        0,
+        True,
+    )
     reply = fleet("--max-age", "1d")
     assert (reply.code, causes(reply, "old")) == (4, {("missing", "node_stale")})
 
@@ -245,7 +248,7 @@ def test_damaged_files_fail_their_nodes_and_hold_up_no_other(node, fleet):
     assert causes(reply, "cut") == {("unfinished", None)}
     assert "garbled.json: damaged at line" in reply.findings(host="garbled")[0]["message"]
     assert not any(n["drain"] for n in reply.json["nodes"])
-    assert "empty   unreadable" in fleet(text=True).out
+    assert "empty (unreadable): " in fleet(text=True).out
 
 
 @pytest.mark.parametrize(
@@ -327,15 +330,15 @@ def test_workers_give_the_same_report(node, fleet, monkeypatch):
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        ((), "Name a folder of runs"),
+        ((), "name a folder of runs"),
         (("absent",), "absent: No such file"),
-        (("empty",), "holds no .json file"),
+        (("empty",), "has no .json file"),
         (("damaged",), "x.json: the file is empty"),
         (("damaged", "--partition", "gpu"), "--partition does not apply"),
         (("damaged", "-o", "page.pdf"), "endings .html"),
         (("--nodes", "n1", "--wait", "soon"), "not a time such as"),
         (("--nodes", "n1", "--sbatch", "'open"), "No closing quotation"),
-        (("--nodes", "n1"), "sinfo: No such file or directory. Run this where Slurm"),
+        (("--nodes", "n1"), "sinfo: No such file or directory. Run this on a host that has Slurm"),
     ],
 )
 def test_bad_input_gets_one_message(gpuxfer, monkeypatch, arguments, complaint):
@@ -379,7 +382,7 @@ def test_frontiers_nodes_pass_and_are_not_called_verified(shared, fleet):
     for path in shared.glob("google-benchmark/frontier_GPUToPinned_node*"):
         shutil.copy(path, "fleet")
     assert (fleet().code, [n["verified"] for n in fleet().json["nodes"]]) == (0, [False, False])
-    assert "Not verified" in fleet(text=True).out
+    assert "The bytes were not verified" in fleet(text=True).out
 
 
 def test_a_node_whose_log_measured_nothing_does_not_pass(fleet):

@@ -64,7 +64,7 @@ def test_a_node_that_left_no_file_is_broken(gpuxfer, nodes):
     states = {node["host"]: node["state"] for node in reply.json["nodes"]}
     assert (reply.code, states.pop("n77"), len(states)) == (3, "silent", len(nodes))
     assert set(states.values()) == {"measured"}
-    assert "has no file of this node" in reply.findings(host="n77")[0]["message"]
+    assert "has no file for this node" in reply.findings(host="n77")[0]["message"]
     assert gpuxfer("fleet", "nodes", "-w", "n[1-2],n77", "-x", "n77,narrow").code == 0
 
 
@@ -126,7 +126,7 @@ def test_csv_has_a_line_for_each_mode_of_each_node(gpuxfer, nodes):
 def test_markdown_has_each_bad_node_s_cause_under_its_name(gpuxfer, nodes):
     edit(Path("nodes/narrow.json"), lambda run: run["context"].update(host_name="<b>*x*"))
     text = gpuxfer("fleet", "nodes", "-w", "gone", "--format", "markdown", text=True).out
-    order = ["## BROKEN", "SIMULATED", r"### &lt;b&gt;\*x\*: REGRESSION", "ran at x8", "Without a"]
+    order = ["## BROKEN", "SIMULATED", r"### &lt;b&gt;\*x\*: REGRESSION", "ran at x8", "without a"]
     assert [*map(text.index, order)] == sorted(map(text.index, order))
     assert text.startswith(order[0])
 
@@ -137,5 +137,6 @@ def test_a_folder_gets_every_format_of_a_fleet(gpuxfer, nodes):
         ".csv",
         ".html",
         ".md",
+        ".png",
         ".prom",
     ]

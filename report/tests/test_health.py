@@ -80,7 +80,8 @@ def test_a_first_run(health, gpuxfer, machine, name):
 def test_a_healthy_machine_gets_a_line_for_each_path_and_nothing_is_stored(gpuxfer, machine):
     machine("healthy/nvlink_pair")
     reply = gpuxfer("health", text=True)
-    assert (reply.code, "HEALTHY on 2 × Simulated GPU" in reply.out) == (0, True)
+    assert reply.code == 0
+    assert re.search(r"^HEALTHY on \S+ \(2 × Simulated GPU\)$", reply.out, re.M)
     assert re.search(r"Host to GPU +gpu0 and gpu1 +5\d\S* +44.1 +OK", reply.out)
     assert re.search(r"over NVLink +gpu0 and gpu1 +37\d\S* +329 +OK", reply.out)
     assert reply.out.count(" OK\n") == 7
@@ -99,15 +100,15 @@ def test_a_fault_that_every_gpu_has_is_told_once_and_points_to_the_host(health, 
     assert "BIOS" in finding["message"]
     assert "Reseat" not in finding["message"]
     assert re.search(
-        r"UNHEALTHY on 4 [\s\S]* all 4 GPUs +13.\S+ +44.1 +FAILURE", health(text=True).out
+        r"UNHEALTHY on \S+ \(4 [\s\S]* all 4 GPUs +13.\S+ +44.1 +FAILURE", health(text=True).out
     )
 
 
 @pytest.mark.parametrize(
     ("changes", "code", "words"),
     [
-        ({"gpu": {"width": 4}}, 1, "the card and the slot can do x16"),
-        ({"gpu": {"width": 4}, "virtualized": True}, 0, "may be able to do x16"),
+        ({"gpu": {"width": 4}}, 1, "The card and the slot support x16"),
+        ({"gpu": {"width": 4}, "virtualized": True}, 0, "may support x16"),
         ({"gpu": {"uplink": [5, 4], "best_uplink": [5, 16]}}, 1, "bridge 0000:70:00.0"),
         ({"gpu": {"uplink": [5, 4]}}, 0, "bridge 0000:70:00.0"),
     ],
@@ -230,10 +231,10 @@ def test_a_flickering_slowdown_bit_explains_a_drop_and_is_no_fault_alone(health,
         ({"errors_per_second": {"nvlink_recoveries": 9}}, 1, "errors_during_run", "NVLink restart"),
         ({"errors_per_second": {"pcie_uncorrected": 9}}, 1, "errors_during_run", "PCIe error"),
         ({"errors_per_second": {"pcie_corrected": 9}}, 0, "errors_during_run", "No data was lost"),
-        ({"old_errors": {"repair_pending": 1}}, 1, "repair_pending", "reset the GPU"),
-        ({"old_errors": {"repair_failed": 1}}, 1, "repair_failed", "replace the GPU"),
+        ({"old_errors": {"repair_pending": 1}}, 1, "repair_pending", "reset it with"),
+        ({"old_errors": {"repair_failed": 1}}, 1, "repair_failed", "have the GPU replaced"),
         ({"xids": [79]}, 1, "xid", "reboot"),
-        ({"xids": [13]}, 0, "xid", "restart the program"),
+        ({"xids": [13]}, 0, "xid", "restarting the program"),
     ],
 )
 def test_errors_and_repairs(gpuxfer, machine, gpu, code, cause, words):
@@ -301,6 +302,7 @@ def test_a_machine_prints_an_expectation_that_holds_its_siblings(health, machine
     machine("healthy/nvlink_pair")
     printed = health("--print-expect", text=True)
     assert printed.out.startswith(
+        "# SIMULATED: these results come from a simulation, and no real GPU was measured.\n"
         "[expect]\ngpus = 2\npcie_generation = 5\npcie_width = 16\nnvlinks = 18\n"
     )
     Path("gpuxfer.toml").write_text(printed.out)

@@ -1,5 +1,6 @@
 """A slow link is told from slow host memory, on the machine's own baseline and on another's."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -44,13 +45,13 @@ def told(reply):
 def test_slower_host_memory(after, changes, code, kind, cause):
     reply = after(**changes)
     assert (reply.code, told(reply)) == (code, {(kind, cause, "host_memory")})
-    assert "a load by the CPU takes" in reply.findings(mode="h2d_pinned")[0]["message"]
+    assert "a read by the CPU takes" in reply.findings(mode="h2d_pinned")[0]["message"]
 
 
 def test_a_little_wobble_of_a_virtual_machines_memory_is_a_note(after):
     reply = after({"virtualized": True}, memory_slowdown=1.25)
     assert (reply.code, reply.findings()) == (0, [])
-    assert "comes and goes on a shared host" in " ".join(reply.json["notes"])
+    assert "is common on a shared host" in " ".join(reply.json["notes"])
 
 
 def test_other_work_that_slows_nothing_passes_and_excuses_nothing(after, check, machine):
@@ -86,7 +87,7 @@ def test_busy_gpus_outside_the_job_may_share_the_link(check, machine):
 def test_on_another_cpu_the_link_control_proves_nothing_under_load(after, check, machine):
     reply = after({"cpu": AMD}, **LOADED, faults=HALVED_LINK)
     assert reply.code == 4
-    assert "cannot be told from a busy host" in " ".join(reply.json["notes"])
+    assert "cannot tell a slow link from a busy host" in " ".join(reply.json["notes"])
     machine(cpu=AMD, faults=HALVED_LINK)
     assert check().code == 1
 
@@ -94,7 +95,7 @@ def test_on_another_cpu_the_link_control_proves_nothing_under_load(after, check,
 def test_without_the_memory_controls_pageable_copies_stand_in(after):
     reply = after({"streaming_stores": False}, memory_slowdown=2, serial="b")
     assert (reply.code, told(reply)) == (0, {("warning", "host_memory_slow", "host_memory")})
-    assert "has no controls of the host's memory" in " ".join(reply.json["notes"])
+    assert "host's memory was not measured directly" in " ".join(reply.json["notes"])
 
 
 def test_a_changed_cuda_variable_and_a_cpu_quota_are_named(after, check, machine, monkeypatch):
@@ -104,7 +105,7 @@ def test_a_changed_cuda_variable_and_a_cpu_quota_are_named(after, check, machine
     machine(faults=[together], files={"/sys/fs/cgroup/cpu.max": "200000 100000"})
     reply = check()
     (finding,) = reply.findings(mode="duplex_pinned", cause="cuda_variable")
-    assert "CUDA_DEVICE_MAX_CONNECTIONS is 1, and the baseline had it unset" in finding["message"]
+    assert "CUDA_DEVICE_MAX_CONNECTIONS is 1 here and unset in the baseline" in finding["message"]
     assert {"fact": "CPU quota", "was": "none", "now": "2.0"} in reply.json["differences"]
 
 
@@ -115,9 +116,9 @@ def test_a_loss_on_nvlink_is_not_lost_in_a_finding_about_latency(check, machine)
     machine("healthy/nvlink_pair", driver="590.1", faults=faults)
     found = check().findings(mode="p2p_memcpy", part="nvlink")
     assert sorted(round(finding["change"], 1) for finding in found) == [-0.3, -0.1]
-    assert all("may be the cause, but nothing ties it" in finding["message"] for finding in found)
+    assert all("the measurements do not prove it" in finding["message"] for finding in found)
     lines = check(text=True).out.splitlines()
-    assert [line for line in lines if "over NVLink   -1" in line and "GB/s" in line]
+    assert [line for line in lines if re.search(r"over NVLink .* 1\d% slower: \S+ GB/s", line)]
 
 
 def test_a_driver_is_the_likely_cause_only_where_its_calls_alone_are_slower(record, machine):

@@ -136,7 +136,7 @@ def test_without_a_baseline_the_network_gives_warnings_and_expect_a_verdict(laun
         (
             {"faults": [{"effect": "short", "path": "network"}]},
             ("wrong_data", "nccl_wrong_data", None),
-            "on n1, wrong bytes in the result on gpu0 (rank 2)",
+            "wrong byte in the result on gpu0 (rank 2)",
         ),
         ({"start_error": 802}, ("error", "fabric_manager", "n1"), "On n1, no usable GPU"),
         ({"count": 1}, ("error", None, "n1"), "n1 has 1 GPU, and one on n0 has 2"),
@@ -203,7 +203,7 @@ def test_tasks_that_name_no_collective_measure_by_themselves(gpuxfer, machine, m
     alone = gpuxfer("run", "--profile=quick", "--processes=1")
     assert (alone.code, alone.json["results"][-1]["name"][-16:]) == (0, "/ranks:2/nodes:1")
     mixed = gpuxfer("run", "--modes=nccl_*,h2d_pinned")
-    assert (mixed.code, "only collectives together" in mixed.err) == (2, True)
+    assert (mixed.code, "only collectives can run across tasks" in mixed.err) == (2, True)
 
 
 def test_a_batch_script_is_no_job_and_the_innermost_launcher_counts(monkeypatch):

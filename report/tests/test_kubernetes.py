@@ -118,7 +118,7 @@ def test_a_sweep_names_the_bad_nodes_and_leaves_nothing_behind(release, gpuxfer)
         },
     )
     assert "ran at x8" in said_of(report, "gpu-narrow")
-    assert "Kubernetes lists no GPU there: gpu-none" in " ".join(report["notes"])
+    assert "Kubernetes lists no GPU for them: gpu-none" in " ".join(report["notes"])
     drains = ["kubectl cordon gpu-corrupt", "kubectl cordon gpu-narrow", None]
     assert [node["drain"] for node in report["nodes"]] == drains
     assert not any(
@@ -184,8 +184,8 @@ def test_each_way_of_giving_no_result_has_its_own_state(release):
         "preempted": ("preempted", "broken", "PreemptionByScheduler"),
         "oom": ("oom_killed", "broken", "ran out of memory"),
         "unpullable": ("unpullable", "broken", "ImagePullBackOff: as told"),
-        "rejected": ("refused", "broken", "Kubernetes refused the job: UnexpectedAdmissionError"),
-        "crashed": ("silent", "broken", "ended with 127"),
+        "rejected": ("refused", "broken", "scheduler refused the job: UnexpectedAdmissionError"),
+        "crashed": ("silent", "broken", "ended with status 127"),
         "hung": ("hung", "broken", "still running"),
         "dying": ("died", "broken", "NodeStatusUnknown"),
         "lost": ("down", "broken", "not ready"),
@@ -231,7 +231,7 @@ def test_what_the_cluster_refuses_is_one_message(release, gpuxfer):
         (["--namespace", "default"], "cannot list resource"),
         (["--selector", "pool=none"], f"no {GPU} in the nodes that match pool=none"),
         (["--selector", "a b"], "Kubernetes answered"),
-        (["--nodes", "n[1-2]"], "Not in the cluster: n2"),
+        (["--nodes", "n[1-2]"], "not in the cluster: n2"),
         (["--pod-spec", "typo.yaml"], 'unknown field "spec.template.spec.toleration"'),
     ):
         reply = gpuxfer("fleet", "--kubernetes", "--image", IMAGE, *arguments)
@@ -319,7 +319,10 @@ def test_the_init_container_stops_a_job_only_on_a_bad_node(release):
         (["--nodes=n1", "--selector=a=b"], "--selector applies only with --kubernetes"),
         ([".", "--kubernetes"], "--kubernetes does not apply"),
         (["--kubernetes", "--image=a"], "absent does not say how to reach Kubernetes"),
-        (["--kubernetes", "--image=a", "--pod-spec=list.yaml"], "list.yaml: must hold keys"),
+        (
+            ["--kubernetes", "--image=a", "--pod-spec=list.yaml"],
+            "list.yaml: the file must contain keys",
+        ),
     ],
 )
 def test_wrong_usage(gpuxfer, monkeypatch, arguments, told):
@@ -344,5 +347,5 @@ def test_a_run_comes_whole_through_a_log_or_not_at_all(released):
     assert gzip.decompress(printed_run.gzipped_run_in(log)) == file.read_bytes()
     assert printed_run.without_the_run(log) == "warning\n" * len(lines)
     for kept in (lines[1:], lines[:-1], [*lines[:-1], lines[-1][:-1]]):
-        with pytest.raises(GpuxferError, match="The log has"):
+        with pytest.raises(GpuxferError, match="The log is incomplete"):
             printed_run.gzipped_run_in("\n".join(kept))

@@ -133,7 +133,8 @@ def test_pairs_are_outliers_only_where_their_links_cannot_be_why(show):
 def test_lost_peer_access_comes_before_any_figure(compare, base, new):
     reply = compare(base, new)
     assert (reply.code, reply.json["findings"][0]["cause"]) == (1, "peer_access_lost")
-    assert "GB/s" not in compare(base, new, text=True).out.split("peer access lost")[0]
+    text = compare(base, new, text=True).out
+    assert "GB/s" not in text[: text.index("[peer_access_lost]")]
 
 
 def test_logs_are_judged_on_what_they_share(compare):
@@ -141,7 +142,7 @@ def test_logs_are_judged_on_what_they_share(compare):
     for base, new in ((NVB, part), (part, NVB)):
         reply = compare(base, new)
         assert (told(reply), reply.json["compared"]) == ((0, []), 2)
-        assert "14 cases of d2h_pinned, p2p_memcpy_pull" in " ".join(reply.json["notes"])
+        assert "14 measurements of d2h_pinned, p2p_memcpy_pull" in " ".join(reply.json["notes"])
 
 
 def test_one_direction_of_a_duplex_test_is_judged_against_a_log_with_both(compare):
@@ -173,7 +174,7 @@ def test_other_gpus_are_no_baseline(compare):
 def test_tools_are_compared_only_where_they_measure_alike(compare):
     reply = compare(NVB, BANDWIDTH)  # Its local copy is a quarter slower.
     assert (reply.code, reply.json["compared"]) == (0, 1)
-    assert "The methods differ" in " ".join(reply.json["notes"])
+    assert "which measure differently" in " ".join(reply.json["notes"])
     assert told(compare(NVB, BANDWIDTH.replace("23.5", "12.0")), "mode") == (1, [["h2d_pinned"]])
     assert told(compare(P2P, SIMPLE), "kind") == (4, [["incomparable"]])
 

@@ -270,9 +270,9 @@ def test_a_log_that_is_cut_shows_its_whole_figures(gpuxfer, tmp_path, text, end,
 @pytest.mark.parametrize(
     ("text", "told"),
     [
-        (NVB.replace("25.00", "-25.00"), "line 15 has a negative figure"),
+        (NVB.replace("25.00", "-25.00"), "line 15 has a negative value"),
         (BANDWIDTH.replace("1000000", "0"), "line 10 has a size"),
-        (NVB_JSON.replace('"25"', '"fast"'), "'fast' in place of a figure"),
+        (NVB_JSON.replace('"25"', '"fast"'), "'fast' in place of a number"),
         (NVB_JSON.replace('"git_version":', '"git_version"'), "damaged at line 8"),
         (NVB_JSON.replace('[["25", "24"]]', "7"), "bandwidth_matrix"),
         ('{"nvbandwidth": {"a": ' + "[" * 70 + "]" * 70 + "}}", "limit is 64 levels"),

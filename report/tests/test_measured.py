@@ -15,6 +15,7 @@ from gpuxfer.model import Config, Verdict
 from helpers import MEASURED, scaled, unpack_measured
 
 WITH_A_RELEASED_BASELINE = ["calibration/h100-g", "calibration/h200-e", "h100-i", "h200-g"]
+WITH_A_RELEASED_BASELINE += ["h100-n", "h200-k", "h200-l"]
 
 
 @pytest.mark.parametrize("name", WITH_A_RELEASED_BASELINE)

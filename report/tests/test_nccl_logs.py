@@ -263,7 +263,7 @@ def test_an_excerpt_of_the_table_is_no_cut_log():
 
 def test_rows_that_were_taken_out_are_noted():
     run = read(NCCL.replace(f"{LAST}\n", ""))
-    assert (run.finished, "taken out" in run.evidence.notes[0]) == (True, True)
+    assert (run.finished, "have been removed" in run.evidence.notes[0]) == (True, True)
 
 
 @pytest.mark.parametrize(

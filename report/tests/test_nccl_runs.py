@@ -72,7 +72,7 @@ def test_slow_nccl_is_told_from_a_slow_link(four):
     slow = [{"effect": "slow", "factor": 1.4, "path": "peer", "gpus": [2]}]
     link = of_nccl(four(faults=slow, nccl=upgrade))
     assert (link["cause"], link["devices"]) == (None, ["gpu2"])
-    assert "lies in a link and not in NCCL" in link["message"]
+    assert "the fault is in a link and not in NCCL" in link["message"]
     down = of_nccl(four(gpus={"1": {"nvlinks_down": 9}}))
     assert (down["cause"], down["devices"]) == ("nvlink_down", ["gpu1"])
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -115,11 +116,12 @@ def test_thirty_nights_with_a_driver_upgrade(gpuxfer, machine):
         assert one.summary.startswith("## REGRESSION" if one.code else "## PASS")
         assert [f.get("type") for f in one.junit("failure")] == ["driver_change"] * one.code
         if one.code:
-            assert "gpu1 ↔ host -20%" in one.summary
-            assert "the driver went from 580.95.05 to 590.10.01" in one.summary
+            assert re.search(r"host to gpu1 \(0000:11:00.0\) are 20% slower", one.summary)
+            assert "gpuxfer baseline accept run.json" in one.summary
+            assert "the driver changed from 580.95.05 to 590.10.01" in one.summary
     assert "REGRESSION" in nights[upgrade].files["report.html"]
-    assert "no step or drift" in nights[upgrade - 1].summary
-    assert "steps on 1 night" in nights[30].summary
+    assert "no lasting change of speed" in nights[upgrade - 1].summary
+    assert "lasting changes on 1 night" in nights[30].summary
 
     (step,) = gpuxfer("trend", HISTORY).json["findings"]
     assert (step["kind"], step["devices"]) == ("change", ["gpu1"])
@@ -203,7 +205,7 @@ def test_a_folder_that_cannot_be_written_is_red():
 @pytest.mark.parametrize(
     ("library", "damage", "lost"),
     [
-        ("matplotlib", "os.write(2, b'damaged library'); os.kill(os.getpid(), 9)", PAGES),
+        ("jinja2", "os.write(2, b'damaged library'); os.kill(os.getpid(), 9)", PAGES),
         ("junitparser", "raise ImportError('damaged library')", {"junit.xml"}),
     ],
     ids=["killed while drawing", "no junit"],
@@ -263,7 +265,7 @@ def builds(tmp_path, monkeypatch):
 def test_it_builds_when_it_must_and_never_measures_with_a_stale_build(builds, monkeypatch):
     assert (night("--no-report").code, builds()) == (4, 1)
     Path("baselines/new.txt").touch()
-    assert (night("--list").log.count("h2d_pinned/") > 0, builds()) == (True, 1)
+    assert (night("--list", "--all").log.count("h2d_pinned/") > 0, builds()) == (True, 1)
     script(Path(os.environ["CUDACXX"]), "echo release 13.0")
     night("--list")
     assert builds() == 2

@@ -100,7 +100,7 @@ def test_two_nodes_alone_cannot_be_told_apart():
     report = sweep(["a", "b"], having({"a": "wrong"}))
     assert (report.exit_status, drained(report)) == (3, set())
     assert named(report) == dict.fromkeys("ab", ("broken", "network_undecided"))
-    assert "cannot tell whether a or b" in report.findings[0].message
+    assert "do not show whether a or b" in report.findings[0].message
     assert named(sweep(["a", "b"], having({}))) == dict.fromkeys(
         "ab", ("no_verdict", "no_baseline")
     )
@@ -159,8 +159,7 @@ def test_the_facts_name_the_cause_and_the_page_shows_the_pairs(gpuxfer, monkeypa
     ][1].items()
     page = Path("out.html").read_text()
     assert all(
-        text in page
-        for text in ("SIMULATED", "n2 and n3", "what it rests on", "speed of each pair")
+        text in page for text in ("SIMULATED", "n2 and n3", "<th>evidence", "speed of each pair")
     )
     assert "&lt;b&gt;" in page
     assert (

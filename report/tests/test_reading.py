@@ -3,6 +3,7 @@
 import gzip
 import json
 import lzma
+import re
 import tracemalloc
 from contextlib import suppress
 
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 from gpuxfer.io import text
 from gpuxfer.io.files import parse_runs
 from gpuxfer.io.folders import read_run
-from gpuxfer.io.rows import as_a_matrix
+from gpuxfer.io.run_matrix import as_a_matrix
 from gpuxfer.judge.run import judge
 from gpuxfer.model import Config, GpuxferError
 from gpuxfer.output.formats.json import report_json, to_text
@@ -103,7 +104,8 @@ def test_an_error_row_is_broken(gpuxfer, tmp_path):
         rows({"name": "a/1", "error_occurred": True, "error_message": "no"})
     )
     reply = gpuxfer("show", "f.json")
-    assert (reply.code, reply.findings(kind="error")[0]["message"]) == (3, "a/1: no.")
+    told = "a/1 failed: no. Run the benchmark again, to see whether this repeats."
+    assert (reply.code, reply.findings(kind="error")[0]["message"]) == (3, told)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +124,7 @@ def test_an_error_row_is_broken(gpuxfer, tmp_path):
         ('{"gpuxfer": {"format": 1, "kind": "baseline"}, "runs": []}', "runs"),
         ('{"a": ' + "[" * 200_000, "nested too deeply"),
         (rows({"name": "a", "x": json.loads("[" * 64 + "]" * 64)}), "limit is 64 levels"),
-        (rows({"name": "a", "skipped": True}), "no benchmarks but skipped ones"),
+        (rows({"name": "a", "skipped": True}), "no benchmarks, other than skipped ones"),
     ],
     ids=lambda value: value[:20],
 )
@@ -233,6 +235,13 @@ def test_a_mutated_file_gives_a_verdict_or_our_own_error(gpuxfer, record, machin
     survives()
 
 
+@pytest.mark.parametrize("key", ["bar1", "generation", "width", "toolkit", "l2_bytes"])
+def test_an_integer_beyond_64_bits_is_refused_by_name(record, key):
+    text = re.sub(rf'("{key}":)\d+', rf"\g<1>{10**400}", record("run.json").read_text())
+    with pytest.raises(GpuxferError, match=key):
+        parse_runs(text, "f")
+
+
 def test_a_small_file_needs_little_memory(tmp_path):
     (tmp_path / "f.json.gz").write_bytes(gzip.compress(ONE.encode()))
     (tmp_path / "f.json").write_text(ONE)
@@ -246,12 +255,36 @@ def test_a_small_file_needs_little_memory(tmp_path):
 def test_a_run_reads_alike_as_a_matrix_and_row_by_row(record, machine, monkeypatch):
     machine("healthy/nvlink_pair")
     path = edit(record("run.json"), lambda run: run["benchmarks"].pop(0))
-    rows = json.loads(path.read_text())["benchmarks"]
-    assert as_a_matrix(rows, 3)
-    for odd in ({"real_time": 0.0}, {"error_occurred": True}, {"repetition_index": 2}):
-        assert not as_a_matrix([rows[0] | odd, *rows[1:]], 3)
+    content = json.loads(path.read_text())
+    first, *rest = content["benchmarks"]
+    assert as_a_matrix(json.dumps(content))
+    for odd in (
+        {"real_time": 0.0},
+        {"error_occurred": True},
+        {"repetition_index": 2},
+        {"repetition_index": 3},
+        {"time_unit": "us"},
+        {"name": "h2d_pinned/bytes:1"},
+        {"name": first["name"].replace("/manual", "/repeats:2/manual")},
+    ):
+        assert not as_a_matrix(json.dumps(content | {"benchmarks": [first | odd, *rest]})), odd
     fast = read_run(path).table
-    monkeypatch.setattr("gpuxfer.io.google_benchmark.as_a_matrix", lambda *_: None)
+    monkeypatch.setattr("gpuxfer.io.files.as_a_matrix", lambda *_: None)
     slow = read_run(path).table
     assert (fast.cases, fast.details.tolist()) == (slow.cases, slow.details.tolist())
     assert fast.seconds.tobytes() == slow.seconds.tobytes()
+
+
+def test_a_changed_copy_of_the_evidence_forgets_what_the_original_worked_out(record, machine):
+    machine("healthy/nvlink_pair")
+    evidence = read_run(record("run.json")).evidence
+    first, second = evidence.machine.gpus
+    stored = evidence.model_dump()
+    assert first.nvlinks_to(second) == first.active_nvlinks > 0
+    assert evidence.machine.wiring.nvlinked == {("gpu0", "gpu1"), ("gpu1", "gpu0")}
+    assert evidence.machine.gpu("gpu0") is first
+    assert evidence.model_dump() == stored
+    cut = first.model_copy(update={"nvlinks": []})
+    changed = evidence.with_gpus([cut, second]).machine
+    assert (cut.nvlinks_to(second), cut.active_nvlinks) == (0, 0)
+    assert (changed.wiring.nvlinked, changed.gpu("gpu0")) == (set(), cut)

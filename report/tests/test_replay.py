@@ -259,7 +259,7 @@ class TestInABaseline:
             "regression",
             ["gpu0", "gpu1"],
         )
-        assert "confirmed in" in finding["message"]
+        assert "Confirmed by measuring again" in finding["message"]
 
     def test_a_narrowed_check_replays_only_what_it_is_told(self, check, machine):
         machine(count=2)

@@ -41,15 +41,22 @@ def test_a_folder_gets_every_format_and_each_is_stamped(gpuxfer, narrow_link, tm
     files = {file.name: file.read_text() for file in (tmp_path / "out").iterdir()}
     assert set(files) == {
         *(f"report.{ending}" for ending in ("html", "md", "xml", "csv", "prom")),
-        *(f"{plot}.svg" for plot in ("bandwidth", "latency", "pairs")),
+        *(f"{plot}.svg" for plot in ("machine", "bandwidth", "latency", "pairs")),
     }
     stamps = {"csv": '"simulated",""\n', "prom": 'simulated="true"'}
     for name, text in files.items():
         assert stamps.get(name.split(".")[1], "SIMULATED") in text, name
     page = files["report.html"]
-    order = ["REGRESSION</b>", "ran at x8", "link of gpu2", "Bandwidth against", "Every case"]
+    order = [
+        "REGRESSION</b>",
+        "The machine and its links",
+        "ran at x8",
+        "link of gpu2",
+        "Bandwidth by",
+        "Every measurement",
+    ]
     assert sorted(order, key=page.index) == order
-    assert "-50% host → gpu2" in files["bandwidth.svg"]
+    assert "gpu2: 50% slower" in files["bandwidth.svg"]
 
 
 def test_junit_fails_the_modes_that_moved(gpuxfer, narrow_link):
@@ -147,7 +154,7 @@ def test_an_unknown_ending_is_refused_before_measuring(check, tmp_path):
 
 
 def test_a_report_that_fails_leaves_the_verdict(check, monkeypatch):
-    monkeypatch.setattr("gpuxfer.output.plots.latency.draw", lambda _: 1 / 0)
+    monkeypatch.setattr("gpuxfer.output.plots.latency.draw", lambda *_: 1 / 0)
     reply = check("--init", "--export", "summary.md")
     assert (reply.code, set(reply.json["files"])) == (0, {"run", "new_baseline", "markdown"})
     assert "report.html: division by zero" in reply.json["notes"][-1]
@@ -176,7 +183,7 @@ def test_no_line_ends_in_spaces(gpuxfer, narrow_link, monkeypatch, terminal):
     for command in (("info", narrow_link[1]), ("show", narrow_link[1]), ("compare", *narrow_link)):
         lines = Text.from_ansi(gpuxfer(*command, text=True).out).plain.splitlines()
         assert lines == [line.rstrip() for line in lines] != []
-        assert not terminal or max(map(len, lines)) <= 60
+        assert not terminal or all(len(line) <= 60 or "To confirm: " in line for line in lines)
 
 
 def test_other_commands_load_neither_matplotlib_nor_ruptures(record):
@@ -184,6 +191,13 @@ def test_other_commands_load_neither_matplotlib_nor_ruptures(record):
     _, imports = start("show", record("run.json"), program=program).communicate()
     assert "gpuxfer.output.views" in imports
     assert not any(name in imports for name in ("matplotlib", "ruptures", "jinja2"))
+
+
+def test_a_check_writes_its_page_without_matplotlib(machine):
+    program = ("-X", "importtime", "-m", "gpuxfer")
+    _, imports = start("check", "--init", "--profile", "quick", program=program).communicate()
+    assert [*Path("gpuxfer-results").glob("*/report.html")]
+    assert "matplotlib" not in imports
 
 
 def test_older_runs_are_compressed_and_the_newest_is_plain(check, tmp_path, monkeypatch):

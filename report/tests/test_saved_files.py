@@ -148,7 +148,7 @@ def test_a_plain_log_may_follow_one_with_prefixes():
 
 def test_a_message_names_the_line_of_the_file(gpuxfer):
     damaged = prefixed(ONE_TEST.replace("50.00", "-50.00"), PREFIXES["srun"])
-    assert "line 8 has a negative figure" in gpuxfer("show", saved("log.txt", f"\n\n{damaged}")).err
+    assert "line 8 has a negative value" in gpuxfer("show", saved("log.txt", f"\n\n{damaged}")).err
 
 
 def test_pasted_commands_give_the_sizes():

@@ -91,7 +91,7 @@ def test_a_sweep_names_the_bad_nodes_and_the_next_takes_up_the_rest(cluster_of, 
     assert ("narrow", "outlier", "pcie_link_narrow", "gpu1") in found
     assert ("corrupt", "wrong_data", "one_path_corrupts", "gpu0", "gpu1") in found
     assert any("drained (a|fan)" in finding["message"] for finding in report["findings"])
-    assert "no GPU there: cpu" in report["notes"][0]
+    assert "no GPU for them: cpu" in report["notes"][0]
     assert "SIMULATED" in Path(report["files"]["report"]).read_text()
     ((job, gpus),) = cluster.jobs_on("good").items()
     asked = cluster.ask("scontrol", "show", "job", job)
@@ -113,13 +113,23 @@ def test_a_sweep_names_the_bad_nodes_and_the_next_takes_up_the_rest(cluster_of, 
     back = dict.fromkeys(("dying", "drained"), ("measured", "pass"))
     assert states(again) == {**states(report), **back}
     assert [len(cluster.jobs_on(node)) for node in states(again)] == [1] * 5
-    assert "Not measured again: 3 nodes" in " ".join(again["notes"])
+    assert "reused the results of 3 nodes" in " ".join(again["notes"])
 
     yesterday = (datetime.now(timezone.utc) - timedelta(days=1)).isoformat()
     edit(Path(again["files"]["sweep"], "sweep.state"), lambda s: s.update(started=yesterday))
     tonight = gpuxfer("fleet", *QUICK, "--nodes", "good,narrow", *results).json
     assert states(tonight) == {"narrow": ("down", "broken"), "good": ("measured", "no_verdict")}
     assert len(cluster.jobs_on("good")) == 2
+
+
+def test_the_command_that_confirms_a_slowdown_uses_the_sweeps_benchmark(cluster_of, gpuxfer):
+    cluster = cluster_of("node")
+    first = gpuxfer("fleet", *QUICK, "--nodes", "node", "--results", "first").json
+    assert gpuxfer("baseline", "accept", Path(first["files"]["sweep"], "node")).code == 0
+    cluster.install("node", faults=[{"effect": "slow", "factor": 1.3, "path": "local"}])
+    slow = gpuxfer("fleet", *QUICK, "--nodes", "node").findings(kind="regression")
+    command = f"`gpuxfer check --bench={cluster.bench} --modes d2d_"
+    assert {command in finding["message"] for finding in slow} == {True}
 
 
 def test_nodes_that_give_no_result_are_listed_with_the_reason(cluster_of, gpuxfer):
@@ -151,7 +161,7 @@ def test_nodes_that_give_no_result_are_listed_with_the_reason(cluster_of, gpuxfe
 
     for arguments, complaint in (
         (("--nodes", "silent", "--fresh", "--sbatch=--reservation=none"), "reservation is invalid"),
-        (("--nodes", "silent,other[1-2]"), "Not in any partition: other1 and other2"),
+        (("--nodes", "silent,other[1-2]"), "not in any partition: other1 and other2"),
         (("--partition", "nowhere"), "no nodes in partition 'nowhere'"),
         (("--nodes", "silent", "--exclude", "silent"), "leaves no node"),
     ):
@@ -224,7 +234,7 @@ def test_the_manuals_scripts_drain_only_on_a_verdict(body, drains, tmp_path, mon
 
 
 def manuals_scripts():
-    manual = (ROOT / "docs" / "fleet.md").read_text()
+    manual = (ROOT / "docs/guides/slurm.md").read_text()
     return re.findall(r"```sh\n#!/bin/sh\n(.*?)```", manual, re.DOTALL)
 
 

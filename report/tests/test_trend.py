@@ -88,13 +88,15 @@ def test_a_step_is_dated_past_gaps_new_modes_and_a_bad_file(gpuxfer, tmp_path):
     (step,) = reply.json["findings"]
     assert (reply.code, step["kind"], step["mode"]) == (0, "change", "d2d_memcpy")
     assert (step["date"], step["change"]) == (date(14), pytest.approx(-0.2, abs=0.005))
-    assert "driver 580 → 590" in step["message"]
+    assert "driver from 580 to 590" in step["message"]
     assert [entry["file"] for entry in reply.json["unreadable"]] == [str(runs / "bad.json")]
     for text in (
         gpuxfer("trend", runs, text=True).out,
         Path("gpuxfer-trend/trend.html").read_text(),
     ):
-        assert all(part in text for part in ("2026-03-15", "-20%", "bad.json", "undated.json"))
+        assert all(
+            part in text for part in ("2026-03-15", "20% slower", "bad.json", "undated.json")
+        )
     assert Path("gpuxfer-trend/trend.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -152,7 +154,7 @@ def test_red_nights_and_a_flapping_link_are_listed(gpuxfer, machine, record):
         },
     )
     text = gpuxfer("trend", "runs", "-o", "t.svg", text=True).out
-    assert "red night 2026-03-14" in text
+    assert "Bad night on 2026-03-14" in text
     assert "fell below PCIe 5 x16 on 2026-03-05 and 2026-03-10" in text
 
 
@@ -191,7 +193,7 @@ def test_one_run_has_no_span_and_disturbed_runs_no_figures(gpuxfer, machine, rec
     record("runs/0.json", "--modes", "h2d_pinned")
     reply = gpuxfer("trend", "runs", "-o", "t.html", text=True)
     assert (reply.code, "another process was active" in reply.out) == (0, True)
-    assert re.search(r"1 run, [-0-9]+ · no step", reply.out)
+    assert re.search(r"1 run, [-0-9]+, with no lasting change", reply.out)
 
 
 def test_an_upgrade_stands_beside_its_step(gpuxfer, machine, record):

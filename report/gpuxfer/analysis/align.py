@@ -66,7 +66,9 @@ def _of_its_hardware(run: Run, candidates: Sequence[Run]) -> list[Run]:
     # Fewer GPUs than a baseline has are never new hardware: some may have been lost.
     chosen = exact or own or [b for b in fitting if len(b.hardware.gpus) != len(mine.gpus)]
     nearest = min((base.hardware for base in chosen), key=lambda kind: len(kind.gpus), default=None)
-    return [base for base in chosen if base.hardware == nearest]
+    chosen = [base for base in chosen if base.hardware == nearest]
+    same_cpu = [base for base in chosen if not base.machine.has_another_cpu_than(run.machine)]
+    return chosen if own else same_cpu or chosen
 
 
 def _of_its_models(run: Run, candidates: Sequence[Run]) -> list[Run]:

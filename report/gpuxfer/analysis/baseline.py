@@ -152,17 +152,17 @@ class _Comparison:
 
     def _state_what_is_detectable(self, curves: NDArray[np.int_], drops: Floats) -> None:
         """For a path, it is the drop that would be found in any one of its main curves."""
-        starts, by_path = (
-            (windows(curves.shape[1]) > 0).argmax(0).tolist(),
-            self.speeds.detectable_by_path,
-        )
+        starts, by_path = (windows(curves.shape[1]) > 0).argmax(0), self.speeds.detectable_by_path
+        windows_from = [np.flatnonzero(starts >= n).tolist() for n in range(curves.shape[1])]
+        names = [self.table.cases[column].name for column in curves.ravel().tolist()]
+        # The first windows are the single sizes.
+        self.speeds.detectable.update(zip(names, drops[:, : curves.shape[1]].ravel().tolist()))
+        results = self.table.results
         for columns, found in zip(curves.tolist(), drops.tolist()):
-            curve = [self.table.results[column] for column in columns]
-            # The first windows are the single sizes.
-            self.speeds.detectable.update((one.case.name, drop) for one, drop in zip(curve, found))
-            if path := self._path_of(curve[-1]):
-                small = 0 if path is Part.LINK else sum((one.size or 0) < _LARGE for one in curve)
-                drop = min(drop for drop, start in zip(found, starts) if start >= small)
+            if path := self._path_of(results[columns[-1]]):
+                sized = [] if path is Part.LINK else columns
+                small = sum((results[column].size or 0) < _LARGE for column in sized)
+                drop = min(found[window] for window in windows_from[small])
                 by_path[path] = max(by_path.get(path, 0), drop)
 
     def _path_of(self, largest: Result) -> Part | None:

@@ -23,6 +23,8 @@ class Coverage:
 
 
 def coverage_of(run: Run, bases: Sequence[Run]) -> Coverage:
+    if bases and all(base.cases is run.cases for base in bases):  # As for most nodes of a fleet.
+        return Coverage(list(run.cases))
     coverage = Coverage()
     methods = {(case.name, case.traits.method) for base in bases for case in base.cases}
     known = {name for name, _ in methods}

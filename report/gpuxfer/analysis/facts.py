@@ -79,6 +79,7 @@ def _machine_facts(machine: Machine) -> dict[str, object]:
     unset = None if machine.cuda_variables is None else "none"
     return {
         **machine.software,
+        "CPU cache": machine.cpu_cache and words.size(machine.cpu_cache),
         "usable CPUs": machine.cpus or None,
         "CPU quota": machine.cpu_quota or unset,
         "memory limit": words.size(machine.memory_limit) if machine.memory_limit else unset,

@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
@@ -36,17 +35,8 @@ def histories(nights: Sequence[Run]) -> tuple[list[History], list[Run]]:
 
 def _caches(night: Run) -> str:
     """In a file without evidence, they are all that tells one model of CPU from another."""
-    with suppress(KeyError, TypeError, OverflowError):
-        return (
-            ""
-            if night.evidence
-            else ", ".join(
-                f"L{cache['level']}{'d' * (cache['type'] == 'Data')} {words.size(cache['size'])}"
-                for cache in night.context["caches"]
-                if cache["type"] != "Instruction"
-            )
-        )
-    return ""
+    caches = {} if night.evidence else night.caches
+    return ", ".join(f"{name} {words.size(size)}" for name, size in caches.items())
 
 
 def _order(night: Run) -> tuple[float, str]:

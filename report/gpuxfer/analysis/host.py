@@ -9,7 +9,12 @@ from statistics import fmean
 import numpy as np
 
 from gpuxfer.analysis import noise
-from gpuxfer.analysis.parts import downloads_stay_in_cache, share_of_memory, shows_the_link
+from gpuxfer.analysis.parts import (
+    depends_on_the_cpu,
+    downloads_stay_in_cache,
+    share_of_memory,
+    shows_the_link,
+)
 from gpuxfer.model import Case, Floats, Machine, Result, Run, Table
 from gpuxfer.model.cases import BULK
 
@@ -28,6 +33,7 @@ class Host:
     busy_gpus: Sequence[str] = ()  # Outside the job, and idle in the reference.
     idle_bare_metal: bool = False
     unseen: bool = False  # Whether the reference is of other machines.
+    other_cpu: bool = False  # Whether those all have another model of CPU under this one's name.
 
     @property
     def cached(self) -> bool:
@@ -48,10 +54,12 @@ class Host:
         return self.memory * share_of_memory(case, self.machine)
 
     def allowance(self, case: Case) -> float:
-        """Other work that is known to be there can cause a slowdown of any size."""
+        """Other work that is known to be there, or another CPU, can cause any slowdown."""
         # Another GPU may share this one's PCIe uplink.
         on_the_link = self.busy_gpus and case.traits.path == "host"
         if on_the_link or (self.busy and share_of_memory(case, self.machine)):
+            return _ANY_DROP
+        if self.other_cpu and depends_on_the_cpu(case):
             return _ANY_DROP
         if self.idle_bare_metal and not self.slower:
             return 0
@@ -103,6 +111,7 @@ def host_against(run: Run, bases: Sequence[Run], *, unseen: bool) -> Host:
         other_cpus=others * loaded,
         busy_gpus=busy_gpus,
         unseen=unseen,
+        other_cpu=unseen and all(base.machine.has_another_cpu_than(machine) for base in bases),
         idle_bare_metal=machine.virtualized is False and not (loaded or busy_gpus),
     )
 

@@ -37,6 +37,14 @@ def path_speeds(run: Run, expect: Expectation, *, repaired: bool = False) -> lis
     return found
 
 
+def expected_speeds(run: Run, expect: Expectation) -> list[PathSpeed]:
+    """Each main path beside what healthy links reach, or what the user expects if that is more."""
+    return [
+        path._replace(should_reach=max(path.should_reach, expect.least(path.result)))
+        for path in path_speeds(run, expect, repaired=True)
+    ]
+
+
 def collapses(run: Run) -> Iterator[Change]:
     """The collectives that are far slower at their largest size than at a smaller one.
 

@@ -1,12 +1,17 @@
 """Every threshold on speed. docs/verdicts.md gives the reasons."""
 
-from collections.abc import Container, Sequence
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuxfer.analysis.parts import over_nvlink, shows_the_link
+from gpuxfer.analysis.parts import shows_the_link
 from gpuxfer.model import Floats, Machine, Result, Run, Table, Tolerance
+from gpuxfer.model.evidence import Wiring
+from gpuxfer.model.table import Cases
 from gpuxfer.model.traits import TOOLS, Tool
 
 
@@ -32,11 +37,11 @@ THRESHOLDS = {
     # What crosses the host varies with the host's other work.
     "bulk on the host link": Thresholds(0.035, 0.12, 0.20, 0.25, 0.25),
     "other on the host link": Thresholds(0.035, 0.12, 0.35, 0.40, 0.30),
-    # Short copies have drifted by 6%, which carries a curve of few sizes with it.
+    # Healthy short copies drift by up to 6%, and a curve of few sizes has nothing to outweigh them.
     "short in a sparse curve": Thresholds(0.08, 0.12, 0.35, 0.40, 0.30),
     "large duplex": Thresholds(0.25, 0.25, 0.35, 0.40, 0.35),  # It switches between two levels.
     "host clock": Thresholds(0.15, 0.35, 0.55, 0.65, 0.45),
-    # It has drifted by a third in minutes.
+    # On a healthy machine, allocation and start-up vary by a third within minutes.
     "scripted set-up": Thresholds(0.5, 0.6, 0.55, 0.65, 0.7),
     "large collective": Thresholds(0.05, 0.05, 0.10, 0.10, 0.10),
     "large collective over PCIe": Thresholds(0.12, 0.15, 0.25, 0.25, 0.30),
@@ -58,7 +63,7 @@ MEMORY_MOVED = 0.1  # Enough to tie a slowdown to the other work that was seen.
 MEMORY_SLOWER = 0.29  # Less than this comes and goes on a shared host.
 MOST_ESTIMATED = 0.8  # Of host memory's slowdown, without the controls.
 MOST_DISTANCE = 0.29  # What memory on a far socket costs an upload.
-PAGEABLE_PER_PINNED = 6  # How unevenly slow memory has hit the two, either way.
+PAGEABLE_PER_PINNED = 6  # Slow memory can cost one of the two this many times the other's.
 PINNED_PER_PAGEABLE = 3
 BUSY_CPUS = 1.5  # More than in the reference.
 NOISY_SHARE = 1 / 3  # Of `never_noise`, as the standard deviation between a run's processes.
@@ -100,11 +105,11 @@ SIBLING_DOWNLOAD, SIBLING_UPLOAD = 0.8, 0.74  # Uploads differ more, by the host
 SIBLING_IN_ONE_SAMPLE = 0.8
 SIBLING_SHARING_A_PATH = 0.25  # Healthy GPUs differ twofold in duplex and staged copies.
 
-# Shares of a like transfer's speed. A link of half the width gives 0.5. Healthy direct copies have
-# been seen at 0.8 of staged ones, and faulty ones at up to 0.5.
+# Shares of a like transfer's speed. A link of half the width gives 0.5. Healthy direct copies can
+# be as low as 0.8 of staged ones, and faulty ones reach at most 0.5.
 FAR_BELOW = 0.6
 SOMEWHAT_BELOW = 0.75
-ONE_WAY_BELOW = 0.5  # A healthy pair has been at 0.64 of its other direction, a faulty at 0.42.
+ONE_WAY_BELOW = 0.5  # Healthy pairs reach 0.64 of their other direction, and faulty ones 0.42.
 BEYOND_A_CAUSE = 0.3  # A drop may go this much further than the link's lost capacity explains.
 COLLAPSED = 0.5  # A collective's largest size, against its best smaller one.
 SLOW_PAIR = 1 - THRESHOLDS["large collective between nodes"].other_nodes  # Of healthy pairs.
@@ -112,20 +117,24 @@ SAME_PATH = 0.07  # Two times this close are taken to be of the same path.
 
 
 def kind_of(result: Result, machine: Machine) -> str:
+    return _kind_of(result, machine.wiring, bool(machine.confidential))
+
+
+def _kind_of(result: Result, wiring: Wiring, confidential: bool) -> str:
     traits, curve, size = result.case.traits, result.curve, result.size or 0
     steady = traits.plain and result.bulk
     if traits.collective:
         between = "" if curve.nodes == 1 else " between nodes"
-        if not (between or curve.tool or over_nvlink(curve, machine)):
+        if not (between or curve.tool or wiring.over_nvlink(curve)):
             between = " over PCIe"
         return f"large collective{between}" if size >= _LARGE else "other collective"
     if traits.scripted and traits.metric == "latency":
         return "scripted set-up"
-    if traits.clock == "host" or machine.confidential:
+    if traits.clock == "host" or confidential:
         return "host clock"
     extent = "bulk" if steady else "other"
     if traits.path == "peer":
-        return f"{extent} {'on NVLink' if over_nvlink(curve, machine) else 'between PCIe peers'}"
+        return f"{extent} {'on NVLink' if wiring.over_nvlink(curve) else 'between PCIe peers'}"
     if "host" not in (curve.src, curve.dst):
         large = steady and curve.gpus and curve.src == curve.dst and size >= _LARGE
         return "large local" if large else f"{extent} local"
@@ -139,22 +148,30 @@ def kind_of(result: Result, machine: Machine) -> str:
 
 
 def thresholds(
-    table: Table, rules: Sequence[Tolerance], run: Run, converted: Container[str] = ()
+    table: Table, rules: Sequence[Tolerance], run: Run, converted: Collection[str] = ()
 ) -> Floats:
     """As logarithms of time, with a row for each field of Thresholds and a column for each case.
 
     `run` is any of the table's runs, and `converted` the cases that are compared across tools.
     """
+    sizes, machine = tuple(result.size for result in table.results), run.machine
+    built = machine.wiring, bool(machine.confidential)
+    return _thresholds(table.cases, sizes, *built, tuple(rules), frozenset(converted)).copy()
+
+
+@lru_cache(16)
+def _thresholds(
+    cases: Cases,
+    sizes: tuple[int | None, ...],
+    wiring: Wiring,
+    confidential: bool,
+    rules: tuple[Tolerance, ...],
+    converted: frozenset[str],
+) -> Floats:
     rows: list[float] = []
-    kinds: dict[object, str] = {}  # Many cases share ends, and finding their link takes time.
-    for result in table.results:
-        traits, curve = result.case.traits, result.curve
-        if traits.path != "peer":
-            kind = kind_of(result, run.machine)
-        else:
-            key = (curve.gpus, curve.on, traits.clock, traits.metric, traits.plain and result.bulk)
-            kind = kinds.get(key) or kinds.setdefault(key, kind_of(result, run.machine))
-        drops = THRESHOLDS[kind]
+    for case, size in zip(cases, sizes):
+        result, traits, curve = Result(case, 0, size or 0), case.traits, case.curve
+        drops = THRESHOLDS[_kind_of(result, wiring, confidential)]
         least = ACROSS_TOOLS * (result.case.name in converted)
         if curve.tool and traits.engine == "synchronized":
             least = _ONE_LATENCY

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from gpuxfer.model import Case, Curve, Machine, Part
-from gpuxfer.model.cases import SMALL
+from gpuxfer.model.cases import BULK, SMALL
 
 # Downloads of these sizes are long enough to measure the link, and stay in a Xeon's cache.
 _CACHED_FROM, _CACHED_TO = 2**18, 2**20
@@ -36,11 +36,7 @@ def is_direct(case: Case) -> bool:
 
 def over_nvlink(curve: Curve, machine: Machine) -> bool:
     """For a case with peer access, or a collective."""
-    gpus = [gpu for gpu in machine.gpus if curve.touches(gpu.name)]
-    one_node = (curve.nodes or 1) == 1
-    return (
-        bool(gpus) and one_node and all(a.nvlinks_to(b) for a in gpus for b in gpus if a is not b)
-    )
+    return machine.wiring.over_nvlink(curve)
 
 
 def is_short_download(case: Case) -> bool:
@@ -57,8 +53,13 @@ def shows_the_link(case: Case) -> bool:
 
 
 def downloads_stay_in_cache(machine: Machine) -> bool:
-    """Intel calls it Data Direct I/O. It has been measured on no other CPU."""
+    """Intel calls it Data Direct I/O. No other CPU is known to behave so."""
     return bool(re.search("Xeon|Simulated", machine.cpu or ""))
+
+
+def depends_on_the_cpu(case: Case) -> bool:
+    """Some CPUs serve both directions of a host link at full speed, and some hardly one's worth."""
+    return case.traits.path == "host" and case.traits.duplex and (case.size or 0) >= BULK
 
 
 def share_of_memory(case: Case, machine: Machine) -> float:

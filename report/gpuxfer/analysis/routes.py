@@ -1,9 +1,11 @@
 """Says for each pair whether its copies go direct or through the host."""
 
 from collections import defaultdict
+from functools import lru_cache
 
 from gpuxfer.analysis.noise import SAME_PATH
-from gpuxfer.model import PeerRoute, Result, Run
+from gpuxfer.model import Case, PeerRoute, Result, Run
+from gpuxfer.model.table import Cases
 
 Pair = tuple[str, str]
 
@@ -43,16 +45,23 @@ def peer_routes(run: Run) -> list[PeerRoute]:
 def _by_access(run: Run, engine: str) -> dict[Pair, dict[bool, dict[int, Result]]]:
     """Pushed, unshaped copies between two GPUs, by whether peer access was on and by size."""
     found: dict[Pair, dict[bool, dict[int, Result]]] = defaultdict(lambda: defaultdict(dict))
-    for curve, columns in run.cases.curves.items():
-        traits = run.cases[columns[0]].traits
-        one_way = traits.path == "peer" and not (traits.concurrent or traits.pulled)
-        if not (one_way and traits.engine == engine and curve.src and curve.dst):
-            continue
-        for result in (run.results[column] for column in columns):
-            usual = "/shape:" not in result.case.name and "by:dst" not in curve.keys
-            if usual and (result.bulk or traits.metric != "bandwidth"):
-                found[curve.src, curve.dst][bool(traits.peer_access)][result.size or 0] = result
+    for column in _one_way_copies(run.cases, engine):
+        result = run.results[column]
+        curve, traits = result.curve, result.case.traits
+        if curve.src and curve.dst and (result.bulk or traits.metric != "bandwidth"):
+            found[curve.src, curve.dst][bool(traits.peer_access)][result.size or 0] = result
     return found
+
+
+@lru_cache(16)
+def _one_way_copies(cases: Cases, engine: str) -> list[int]:
+    def is_one(case: Case) -> bool:
+        traits = case.traits
+        one_way = traits.path == "peer" and not (traits.concurrent or traits.pulled)
+        usual = "/shape:" not in case.name and "by:dst" not in case.curve.keys
+        return one_way and traits.engine == engine and usual
+
+    return [column for curve in cases.curves.values() for column in curve if is_one(cases[column])]
 
 
 def _both_ways(results: dict[bool, dict[int, Result]]) -> list[tuple[Result, Result]]:

@@ -38,7 +38,7 @@ def outliers(run: Run, rules: Sequence[Tolerance] = ()) -> list[Change]:
             continue
         best = max(result.gb_per_s for result in results)
         slow = [result for result in results if result.gb_per_s < share * best]
-        found += [below(result, best, "on the fastest like it") for result in slow]
+        found += [below(result, best, "on the fastest comparable path") for result in slow]
     return [change for change in found if not _is_tolerated(change, rules)]
 
 
@@ -88,12 +88,12 @@ def _among_unknown_links(results: list[Result], share: float) -> list[Change]:
     for result in results:
         back = speeds.get((result.curve.dst, result.curve.src), 0)
         if result.gb_per_s < min(share, noise.ONE_WAY_BELOW) * back:
-            found[result] = below(result, back, "the other way")
+            found[result] = below(result, back, "in the opposite direction")
     for gpu in in_order(gpu for result in results for gpu in result.curve.gpus):
         rest = [speed for pair, speed in speeds.items() if gpu not in pair]
         own = [result for result in results if gpu in result.curve.gpus]
         if len(rest) >= 6 and max(result.gb_per_s for result in own) < share * min(rest):
-            found.update({r: below(r, min(rest), "or more between the others") for r in own})
+            found.update({r: below(r, min(rest), "or more between the other GPUs") for r in own})
     return list(found.values())
 
 

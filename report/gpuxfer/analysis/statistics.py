@@ -53,7 +53,7 @@ class WindowTest:
 
     change: Floats  # Positive is slower.
     noise: Floats  # The largest change that is put down to chance.
-    # What a drop needs beyond the bar to be found for sure in this run, and likely in the next.
+    # The margin over the threshold at which a drop is surely found now, and likely next time.
     headroom: Floats
 
 

@@ -15,7 +15,7 @@ from gpuxfer.analysis import noise
 from gpuxfer.analysis.host import memory_slowdown
 from gpuxfer.analysis.parts import share_of_memory, shows_the_link
 from gpuxfer.analysis.statistics import SEVERAL
-from gpuxfer.model import Change, Floats, Run, Table, Tolerance, stacked
+from gpuxfer.model import Change, Floats, Run, Table, Tolerance, of_one_machine, stacked
 from gpuxfer.model.cases import BULK
 
 # No rule here can fire on a smaller range.
@@ -97,7 +97,7 @@ def blind_spots(bases: Sequence[Run], rules: Sequence[Tolerance]) -> list[Change
     found = [seen.change for one in within for seen in (*one.unsteady, *one.noisy)]
     if bases[1:]:
         runs = stacked([base.condensed().table for base in bases])
-        share = 0.5 if all(map(bases[0].same_machine, bases)) else 1
+        share = 0.5 if of_one_machine(bases) else 1
         for curve in main_curves(bases[-1], runs, rules):
             if np.fmax.reduce(curve.scores) - np.fmin.reduce(curve.scores) > share * curve.most:
                 found.append(_from_fastest_to_slowest(runs, curve))

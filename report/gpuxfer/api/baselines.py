@@ -2,18 +2,34 @@
 
 from __future__ import annotations
 
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
 from gpuxfer.api.arguments import AnyPath, Place, place, read_config
+from gpuxfer.api.commands import places
+from gpuxfer.diagnose.causes import Cause
 from gpuxfer.io import baselines as store
 from gpuxfer.io.folders import read_runs
 from gpuxfer.judge import acceptance
 from gpuxfer.judge.speeds import findings_on_baseline
-from gpuxfer.model import Finding, GpuxferError, Hardware, Run, RunReport, Verdict, pooled, words
+from gpuxfer.model import (
+    Config,
+    Finding,
+    GpuxferError,
+    Hardware,
+    Run,
+    RunReport,
+    Verdict,
+    pooled,
+    words,
+)
 from gpuxfer.replay.guard import without_older_replays
 
-_FORCE = "With --force it is accepted all the same, and smaller drops will go unseen."
+_FORCE = "--force accepts the run anyway, but later checks will then miss smaller slowdowns."
+_FEWER_GPUS = "If the machine is meant to have fewer GPUs, add --fewer-gpus."
+_WITHOUT_ADD = "To take this speed as the new normal, accept the run without --add."
+_WITH_ADD = "To accept the run and keep everything that the baseline has, give --add."
 
 
 def accept(
@@ -35,16 +51,23 @@ def accept(
         raise GpuxferError("Name the runs to accept.")
     if len({run.hardware for run in runs}) > 1:
         told = words.listed(run.hardware.with_cpu for run in runs)
-        raise GpuxferError(f"The files are of different hardware ({told}). Accept each by itself.")
+        raise GpuxferError(
+            f"The files are of different hardware ({told}). Accept each hardware's files "
+            "separately."
+        )
     stored = store.load(folder)
     everything = [] if fewer_gpus else [run for some in stored.values() for run in some]
     for run in runs:
         report = acceptance.by_itself(run, everything, rules, force=force)
         if report.verdict is not Verdict.PASS:
-            advice = _FORCE * acceptance.can_be_forced(report)
-            return acceptance.with_waiver(_refused(report, advice))
+            short = any(f.cause is Cause.GPU_MISSING for f in report.findings)
+            fewer = short and acceptance.by_itself(run, [], rules, force=force).exit_status == 0
+            advice = _FORCE * acceptance.can_be_forced(report), _FEWER_GPUS * fewer
+            return acceptance.with_waiver(_refused(report, *advice))
         if not run.cases:
-            raise GpuxferError(f"{run.source}: holds no figure, so it cannot be a baseline.")
+            raise GpuxferError(
+                f"{run.source}: the file has no measurements, so it cannot be a baseline."
+            )
 
     whole, before = pooled(runs), store.baseline_in(folder, stored, runs[0].hardware)[1]
 
@@ -54,23 +77,41 @@ def accept(
     compared = [acceptance.against(run, before, rules) for run in runs] if before else []
     for report in compared if add and not force else ():
         if findings := acceptance.slower(report):
-            new_speed = "To take this speed as the new normal, accept the run without --add."
+            new_speed = _WITHOUT_ADD * (not any(acceptance.losses(before, runs)))
             return _refused(replace(report, findings=findings), new_speed, _FORCE)
     lost = [] if whole.only_scripted else [*acceptance.losses(before, [*keep(before), *runs])]
     if lost and not force:
-        return _refused(RunReport(lost, run=whole))
+        can_be_added = not any(map(acceptance.slower, compared))
+        return _refused(RunReport(lost, run=whole), _WITH_ADD * can_be_added)
 
     path, count = store.save(folder, runs, keep)
-    how = f"{'added to' if add else 'in place of'} {words.counted(count, 'run')}"
-    how = "beside the baseline's other cases" if whole.only_scripted and not add else how
-    note = f"Accepted {words.counted(len(runs), 'run')}{', ' + how if count else ''}."
+    how = f"{'in addition to' if add else 'in place of'} {words.counted(count, 'earlier run')}"
+    how = "beside the baseline's other measurements" if whole.only_scripted and not add else how
+    note = (
+        f"Accepted {words.counted(len(runs), 'run')} as the baseline{', ' + how if count else ''}."
+    )
     changes = [*acceptance.what_changes(compared[-1], before)] if compared else []
-    forced = [f"Forced: {finding.observation}" for finding in lost]
+    forced = [f"Accepted only because of --force: {finding.observation}" for finding in lost]
     return RunReport(run=whole).plus(note, *changes, *forced, baseline=path)
 
 
+def with_way_to_accept(report: RunReport, folder: Path, rules: Config, config: Place) -> RunReport:
+    """For a failed check, and only where `accept` would take its run."""
+    if report.verdict is Verdict.PASS or "run" not in report.files:
+        return report
+    options = acceptance.options_to_accept(report, store.all_runs(folder), rules)
+    if options is None:
+        return report
+    change = "the machine is meant to have fewer GPUs" if options else "this change is intended"
+    options += places(folder, config)
+    command = shlex.join(["gpuxfer", "baseline", "accept", *options, report.files["run"]])
+    return report.plus(f"If {change}, make this run the baseline: `{command}`")
+
+
 def _refused(report: RunReport, *advice: str) -> RunReport:
-    refusal = f"Refused {report.run.source}, so that this does not become the norm."
+    refusal = (
+        f"Refused {report.run.source}: as a baseline, it would hide this problem from later checks."
+    )
     return report.plus(refusal, *filter(None, advice))
 
 
@@ -84,9 +125,16 @@ def show_baseline(name: str | None, baselines: Place) -> RunReport:
     stored = store.load(folder)
     chosen = [path for path in stored if Path(name or "").name.lower() in path.name.lower()]
     if not chosen:
-        raise GpuxferError(f"{folder}: holds no baseline{f' named {name}' if name else ''}.")
+        raise GpuxferError(
+            f"{folder}: the folder has no baseline{f' named {name}' if name else ''}."
+        )
     if chosen[1:]:
-        raise GpuxferError(f"{folder}: name one of {words.listed((p.name for p in chosen), 8)}.")
+        raise GpuxferError(
+            f"{folder}: several baselines match. Name one of "
+            f"{words.listed((p.name for p in chosen), 8)}."
+        )
     runs = stored[chosen[0]]
     report = RunReport(warnings_on(stored, runs[0].hardware), judges_speed=False, run=pooled(runs))
-    return report.plus(f"Made of {words.counted(len(runs), 'run')}.", baseline=chosen[0])
+    return report.plus(
+        f"This baseline is made of {words.counted(len(runs), 'run')}.", baseline=chosen[0]
+    )

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from gpuxfer.api.arguments import AnyPath, Place, config_file, place, read_config
+from gpuxfer.api.commands import confirmed_by_check, places
 from gpuxfer.api.network import read as read_pairs
 from gpuxfer.cluster.drain import drain_command
 from gpuxfer.cluster.follower import Follower
@@ -24,7 +25,7 @@ from gpuxfer.io.hostlist import expanded
 from gpuxfer.io.hosts import ONE_NIGHT, HostFiles, files_by_host, is_among, with_absent
 from gpuxfer.judge.fleet import judge_together, worst_first
 from gpuxfer.judge.node import judge_node, no_result
-from gpuxfer.model import Config, FleetReport, GpuxferError, Node, words
+from gpuxfer.model import Config, FleetReport, GpuxferError, Node, of_one_machine, words
 
 
 def fleet(
@@ -49,12 +50,12 @@ def fleet(
     if paired := next(network_sweeps_in(Path(folder), within=network or not swept), None):
         if nodes or exclude or max_age:
             raise GpuxferError(
-                f"{paired.folder}: a sweep of pairs is judged whole, so --nodes, --exclude and "
-                "--max-age do not apply."
+                f"{paired.folder}: the results of --network are judged as a whole, so --nodes, "
+                "--exclude and --max-age do not apply."
             )
         return read_pairs(paired, stored, rules)
     if network:
-        raise GpuxferError(f"{folder}: holds no sweep of `gpuxfer fleet --network`.")
+        raise GpuxferError(f"{folder}: the folder has no results from `gpuxfer fleet --network`.")
     expected = expanded(nodes) if nodes else []
     left_out = set(expanded(exclude) if exclude else [])
     if swept:
@@ -64,10 +65,11 @@ def fleet(
     hosts = [host for host in with_absent(hosts, expected) if not is_among(host, left_out)]
     if exclude and not hosts:
         raise GpuxferError("--exclude leaves no node.")
-    report = _report(hosts, stored, rules, max_age, parallel, swept)
+    options = places(stored, config)
+    report = _report(hosts, stored, rules, max_age, parallel, swept, check_options=options)
     if not (swept or expected) and all(node.state == "unreadable" for node in report.nodes):
         read_runs(file for host in hosts for file in host.files)  # It says what is wrong.
-        raise GpuxferError(f"{folder}: holds no run.")
+        raise GpuxferError(f"{folder}: the folder has no runs.")
     return report.plus(sweep=swept.folder) if swept else report
 
 
@@ -78,7 +80,9 @@ def on_a_cluster(
     store.load(job.baselines)  # A damaged baseline should not cost a whole sweep to find.
     follower = follow(replace(job, config=config_file(job.config)))
     swept, names, notes = sweep(follower, max_age or ONE_NIGHT)
-    report = _report([*map(swept.files_of, names)], job.baselines, rules, None, True, swept)
+    hosts = [*map(swept.files_of, names)]
+    options = [*places(job.baselines, job.config), *job.build()]
+    report = _report(hosts, job.baselines, rules, None, True, swept, check_options=options)
     return report.plus(*notes, sweep=swept.folder)
 
 
@@ -89,6 +93,8 @@ def _report(
     max_age: timedelta | None,
     parallel: bool,
     swept: SweepState | None,
+    *,
+    check_options: Sequence[str],
 ) -> FleetReport:
     scheduler = swept.scheduler if swept else "Slurm"
     keep = partial(judge_node, candidates=store.all_runs(baselines), config=rules)
@@ -100,15 +106,20 @@ def _report(
         if not runs:
             absence = absence or ("unreadable", " ".join(bad.values()))
         elif max_age and not (made and datetime.now(timezone.utc) - made <= max_age):
-            absence = "stale", f"it is of {made:%Y-%m-%d %H:%M}" if made else "it has no date"
+            absence = (
+                "stale",
+                f"it was measured on {made:%Y-%m-%d %H:%M}" if made else "it has no date",
+            )
         if absence:
-            nodes.append(Node([no_result(*absence, scheduler)], name=host.name, state=absence[0]))
+            why = no_result(*absence, scheduler, host.name if swept else "")
+            nodes.append(Node([why], name=host.name, state=absence[0]))
         else:
             judged[host] = [replace(run, name=host.name) for run in runs]
 
     every = [run for runs in judged.values() for run in runs]
     for node in judge_together(every, rules, whole_nodes=bool(swept)):
-        nodes.append(replace(node, findings=[*node.findings, *damage[node.name]]))
+        whole = replace(node, findings=[*node.findings, *damage[node.name]])
+        nodes.append(confirmed_by_check(whole, check_options))
     named = {host.name for host in hosts if host.named}
     nodes = [
         replace(n, drain=drain_command(n, scheduler)) if n.name in named else n
@@ -124,21 +135,25 @@ def _notes(judged: dict[HostFiles, list[Node]]) -> Iterator[str]:
     newest = max(dates.values(), default=None)
     if old := [name for name, made in dates.items() if newest and newest - made > timedelta(1)]:
         yield (
-            f"More than a day older than the newest result: {words.listed(old)}. With --max-age, "
-            "such a result counts as none."
+            f"The results of {words.listed(old)} are more than a day older than the newest. With "
+            "--max-age, an old result counts as missing."
         )
     known = {h.name: [n.run for n in runs if n.run.gpu_ids] for h, runs in judged.items()}
-    shared = [n for n, runs in known.items() if runs and not all(map(runs[0].same_machine, runs))]
+    shared = [n for n, runs in known.items() if not of_one_machine(runs)]
     if shared:
         yield (
-            f"The runs of {words.listed(shared)} are of different GPUs under one host name. Each "
+            f"The runs of {words.listed(shared)} have one host name but different GPUs. Each "
             "was judged, and they are listed as one node."
         )
     by_file = {host.name: runs[0].run for host, runs in judged.items() if not host.named}
     if nameless := [name for name, run in by_file.items() if not run.machine.nodes]:
-        yield f"Named for their file, which gives no host name: {words.listed(nameless)}."
+        yield (
+            "These nodes are named after their files, which give no host name: "
+            f"{words.listed(nameless)}."
+        )
     if repeated := [name for name, run in by_file.items() if run.machine.nodes]:
         yield (
-            "Named for their file, as their host has several undated logs of the same cases: "
+            "These nodes are named after their files, because their host has several undated "
+            "logs of the same measurements: "
             f"{words.listed(repeated)}."
         )

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpuxfer.api.arguments import AnyPath, Place, bench_options, place, read_config
+from gpuxfer.api.baselines import with_way_to_accept
+from gpuxfer.api.commands import confirmed_by_ab, confirmed_by_check, flags, places
 from gpuxfer.api.keeping import kept, kept_in
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.diagnose.failures import failure_findings
@@ -65,16 +67,21 @@ def check(
         scripted = {case.curve.mode for case in run.cases if case.traits.scripted}
         if modes := tuple(mode for mode in suspects if mode not in scripted):
             modes += _controls(report)
-            again.append(runner.measure(options.but(modes=modes), "Measuring suspects again"))
+            again.append(
+                runner.measure(options.but(modes=modes), "Measuring the suspect modes again")
+            )
         if scripted.intersection(suspects) and not any(more.failures for more in again):
             again += guard.replay_as_stated(runner, options, guarded)
         if again:
             run = run.extended(pooled(again))
             report = judge(run, candidates, rules)
 
+        build = flags(bench=choices.get("bench"), nccl=choices.get("nccl"))
+        report = confirmed_by_check(report, [*places(baselines, config), *build])
         # The old runs go first, as the new one may need their room.
         report = with_rules(report, rules).plus(*(prune(results, keep - 1) if keep else ()))
         report = kept(report, lambda: store_run(run, results))
+        report = with_way_to_accept(report, baselines, rules, config)
         return _if_first(report, baselines if init else None).plus(*compress_old_runs(results))
 
 
@@ -108,7 +115,9 @@ def _if_first(report: RunReport, accept_into: Path | None) -> RunReport:
     report = replace(report, findings=others)
     if report.verdict is Verdict.PASS:
         return report.plus(new_baseline=store.save(accept_into, [report.run], keep=list)[0])
-    refusal = "Not accepted as the baseline, so that this does not become the norm."
+    refusal = (
+        "This run was not made the baseline, because it would hide this problem from later checks."
+    )
     return with_waiver(report.plus(refusal))
 
 
@@ -137,7 +146,7 @@ def health(
         report = judge_health(run, rules)
         if modes := _suspects(report):
             again = options.but(modes=modes + _controls(report))
-            run = run.extended(runner.measure(again, "Measuring suspects again"))
+            run = run.extended(runner.measure(again, "Measuring the suspect modes again"))
             report = judge_health(run, rules)
     return kept_in(with_rules(report, rules), output)
 
@@ -177,14 +186,14 @@ def ab(
     if folder:
         check_writable(folder / "new.json")
     with Runner(control).alone() as runner:
-        old, new = runner.alternate(builds, "Alternating")
+        old, new = runner.alternate(builds, "Measuring the two builds in turn")
         report = judge(new, [old], rules)
         if suspects := _suspects(report):
             again = [build.but(modes=suspects + _controls(report)) for build in builds]
-            more_old, more_new = runner.alternate(again, "Alternating the suspects again")
+            more_old, more_new = runner.alternate(again, "Measuring the suspect modes again")
             old, new = old.extended(more_old), new.extended(more_new)
             report = judge(new, [old], rules)
-    report = with_rules(report, rules)
+    report = confirmed_by_ab(with_rules(report, rules), builds, config)
     if not folder:
         return report
     return kept_in(

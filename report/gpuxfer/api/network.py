@@ -121,7 +121,13 @@ def report_of(state: NetworkState, trials: Sequence[Trial], rules: Config) -> Ne
     evidence, nodes = Evidence(trials), []
     for name, trouble in state.nodes.items():
         if trouble:
-            nodes.append(Node([no_result("down", f"it is {trouble}")], name=name, state="down"))
+            nodes.append(
+                Node(
+                    [no_result("down", f"the node is {trouble}", node=name)],
+                    name=name,
+                    state="down",
+                )
+            )
             continue
         node, at_fault = judge_by_pairs(name, evidence, rules)
         faults = [

@@ -3,7 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
+from gpuxfer.analysis.align import baseline_for
 from gpuxfer.api.arguments import AnyPath, Place, place, read_config
+from gpuxfer.api.commands import confirmed_by_check, confirmed_by_compare, places
 from gpuxfer.io import baselines as store
 from gpuxfer.io.digest import digested
 from gpuxfer.io.folders import files_in, read_groups, read_run, read_runs
@@ -34,22 +36,30 @@ def info(path: AnyPath) -> RunReport:
 def compare(base: AnyPath, new: AnyPath, *, config: Place = None) -> RunReport:
     """Judges `new` against `base`. Each is a file or a folder of files."""
     rules, candidates = read_config(config), read_runs([Path(base)])
-    return with_rules(judge(load(new), candidates, rules), rules)
+    report = with_rules(judge(load(new), candidates, rules), rules)
+    return confirmed_by_compare(report, base, config)
 
 
 def rejudge(path: Place, *, baselines: Place, results: Place, config: Place) -> RunReport:
     """Judges a stored run, or else the newest, against its baseline. Without one, it is shown."""
     rules, folder = read_config(config, expecting=True), place("results", results)
     if not (path or (path := next(reversed(stored_runs(folder)), None))):
-        raise GpuxferError(f"{folder}: holds no run. Name a file, or run `gpuxfer check` first.")
-    run = load(path)
-    report = judge(run, store.runs_for(place("baselines", baselines), run), rules)
+        raise GpuxferError(
+            f"{folder}: the folder has no runs. Name a file, or run `gpuxfer check` first."
+        )
+    run, stored = load(path), place("baselines", baselines)
+    report = judge(run, store.runs_for(stored, run), rules)
     shown = report if report.compared else replace(examine(run, rules), judges_speed=False)
-    return with_rules(shown, rules)
+    return confirmed_by_check(with_rules(shown, rules), places(stored, config))
 
 
-def trend(folder: AnyPath, *, config: Place = None, parallel: bool = False) -> TrendReport:
-    """Finds the steps and drifts in a folder of runs. `parallel` reads in several processes."""
+def trend(
+    folder: AnyPath, *, baselines: Place = None, config: Place = None, parallel: bool = False
+) -> TrendReport:
+    """Finds the steps and drifts in a folder of runs. `parallel` reads in several processes.
+
+    The baselines are only drawn, and do not change what is found.
+    """
     rules, files = read_config(config), files_in(Path(folder))
     nights = {file: [night] for file in files if (night := digested(file))}
     rest, unreadable = [file for file in files if file not in nights], {}
@@ -60,7 +70,18 @@ def trend(folder: AnyPath, *, config: Place = None, parallel: bool = False) -> T
         unreadable.update(bad)
     if not any(nights.values()):
         raise GpuxferError(next(iter(unreadable.values())))
-    return judge_nights([night for file in files for night in nights[file]], unreadable, rules)
+    report = judge_nights([night for file in files for night in nights[file]], unreadable, rules)
+    return _with_baselines(report, place("baselines", baselines))
+
+
+def _with_baselines(report: TrendReport, folder: Path) -> TrendReport:
+    try:
+        stored = store.all_runs(folder)
+    except GpuxferError as error:
+        return report.plus(f"The plots show no baseline. {error}")
+    found = [(one, baseline_for(one.nights[-1], stored)) for one in report.histories]
+    histories = [replace(one, baseline=base.runs) if base else one for one, base in found]
+    return replace(report, histories=histories)
 
 
 def _condensed(runs: list[Run]) -> list[Run]:

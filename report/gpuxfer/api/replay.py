@@ -18,6 +18,8 @@ from gpuxfer.replay.workload import Workload
 from gpuxfer.run.options import BenchOptions
 from gpuxfer.run.runner import Control, Runner
 
+_SMALLER = "Free the GPUs' memory, or replay a smaller problem."
+
 
 def predict(
     workload: Workload, path: Path, devices: Sequence[str], needed: int, config: Config
@@ -30,7 +32,7 @@ def predict(
     for count, what in found.answer.lacking.items():
         if count <= needed:
             needs = f"{workload.name} needs on {words.counted(count, 'GPU')}"
-            raise GpuxferError(f"{path}: has no figure for {what}, which {needs}.")
+            raise GpuxferError(f"{path}: the run has no measurement of {what}, which {needs}.")
     return report, found
 
 
@@ -60,8 +62,8 @@ def replay(
     found, findings = study(workload, report.run, gpus, predict=False), [*report.findings]
     for count, what in found.answer.lacking.items():
         if count <= len(gpus):
-            text = f"There is no figure for {what}, as every size of it was skipped."
-            findings.append(Finding(Kind.MISSING, Verdict.NO_VERDICT, text))
+            text = f"There is no measurement of {what}, because every size was skipped."
+            findings.append(Finding(Kind.MISSING, Verdict.NO_VERDICT, text, remedy=_SMALLER))
         else:
             found.answer.lacking[count] = f"more GPUs than {words.listed(gpus, 8)}"
     return replace(report, findings=findings), found if found.answer.splits else None

@@ -32,8 +32,8 @@ def list_baselines(baselines: Path | None, output: Output) -> None:
         listed.append(
             {"file": str(path), "hardware": str(last.hardware), "runs": [*map(run_json, runs)]}
         )
-    grid = Grid(("file", "hardware", "newest", "driver", "runs", "cases"), rows, left=4)
-    none = Lines([f"There is no baseline in {folder}. `gpuxfer check --init` makes one."])
+    grid = Grid(("file", "hardware", "newest", "driver", "runs", "measurements"), rows, left=4)
+    none = Lines([f"There is no baseline in {folder}. Make one with `gpuxfer check --init`."])
     kinds = dict.fromkeys(runs[0].hardware for runs in stored.values())
     report = RunReport([one for kind in kinds for one in api.warnings_on(stored, kind)])
     content = {"findings": report_json(report)["findings"], "baselines": listed}

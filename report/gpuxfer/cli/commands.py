@@ -15,12 +15,16 @@ _READING = (syntax.show, syntax.compare, syntax.info, syntax.report, syntax.tren
     context_settings={"help_option_names": ["-h", "--help"]},
     commands=[*_MEASURING, *_READING, syntax.baseline],
     epilog="Example: gpuxfer health\n\n"
-    "Exit status: 0 pass, 1 regression, 2 wrong usage or input, 3 broken, 4 no verdict, "
+    "Exit status: 0 pass, 1 slower or unhealthy, 2 wrong usage or input, 3 broken, 4 no verdict, "
     "5 gpuxfer itself failed.",
 )
 @click.version_option(package_name="gpuxfer")
 def gpuxfer() -> None:
-    """Measure GPU transfers, verify the bytes, and judge the speed against a baseline."""
+    """Measure GPU transfers, verify the bytes, and say whether they are as fast as they should be.
+
+    Start with `gpuxfer health`, which needs no set-up. To catch later slowdowns, save a baseline
+    with `gpuxfer check --init`, and then run `gpuxfer check` regularly.
+    """
 
 
 def dispatch(arguments: list[str]) -> tuple[int, str]:

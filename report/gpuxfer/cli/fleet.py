@@ -50,7 +50,8 @@ def fleet(
         options.refuse(_OF_KUBERNETES, "{} applies only with --kubernetes.")
         if not (given["partition"] or given["nodes"]):
             raise click.UsageError(
-                "Name a folder of runs, Slurm's --partition or --nodes, or --kubernetes."
+                "Say which nodes to judge: name a folder of runs, give --partition or --nodes "
+                "for Slurm, or give --kubernetes."
             )
     check_targets(targets, FLEET_ENDINGS)
 

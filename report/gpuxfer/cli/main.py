@@ -5,6 +5,7 @@ Only the standard library is imported before the guard, because the rest may be 
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import sys
@@ -26,6 +27,7 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     process.will_exit_with(EXIT_OWN_TROUBLE)
     status = _status_of(sys.argv[1:])
     process.will_exit_with(status)
+    gc.freeze()  # Or Python would search all that it has loaded for garbage, on its way out.
     sys.exit(status)
 
 
@@ -55,7 +57,7 @@ def _crash(error: BaseException) -> str:
     where = "".join(f" in {Path(*Path(f.filename).parts[-2:])}:{f.lineno}" for f in frames[-1:])
     advice = "Install gpuxfer again, and report this message if it comes back."
     if isinstance(error, MemoryError):
-        advice = "Give it more memory, or fewer files to read."
+        advice = "Give gpuxfer more memory, or fewer files to read."
     return (
         f"gpuxfer itself failed{where} ({what}). This says nothing about the machine's GPUs. "
         f"{advice}"

@@ -20,8 +20,8 @@ from gpuxfer.io import printed_run
 from gpuxfer.model import Report
 from gpuxfer.output import publish
 from gpuxfer.output.formats.json import run_json
-from gpuxfer.output.view import Lines, stamps
-from gpuxfer.output.views.measurements import skipped
+from gpuxfer.output.view import Stamp, stamps
+from gpuxfer.output.views.plan import plan_view
 from gpuxfer.run.options import Choices
 
 
@@ -36,7 +36,8 @@ def health(
         )
     if print_expect and output.form == "text" and report.run.cases:
         doubt = "# gpuxfer did not find this machine healthy. Run `gpuxfer health` to see why.\n"
-        output.emit(report, doubt * bool(report.exit_status) + report.expect)
+        marks = "".join(f"# {one.text}\n" for one in stamps(report.run) if isinstance(one, Stamp))
+        output.emit(report, marks + doubt * bool(report.exit_status) + report.expect)
     output.conclude(report)
 
 
@@ -67,7 +68,7 @@ def check(
 
 
 def _warm_up() -> None:
-    """Loads SciPy, matplotlib and its fonts while the first process is mostly starting CUDA."""
+    """Loads SciPy and the page's template while the first process is mostly starting CUDA."""
     with suppress(Exception):  # The report will meet the same trouble, and tell of it.
         import_module("gpuxfer.output.formats.html").warm_up()
         import_module("scipy.special")
@@ -98,10 +99,12 @@ def ab(folder: Path | None, config: Path | None, output: Output, **given: Any) -
 
 
 def _list(given: dict[str, Any], output: Output) -> NoReturn:
+    if output.form not in ("text", "json"):
+        raise click.UsageError(f"--list can print text or json, but not {output.form}.")
     report = measuring.ask("--list", **{key: given[key] for key in Choices.__annotations__})
     run = report.run
     if run.failures or run.evidence is None:
         output.conclude(report)
     cases, skips = run.evidence.listed or [], [skip.model_dump() for skip in run.skips]
-    view = [*stamps(run), Lines([*cases, *skipped(run)], verbatim=True)]
+    view = plan_view(run, everything=output.everything)
     output.emit(Report(), lambda: view, {**run_json(run), "cases": cases, "skipped": skips})

@@ -16,6 +16,7 @@ Command = Callable[..., Any]
 Option = Callable[[Command], Command]
 PATH = click.Path(path_type=Path)
 BENCH = click.Path(exists=True, dir_okay=False, path_type=Path)
+_LAUNCHES = ", ".join(f"{count} for {profile}" for profile, count in PROCESSES.items())
 
 
 def parsed_by(parse: Callable[[Any], object]) -> Callable[..., object]:
@@ -83,18 +84,21 @@ def _with_output(forms: list[str], command: Command) -> Command:
 
         command(output=Output(form, everything, fail_on), **rest)
 
-    json = "With json, one object goes to stdout and nothing else."
-    failing = f"Which of {', '.join(FAILING_VERDICTS)} exit non-zero, or none.  [default: all]"
+    json = "The format to print. With json, stdout gets one JSON object and nothing else."
+    failing = (
+        f"The verdicts that exit non-zero: any of {', '.join(FAILING_VERDICTS)}, or none.  "
+        "[default: all]"
+    )
     verdicts = {"callback": parsed_by(_verdicts), "shell_complete": _complete_verdicts}
     return _together(
         valued("--format form", json, default="text", type=click.Choice(forms)),
-        flag("--all everything", "Show every case and finding."),
+        flag("--all everything", "Show every measurement and finding, instead of a summary."),
         valued("--fail-on", failing, multiple=True, metavar="VERDICTS", **verdicts),
     )(wrapped)
 
 
 def targets_option(default: str, told: str) -> Option:
-    kind = "The kind of the pictures written to a folder."
+    kind = "The image format of the plots that are written to a folder."
     return _together(
         path("-o --output targets", f"{told}  [default: {default}]", multiple=True),
         valued("--plots", kind, default="png", type=click.Choice(["png", "svg"])),
@@ -103,12 +107,21 @@ def targets_option(default: str, told: str) -> Option:
 
 def _choices(*what: Option, profile: str = "default") -> Option:
     profiles = click.Choice(list(PROCESSES))
-    hung = "Seconds after which a small case counts as hung. Large ones get more."
+    hung = "The seconds after which a small transfer counts as hung. Large transfers get longer."
     return _together(
-        valued("--profile", "How many modes, sizes and processes.", default=profile, type=profiles),
+        valued(
+            "--profile",
+            "How thorough the run is: how many modes and sizes it measures, and how often.",
+            default=profile,
+            type=profiles,
+        ),
         *what,
-        _items("--devices", "GPUs by their number in PCI order, such as 0,2."),
-        valued("--processes", "How many fresh processes measure.", type=click.IntRange(1, 1000)),
+        _items("--devices", "Measure only these GPUs, numbered in PCI order, such as 0,2."),
+        valued(
+            "--processes",
+            f"How many times to launch the benchmark.  [default: {_LAUNCHES}]",
+            type=click.IntRange(1, 1000),
+        ),
         valued("--deadline", hung, default=30, type=click.FloatRange(0.1, 1e6)),
     )
 
@@ -122,28 +135,39 @@ output_options = functools.partial(_with_output, ["text", "json"])
 fleet_options = functools.partial(_with_output, ["text", "json", *FLEET_FORMATS])
 verdict_options = functools.partial(_with_output, ["text", "json", *FORMATS])
 _WHAT = (
-    _items("--modes", "Such as h2d_pinned,'p2p_*'."),
-    _items("--sizes", "Such as 4099,64MiB,1GB."),
+    _items(
+        "--modes",
+        "Measure only these kinds of transfer, such as h2d_pinned,'p2p_*'. h2d is host to GPU, "
+        "d2h is GPU to host, d2d is within a GPU, and p2p is between GPUs.",
+    ),
+    _items("--sizes", "Measure only these sizes, such as 4099,64MiB,1GB."),
 )
 choices, quick_choices = _choices(*_WHAT), _choices(*_WHAT, profile="quick")
 replay_choices = _choices(
-    _items("--sizes", "Sizes of the problem to replay besides its own, such as 64MiB,4GiB.")
+    _items("--sizes", "Also replay the problem at these sizes, such as 64MiB,4GiB.")
 )
 time = functools.partial(valued, callback=parsed_by(_duration), metavar="TIME")
 shell_words = parsed_by(lambda given: tuple(w for text in given for w in shlex.split(text)))
-bench_option = valued("--bench", "The gpuxfer-bench to run.", type=BENCH, envvar="GPUXFER_BENCH")
+bench_option = valued(
+    "--bench",
+    "The gpuxfer-bench program to run.  [default: the installed one]",
+    type=BENCH,
+    envvar="GPUXFER_BENCH",
+)
 nccl_option = path(
     "--nccl", "The libnccl.so.2 to measure.  [default: PyTorch's, or else the system's]"
 )
 node_name_option = valued(
-    "--node-name", "The node's name in the run.  [default: $NODE_NAME, or the host's name]"
+    "--node-name", "The node name to record in the run.  [default: $NODE_NAME, or the host's name]"
 )
-list_option = flag("--list only_list", "Show every case, or why it is skipped, without measuring.")
-baselines_option = _place("baselines", "The folder of baselines.")
-results_option = _place("results", "The folder that keeps every run.")
-config_option = _place(
-    "config", "The file of expectations, tolerances and waivers, if there is one."
+list_option = flag(
+    "--list only_list",
+    "List what would be measured, by mode, and measure nothing. With --all, list every "
+    "measurement.",
 )
+baselines_option = _place("baselines", "The folder that holds the baselines.")
+results_option = _place("results", "The folder in which each check stores its run.")
+config_option = _place("config", "The TOML file of expectations, tolerances and waivers.")
 
 
 def refuse_beside(argument: str, names: Iterable[str]) -> None:

@@ -55,7 +55,7 @@ class Output:
     def conclude(self, report: RunReport, *, with_figures: bool = False) -> NoReturn:
         def view() -> View:
             if self.everything:
-                return verdict_view(report, every_case(report.run))
+                return verdict_view(report, every_case(report.run), every_pair=True)
             return verdict_view(report, *(main_modes(report.run) if with_figures else ()))
 
         self.emit(report, view)

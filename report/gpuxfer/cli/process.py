@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import select
@@ -12,10 +13,15 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Imports and runs make many, and few of them are garbage.
+
 
 def prepare() -> None:
     # OpenBLAS reserves memory for a thread on each core, which `ulimit -v` may refuse.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Pydantic would read the metadata of every installed package, to look for plugins.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)  # It is None if it was closed.
         number = stream.fileno() if stream else os.open(os.devnull, os.O_WRONLY)

@@ -31,7 +31,9 @@ def info(file: Path | None, bench: Path | None, output: Output) -> None:
     found = reading.info(file) if file else measuring.ask("--info", bench=bench)
     run, machine = found.run, found.run.machine.model_dump()
     if file and not run.knows.links:
-        raise GpuxferError(f"{file}: records no facts of its machine.")
+        raise GpuxferError(
+            f"{file}: the file does not describe the machine that it was measured on."
+        )
     for facts, gpu in zip(machine["gpus"], run.machine.gpus):
         facts.update(cores=cores_of(gpu), toolkits=suitable_toolkits(gpu))
     view = [
@@ -46,7 +48,7 @@ def report(
     files: tuple[Path, ...], targets: tuple[Path, ...], plots: str, output: Output, **places: Any
 ) -> None:
     if files[2:]:
-        raise click.UsageError("Name one run, or a base and a run. Each is a file or a folder.")
+        raise click.UsageError("Name one run, or a baseline and a run. Each is a file or a folder.")
     if files[1:]:
         found = reading.compare(*files, config=places["config"])
     else:

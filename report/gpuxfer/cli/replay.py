@@ -27,7 +27,7 @@ def replay(
     targets, plots = given.pop("targets") or [Path("gpuxfer-replay")], given.pop("plots")
     if gpus and gpus > workload.most_gpus:
         raise GpuxferError(
-            f"{file}: the axis that is split is long enough for {workload.most_gpus}."
+            f"{file}: the axis that is split is long enough for at most {workload.most_gpus} GPUs."
         )
     workload = workload.model_copy(update={"gpus": gpus or workload.gpus})
     measures = not predict and needs_replaying(workload)
@@ -46,7 +46,7 @@ def replay(
         replay_view(found, report, everything=output.everything) if found else verdict_view(report)
     )
     if found:
-        from gpuxfer.output.plots.replay import draw  # It needs matplotlib.
+        from gpuxfer.output.plots.replay import draw
 
         subject = stamped(" ".join(heading(found, report)[:2]), report.run)
         plot = Plot("replay", "Time by phase, and speed-up", partial(draw, found.answer), subject)

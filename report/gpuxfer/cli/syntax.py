@@ -26,7 +26,11 @@ def _carried_out_in(module: str) -> options.Option:
 
 @click.command(epilog="Example: gpuxfer health")
 @click.argument("file", type=options.PATH, required=False)
-@options.flag("--print-expect", "Print only this machine's [expect], to hold other machines to.")
+@options.flag(
+    "--print-expect",
+    "Print an [expect] table for gpuxfer.toml that holds other machines to this one's links and "
+    "speeds.",
+)
 @options.path("-o --output path", "Also write the run to this file.")
 @options.config_option
 @options.bench_option
@@ -36,11 +40,19 @@ def _carried_out_in(module: str) -> options.Option:
 @options.verdict_options
 @_carried_out_in("measuring")
 def health() -> None:
-    """Say whether this machine, or the run or log in FILE, is as fast as its hardware should be."""
+    """Say whether this machine is as fast as its hardware allows.
+
+    It needs no baseline. With FILE, it judges that saved run, or that log of one of NVIDIA's tools,
+    and measures nothing.
+    """
 
 
 @click.command(epilog="Example: gpuxfer check --init")
-@options.flag("--init", "Accept the run if this hardware has no baseline yet.")
+@options.flag(
+    "--init",
+    "If this hardware has no baseline yet, make this run its baseline. A run with a fault is "
+    "refused.",
+)
 @options.baselines_option
 @options.results_option
 @options.valued(
@@ -51,17 +63,23 @@ def health() -> None:
 )
 @options.path(
     "--export",
-    "Also write this .md, .xml, .csv, .prom, .html, .png or .svg file, or a folder of all.",
+    "Also write the verdict to this .md, .xml (JUnit), .csv, .prom, .html, .png or .svg file. A "
+    "folder gets every format.",
     multiple=True,
 )
 @options.path(
     "--replay",
-    "Also replay this workload.  [default: those in the baseline]",
+    "Also time the job that this workload file describes.  [default: the workloads in the "
+    "baseline]",
     multiple=True,
     metavar="WORKLOAD",
 )
-@options.flag("--print-run", "Also print the run to stderr, packed, as for a container's log.")
-@options.flag("--no-report", "Draw no report beside the run.")
+@options.flag(
+    "--print-run",
+    "Also print the run to stderr in packed form, so that it can be recovered from a container's "
+    "log.",
+)
+@options.flag("--no-report", "Do not write an HTML report beside the run.")
 @options.config_option
 @options.bench_option
 @options.nccl_option
@@ -71,7 +89,10 @@ def health() -> None:
 @options.verdict_options
 @_carried_out_in("measuring")
 def check() -> None:
-    """Measure this machine and judge it against its baseline."""
+    """Measure this machine and compare it with its baseline.
+
+    A baseline is an earlier, healthy run of the same hardware. Make the first one with --init.
+    """
 
 
 @click.command(epilog="Example: gpuxfer run -o before.json --modes 'h2d_*' --sizes 4KiB,1GB")
@@ -85,20 +106,27 @@ def check() -> None:
 @options.verdict_options
 @_carried_out_in("measuring")
 def run() -> None:
-    """Measure this machine, without a baseline."""
+    """Measure this machine and show the speeds, using no baseline."""
 
 
 @click.command(epilog="Example: gpuxfer ab cuda12/gpuxfer-bench cuda13/gpuxfer-bench")
 @click.argument("old_bench", type=options.BENCH, required=False)
 @click.argument("new_bench", type=options.BENCH, required=False)
-@options.path("--nccl", "Give it twice: the old libnccl.so.2, and then the new.", multiple=True)
-@options.path("-o --output folder", "A folder for old.json and new.json.")
+@options.path(
+    "--nccl",
+    "The libnccl.so.2 to measure. To compare two, give this option twice, the old one first.",
+    multiple=True,
+)
+@options.path("-o --output folder", "Save the two runs in this folder, as old.json and new.json.")
 @options.config_option
 @options.choices
 @options.verdict_options
 @_carried_out_in("measuring")
 def ab() -> None:
-    """Alternate two builds of gpuxfer-bench or of NCCL, and judge the new one against the old."""
+    """Compare two builds of gpuxfer-bench, or two of NCCL.
+
+    The two builds take turns on this machine, so that other changes affect both equally.
+    """
 
 
 @click.command(epilog="Example: gpuxfer show before.json --all")
@@ -107,17 +135,24 @@ def ab() -> None:
 @options.output_options
 @_carried_out_in("reading")
 def show() -> None:
-    """Show a run, a baseline, a Google Benchmark file, a log of NVIDIA's tools, or a folder."""
+    """Show the measurements in a file or a folder.
+
+    FILE is a run, a baseline, a Google Benchmark file, a log of one of NVIDIA's tools, or a folder
+    of such files.
+    """
 
 
 @click.command(epilog="Example: gpuxfer compare before.json after.json")
 @click.argument("base", type=options.PATH)
 @click.argument("new", type=options.PATH)
 @options.config_option
-@options.output_options
+@options.verdict_options
 @_carried_out_in("reading")
 def compare() -> None:
-    """Judge NEW against BASE. Each is a file or a folder of files."""
+    """Say what changed between two saved runs.
+
+    NEW is judged against BASE. Each is a file or a folder of files.
+    """
 
 
 @click.command(epilog="Example: gpuxfer info")
@@ -126,14 +161,18 @@ def compare() -> None:
 @options.output_options
 @_carried_out_in("reading")
 def info() -> None:
-    """Describe the GPUs and their links: this machine's, or those that FILE recorded."""
+    """Describe this machine's GPUs and their links.
+
+    With FILE, describe the machine on which that run was measured.
+    """
 
 
 @click.command(epilog="Example: gpuxfer report before.json after.json -o report.html -o junit.xml")
 @click.argument("files", type=options.PATH, nargs=-1, metavar="[[BASE] NEW]")
 @options.targets_option(
     "gpuxfer-report",
-    "An .html, .png, .svg, .md, .xml, .csv or .prom file, or a folder for all of them.",
+    "The .html, .png, .svg, .md, .xml (JUnit), .csv or .prom file to write. A folder gets every "
+    "format.",
 )
 @options.baselines_option
 @options.results_option
@@ -141,34 +180,44 @@ def info() -> None:
 @options.verdict_options
 @_carried_out_in("reading")
 def report() -> None:
-    """Draw a report of NEW against BASE. They default to the last check and its baseline."""
+    """Write a report with plots.
+
+    The report compares NEW with BASE. NEW defaults to the last check, and BASE to its baseline.
+    """
 
 
 @click.command(epilog="Example: gpuxfer trend gpuxfer-results -o trend.html")
 @click.argument("folder", type=options.PATH, metavar="DIR")
 @options.targets_option(
-    "gpuxfer-trend", "An .html, .png or .svg file, or a folder for the page and its pictures."
+    "gpuxfer-trend", "The .html, .png or .svg file to write. A folder gets the page and its plots."
 )
+@options.baselines_option
 @options.config_option
 @options.output_options
 @_carried_out_in("reading")
 def trend() -> None:
-    """Plot a folder of runs over time, and list its steps and drifts."""
+    """Plot a folder of runs over time.
+
+    It also lists each sudden or gradual change of speed, with what else changed on the machine.
+    """
 
 
 @click.command(epilog="Example: gpuxfer replay docs/workloads/heat.toml --predict run.json")
 @click.argument("file", type=options.PATH, metavar="WORKLOAD")
 @options.path(
-    "--predict", "Use no GPU, but the curves of this run, baseline, log or folder.", metavar="RUN"
+    "--predict",
+    "Use no GPU, and predict the times from this run, baseline, log or folder.",
+    metavar="RUN",
 )
 @options.valued(
     "--gpus",
-    "Compare up to this many.  [default: the workload's, or else all]",
+    "Compare 1 GPU with up to this many GPUs.  [default: the workload's number, or else all]",
     type=click.IntRange(1, MOST_GPUS),
 )
 @options.targets_option(
     "gpuxfer-replay",
-    "An .html, .png or .svg file, a .json file for the run, or a folder for all of them.",
+    "The .html, .png or .svg file to write, or a .json file for the run. A folder gets all of "
+    "them.",
 )
 @options.config_option
 @options.bench_option
@@ -176,7 +225,11 @@ def trend() -> None:
 @options.output_options
 @_carried_out_in("replay")
 def replay() -> None:
-    """Time a job's transfers on 1 to N GPUs, and say from what size more of them pay."""
+    """Say whether a job would be faster on more GPUs.
+
+    It times the transfers that the WORKLOAD file describes on 1 to N GPUs, and finds the problem
+    size from which more GPUs pay.
+    """
 
 
 @click.command(epilog="Example: gpuxfer fleet --partition gpu --profile quick --sbatch='-A ops'")
@@ -184,10 +237,11 @@ def replay() -> None:
 @options.valued("-p --partition", "Check this Slurm partition's nodes.")
 @options.valued(
     "-w --nodes",
-    "Check these, such as 'gpu[01-16],big1'. In DIR, each must have a file.",
+    "Check these nodes, such as 'gpu[01-16],big1'. With DIR, a listed node that has no run there "
+    "fails.",
     metavar="LIST",
 )
-@options.valued("-x --exclude", "Leave these out.", metavar="LIST")
+@options.valued("-x --exclude", "Leave these nodes out.", metavar="LIST")
 @options.valued(
     "--sbatch",
     "More options for sbatch, such as an account, a QOS or a reservation.",
@@ -198,25 +252,31 @@ def replay() -> None:
 @options.flag("--network", "Test Slurm's nodes in pairs, to find those that slow an all-reduce.")
 @options.flag("--kubernetes", "Check the GPU nodes of the cluster that kubectl would use.")
 @options.valued("-l --selector", "Check only the Kubernetes nodes with these labels.")
-@options.valued("-n --namespace", "Where the Jobs go.  [default: that of kubectl's context]")
+@options.valued(
+    "-n --namespace", "The Kubernetes namespace for the Jobs.  [default: kubectl's current one]"
+)
 @options.valued("--image", "The container image that has gpuxfer.", envvar="GPUXFER_IMAGE")
 @options.valued("--gpu-resource", "The device plugin's name for a GPU.", default="nvidia.com/gpu")
 @options.path("--pod-spec", "A YAML file of additions to each pod's spec, such as tolerations.")
-@options.time("--time-limit", "After which a running check counts as hung.", default="30m")
+@options.time("--time-limit", "How long a check may run before it counts as hung.", default="30m")
 @options.time("--wait", "How long a job may wait for its node.", default="1h")
 @options.time(
     "--max-age",
-    "An older result counts as none.  [default: 12h on a cluster, and no limit for DIR]",
+    "Treat a result that is older than this as missing.  [default: 12h on a cluster, and no "
+    "limit for DIR]",
 )
-@options.flag("--fresh", "Also check the nodes that have a result.")
+@options.flag("--fresh", "Check every node again, even those that have a recent result.")
 @options.path(
     "--results",
-    "The folder that keeps every sweep. Slurm's nodes must share it.",
+    "The folder in which the nodes' runs are stored. On Slurm, every node must be able to write "
+    "to it.",
     default="gpuxfer-fleet",
     show_default=True,
 )
 @options.path(
-    "-o --output targets", "Also write this .html, .md, .csv or .prom file.", multiple=True
+    "-o --output targets",
+    "Also write the verdict to this .html, .md, .csv or .prom file.",
+    multiple=True,
 )
 @options.baselines_option
 @options.config_option
@@ -226,31 +286,38 @@ def replay() -> None:
 @options.fleet_options
 @_carried_out_in("fleet")
 def fleet() -> None:
-    """Check a cluster's nodes, or read their runs from DIR, and judge each against the others."""
+    """Find the slow or broken nodes in a cluster.
+
+    It checks each node through Slurm or Kubernetes, or reads the nodes' runs from DIR. Each node is
+    compared with its baseline and with the other nodes.
+    """
 
 
 @click.group(epilog="Example: gpuxfer baseline accept before.json")
 def baseline() -> None:
-    """Accept, list and show baselines."""
+    """Manage baselines: the runs that `check` compares with."""
 
 
 @baseline.command(
     epilog="Example: gpuxfer baseline accept --add gpuxfer-results/2026-12-*/run.json"
 )
 @click.argument("files", type=options.PATH, nargs=-1, required=True)
-@options.flag("--add", "Keep the runs that the baseline has, as more nights or machines.")
+@options.flag("--add", "Add these runs to the baseline, instead of replacing it.")
 @options.flag("--fewer-gpus", "Accept a machine that has fewer GPUs than its baseline.")
 @options.flag(
     "--force",
-    "Accept what would blind the check: a slower run with --add, an unsteady run, or the loss of "
-    "cases or of other machines' runs.",
+    "Accept the runs even if later checks would then miss more: a slower run with --add, an "
+    "unsteady run, or runs that lack some of the baseline's measurements or machines.",
 )
 @options.baselines_option
 @options.config_option
 @options.output_options
 @_carried_out_in("baseline")
 def accept() -> None:
-    """Make these runs the baseline of their hardware. A run with a fault is refused."""
+    """Make these runs the baseline of their hardware.
+
+    A run with a fault is refused, so that the fault does not become normal.
+    """
 
 
 @baseline.command("list", epilog="Example: gpuxfer baseline list")
@@ -267,4 +334,7 @@ def list_baselines() -> None:
 @options.output_options
 @_carried_out_in("baseline")
 def show_baseline() -> None:
-    """Show the baseline whose file name contains NAME, or the only one."""
+    """Show the measurements in a baseline.
+
+    NAME is part of the baseline's file name. It is needed only if there are several baselines.
+    """

@@ -126,7 +126,7 @@ class Follower(ABC):
 
     def _submit(self, host: Host) -> None:
         if host.trouble:
-            self._state.nodes[host.name] = Entry(state="down", detail=f"it is {host.trouble}")
+            self._state.nodes[host.name] = Entry(state="down", detail=f"the node is {host.trouble}")
             return
         folder = self._state.folder / host.name
         with naming(folder):

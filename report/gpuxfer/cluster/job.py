@@ -16,12 +16,15 @@ class CheckJob:
     config: Path | None
     time_limit: timedelta
 
+    def build(self) -> list[str]:
+        """The options of `check` that choose the benchmark and its NCCL."""
+        files = {"bench": self.bench.bench, "nccl": self.bench.nccl}
+        return [f"--{name}={path.absolute()}" for name, path in files.items() if path]
+
     def measuring(self) -> list[str]:
         """The options of `check` that decide what a result holds."""
         asked = self.bench
-        bench = [f"--bench={asked.bench.absolute()}"] if asked.bench else []
-        nccl = [f"--nccl={asked.nccl.absolute()}"] if asked.nccl else []
-        return [*asked.selection(), f"--processes={asked.process_count}", *bench, *nccl]
+        return [*asked.selection(), f"--processes={asked.process_count}", *self.build()]
 
     def arguments(self) -> list[str]:
         """Of `gpuxfer`. The verdict is read from the run, and never from the exit status."""

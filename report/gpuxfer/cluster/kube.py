@@ -111,5 +111,7 @@ def read_yaml(text: str, source: Path) -> Object:
     except yaml.YAMLError as error:
         raise GpuxferError(f"{source}: {' '.join(str(error).split())}.") from error
     if not isinstance(content, dict):
-        raise GpuxferError(f"{source}: must hold keys of a pod's spec, such as tolerations.")
+        raise GpuxferError(
+            f"{source}: the file must contain keys of a pod's spec, such as tolerations."
+        )
     return content

@@ -51,7 +51,7 @@ class KubernetesFollower(Follower):
         if not any(host.gpus for host in hosts.values()):
             raise GpuxferError(
                 f"There is no {resource} in {self.where}. Check the labels with `kubectl get nodes "
-                "--show-labels`, and that NVIDIA's device plugin runs."
+                "--show-labels`, and that NVIDIA's device plugin is running."
             )
         # Such a node is left out, unless it is asked for by name.
         bare = f"without {resource}, so its device plugin may not be running"
@@ -111,13 +111,13 @@ class KubernetesFollower(Follower):
         elif "had a pod" in job.firsts or self._listed[job.id].get("status", {}).get("failed"):
             return Seen("lost", "evicted", f"the pod of Job {job.id} was deleted")
         else:
-            why = "as under a quota or an admission policy. `kubectl get events` says which"
-            seen = Seen("waiting", "pending", f"Job {job.id} could make no pod, {why}")
-        trouble = host.trouble if host else f"{NOT_READY}, as it has left {self.where}"
+            why = "perhaps because of a quota or an admission policy. `kubectl get events` says why"
+            seen = Seen("waiting", "pending", f"Job {job.id} could not create a pod, {why}")
+        trouble = host.trouble if host else f"{NOT_READY}, because it has left {self.where}"
         if trouble and seen.stage in ("waiting", "pulling"):
-            return Seen("lost", "down", f"it is {trouble}")
+            return Seen("lost", "down", f"the node is {trouble}")
         if trouble and seen.stage == "running" and trouble.startswith(NOT_READY):
-            return Seen("lost", "died", f"it is {trouble}")
+            return Seen("lost", "died", f"the node is {trouble}")
         return seen
 
     def _is_over(self, job: Followed, seen: Seen) -> bool:
@@ -147,12 +147,15 @@ class KubernetesFollower(Follower):
             return Entry(job=job.id, state="silent", detail=seen.detail + log_ending(said))
         write_atomically(file := folder / job.id / "run.json.gz", run)
         entry = result_in(file, self._state.folder, job.id, left_alone=True)
-        return entry or Entry(job=job.id, state="cancelled", detail="its pod was stopped")
+        return entry or Entry(job=job.id, state="cancelled", detail="the pod was stopped")
 
 
 def _additions(file: Path) -> Object:
     spec = read_yaml(read_text(file), file)
     containers = spec.get("containers") or [{}]
     if not (isinstance(containers, list) and [*map(type, containers)] == [dict]):
-        raise GpuxferError(f"{file}: containers must list one entry, which adds to the check's.")
+        raise GpuxferError(
+            f"{file}: `containers` must have exactly one entry, which is merged into the check's "
+            "container."
+        )
     return spec

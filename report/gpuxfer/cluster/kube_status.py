@@ -29,7 +29,9 @@ def host_of(node: Object, resource: str) -> Host:
     elif node.get("spec", {}).get("unschedulable"):
         trouble = "cordoned"
     elif offers < has or (resource in status.get("capacity", {}) and not has):
-        trouble = f"short of GPUs, as its device plugin offers {offers}" + f" of {has}" * bool(has)
+        trouble = f"short of GPUs, because its device plugin offers {offers}" + f" of {has}" * bool(
+            has
+        )
     return Host(node["metadata"]["name"], max(has, resource in status.get("capacity", {})), trouble)
 
 
@@ -44,13 +46,13 @@ def seen_of(pod: Object, resource: str) -> Seen:
     state: Object = next(ours, {})
     ended, waiting = state.get("terminated", {}), state.get("waiting", {})
     if ended.get("reason") == "OOMKilled":
-        return Seen("lost", "oom_killed", "raise its pod's limit on memory, or free the node's")
+        return Seen("lost", "oom_killed", "Kubernetes reports OOMKilled")
     if disruption := _disruption(pod):
         preempted = disruption.get("reason") == "PreemptionByScheduler"
         return Seen("lost", "preempted" if preempted else "evicted", _words(disruption))
     if ended:
-        how = f" with {ended['exitCode']} ({_words(ended)})" if ended["exitCode"] else ""
-        return Seen("ended", "silent", f"its pod ended{how}")
+        how = f" with status {ended['exitCode']} ({_words(ended)})" if ended["exitCode"] else ""
+        return Seen("ended", "silent", f"the pod ended{how}")
     if status.get("phase") == "Failed":  # The kubelet turned it down.
         taken = status.get("reason", "").startswith("OutOf")
         taken |= "devices unavailable" in status.get("message", "")
@@ -60,11 +62,11 @@ def seen_of(pod: Object, resource: str) -> Seen:
     if waiting.get("reason") in _NOT_YET_PULLED:
         return Seen("pulling", "unpullable", _words(waiting))
     if "running" in state:
-        return Seen("running", "hung", "its pod was still running")
+        return Seen("running", "hung", "the pod was still running")
     placing = _condition(pod, "PodScheduled")
     if f"Insufficient {resource}" in placing.get("message", ""):
         return Seen("waiting", "busy", "other pods hold some of the node's GPUs")
-    return Seen("waiting", "pending", _words(waiting or placing) or "its pod was not scheduled")
+    return Seen("waiting", "pending", _words(waiting or placing) or "the pod was not scheduled")
 
 
 def _disruption(pod: Object) -> Object:

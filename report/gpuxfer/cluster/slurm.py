@@ -25,7 +25,7 @@ _NOT_INHERITED = (
     "SLURM_STEP_GPUS",
     "NODE_NAME",
     "NCCL_HOSTID",
-    *(size for _, size in LAUNCHERS),
+    *(launcher.size for launcher in LAUNCHERS),
 )
 _UNUSABLE = ("down", "drain", "fail", "future", "inval", "unknown*")
 # Powered down, powering down, and about to.
@@ -98,8 +98,9 @@ def _ask(command: Sequence[str], script: str = "") -> str:
         )
     except OSError as error:
         raise ClusterError(
-            f"{command[0]}: {error.strerror}. Run this where Slurm's commands are, or gather the "
-            "runs another way and name their folder."
+            f"{command[0]}: {error.strerror}. Run this on a host that has Slurm's commands, or "
+            "collect the "
+            "nodes' runs in a folder and run `gpuxfer fleet DIR`."
         ) from error
     except subprocess.TimeoutExpired as error:
         raise ClusterError(f"{command[0]} gave no answer in {_PATIENCE} s.") from error

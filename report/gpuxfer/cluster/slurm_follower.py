@@ -96,11 +96,11 @@ class SlurmFollower(Follower):
             return "preempted", f"job {job.id} was {seen.state}"
         if seen.state in _NOT_STARTED or (seen.state == "UNKNOWN" and "started" not in job.firsts):
             if trouble:
-                return "down", f"it is {trouble}"
+                return "down", f"the node is {trouble}"
             if self._waited_too_long(job):
                 return "busy", f"job {job.id} was still waiting ({seen.reason})"
         elif trouble and trouble.startswith("down"):
-            return "died", f"it is {trouble}"
+            return "died", f"the node is {trouble}"
         elif self._ran_too_long(job):
             if seen.state == "UNKNOWN":
                 return "silent", seen.reason

@@ -24,8 +24,9 @@ def sweep(follower: Follower, max_age: timedelta) -> tuple[state.SweepState, lis
         swept.scheduler = follower.scheduler
         if kept := [name for name in names if swept.result_of(name)]:
             notes.append(
-                f"Not measured again: {words.counted(len(kept), 'node')} with a result in the "
-                f"sweep begun {swept.started:%Y-%m-%d %H:%M} UTC. --fresh begins a new one."
+                f"gpuxfer reused the results of {words.counted(len(kept), 'node')} from the sweep "
+                f"that began at {swept.started:%Y-%m-%d %H:%M} UTC. To measure every node again, "
+                "add --fresh."
             )
         follower.run(swept, hosts)
 
@@ -41,7 +42,7 @@ def reserved(results: Path) -> Iterator[None]:
             try:
                 stack.enter_context(FileLock(results / ".lock", timeout=0))
             except Timeout as error:
-                busy = "another sweep is using it. Wait, or name other --results."
+                busy = "another sweep is using this folder. Wait, or name another with --results."
                 raise GpuxferError(f"{results}: {busy}") from error
         yield
 
@@ -57,7 +58,7 @@ def chosen(follower: Follower) -> tuple[list[Host], list[str]]:
     plan, known = follower.plan, follower.hosts()
     names = expanded(plan.nodes) if plan.nodes else list(known)
     if unknown := [name for name in names if name not in known]:
-        raise GpuxferError(f"Not in {follower.where}: {words.listed(unknown)}.")
+        raise GpuxferError(f"These nodes are not in {follower.where}: {words.listed(unknown)}.")
     left_out = set(expanded(plan.exclude) if plan.exclude else [])
     hosts = [known[name] for name in names if name not in left_out]
     if not hosts:
@@ -67,11 +68,13 @@ def chosen(follower: Follower) -> tuple[list[Host], list[str]]:
     notes = []
     bare = [host.name for host in hosts if not host.gpus]
     if 0 < len(bare) < len(hosts):  # A cluster that counts no GPUs at all may still have them.
-        notes.append(f"Left out, as {follower.scheduler} lists no GPU there: {words.listed(bare)}.")
+        notes.append(
+            f"Left out because {follower.scheduler} lists no GPU for them: {words.listed(bare)}."
+        )
         hosts = [host for host in hosts if host.gpus]
     if asleep := [host.name for host in hosts if host.asleep and not host.trouble]:
         notes.append(
-            f"Left out, as they are powered down and a check would boot them: "
+            "Left out because they are powered down and a check would boot them: "
             f"{words.listed(asleep)}. Name them with --nodes to check them."
         )
         hosts = [host for host in hosts if host.name not in asleep]

@@ -1,4 +1,7 @@
-"""Every cause that a finding can name. docs/causes.md is checked against this list."""
+"""Every cause that a finding can name, with its remedy. docs/causes.md is checked against this.
+
+In a command, `diagnose/confirming.py` fills in the words ADDRESS, MODE, GPUS and NODE.
+"""
 
 from __future__ import annotations
 
@@ -9,225 +12,420 @@ from gpuxfer.model.finding import Keyword
 
 _SLOW, _BROKEN, _UNSURE = Verdict.REGRESSION, Verdict.BROKEN, Verdict.NO_VERDICT
 _WARNING = Verdict.PASS
-_RESEAT = "Reseat the card, or check the riser and the slot."
-_XID = "Look for Xid errors in the kernel's log."
-_ACCEPT = "Make one with `gpuxfer baseline accept` or `gpuxfer check --init`."
-_ENVIRONMENT = "To confirm, give the job the environment that {reference} had, and run again."
-_SOFTWARE = (
-    "To confirm, roll that back and run again. To keep it, accept this run as the new baseline.",
-    "To confirm, install the software that {reference} has, and run again.",
+
+# Each only reads or measures. Without root, lspci hides a link's state, and dmesg may refuse.
+MEASURE_AGAIN = "gpuxfer run --modes MODE --devices GPUS --all"
+CHECK = "gpuxfer check"
+COMPARE_AGAIN = f"{CHECK} --modes MODE"  # `run` has no baseline, and would pass.
+READ_LINK = "sudo lspci -vv -s ADDRESS | grep -E '^[0-9a-f]|Lnk(Cap|Sta):'"
+_SLURM_NODE = "scontrol show node NODE"
+KUBERNETES_NODE = "kubectl describe node NODE"
+_KERNEL_LOG = "sudo dmesg -T | grep -E 'NVRM|Xid'"
+_PCIE_ERRORS = "sudo dmesg -T | grep -E 'AER|PCIe Bus Error'"
+_CLOCKS = "nvidia-smi -q -d PERFORMANCE,CLOCK -i ADDRESS"
+_ROWS = "nvidia-smi -q -d ROW_REMAPPER,PAGE_RETIREMENT -i ADDRESS"
+_PEER_ACCESS = "nvidia-smi topo -p2p r"
+_TOPOLOGY = "nvidia-smi topo -m"
+_ACS = "sudo lspci -vv | grep -E '^[0-9a-f]|ACSCtl'"
+_DRIVER = "cat /proc/driver/nvidia/version"
+_FABRIC = "systemctl status nvidia-fabricmanager"
+_NCCL_SETTINGS = "env | grep ^NCCL_; cat /etc/nccl.conf"
+_MEMORY_IN_USE = "nvidia-smi -q -d MEMORY,PIDS -i ADDRESS"
+
+_BACK = "that {reference} has, and measure again. If the speed returns, that was the cause."
+_ENVIRONMENT = "Give the job the environment that {reference} has, and measure again."
+_FIRST_BASELINE = "Make a baseline with `gpuxfer check --init`."
+_CHECK_AGAIN = "and check the node again."
+
+# For a finding without a cause.
+UNEXPLAINED_SLOWDOWN = (
+    "Measure again while the machine is idle. If it is still slow, check what has changed in the "
+    "BIOS, the firmware and the cooling, and run `dcgmi diag -r 3`."
+)
+UNEXPLAINED_FAILURE = (
+    "Look for Xid errors in the kernel log, and measure again. If it fails again, keep jobs off "
+    "the GPU and run `dcgmi diag -r 3`."
 )
 
 
 class Cause(Keyword):
-    """An id, the verdict, the CUDA errors that show it, and the advice.
-
-    A second piece of advice is for where the reference is another node.
-    """
+    """An id, its verdict, what it means, its remedy, a command that confirms it, CUDA's errors."""
 
     verdict: Verdict
+    meaning: str
+    command: str  # Empty where no command can confirm it.
     errors: list[int]
-    _advice: list[str]
+    _remedy: str
 
-    def __new__(cls, word: str, verdict: Verdict, *rest: int | str) -> Cause:
+    def __new__(
+        cls, word: str, verdict: Verdict, meaning: str, remedy: str, command: str = "", *errors: int
+    ) -> Cause:
         cause = str.__new__(cls, word)
-        cause._value_, cause.verdict = word, verdict
-        cause.errors = [one for one in rest if isinstance(one, int)]
-        cause._advice = [one for one in rest if isinstance(one, str)]
+        cause._value_, cause.verdict, cause.meaning = word, verdict, meaning
+        cause._remedy, cause.command, cause.errors = remedy, command, list(errors)
         return cause
 
-    def advice(self, node: str | None = None, **facts: object) -> str:
-        return self._advice[-1 if node else 0].format(reference=node or "the baseline", **facts)
+    @classmethod
+    def named(cls, word: str) -> Cause:
+        return cls[word.upper()]
+
+    def remedy(self, node: str | None = None) -> str:
+        """`node` is given where the reference is another node, and no baseline."""
+        return self._remedy.format(reference=node or "the baseline")
 
     def finding(self, kind: Kind, seen: str, gpus: Iterable[str] = (), why: str = "") -> Finding:
-        explanation = f"{why} {self.advice()}".strip()
-        return Finding(kind, self.verdict, seen, None, in_order(gpus), self, explanation)
+        return Finding(kind, self.verdict, seen, None, in_order(gpus), self, why, self.remedy())
 
     # fmt: off
-    PCIE_LINK_NARROW = "pcie_link_narrow", _SLOW, _RESEAT
-    PCIE_LINK_SLOW = "pcie_link_slow", _SLOW, _RESEAT
-    PCIE_REPLAYS = "pcie_replays", _SLOW, _RESEAT
+    PCIE_LINK_NARROW = ("pcie_link_narrow", _SLOW,
+        "A PCIe link is running with fewer lanes than expected.",
+        "Reseat the card, or check the riser and the slot.", READ_LINK)
+    PCIE_LINK_SLOW = ("pcie_link_slow", _SLOW,
+        "A PCIe link is running at an older generation than expected.",
+        "Reseat the card, and check the riser and the PCIe speed set in the BIOS. An idle link "
+        "slows down to save power, so confirm this while the GPU is busy.", READ_LINK)
+    PCIE_REPLAYS = ("pcie_replays", _SLOW,
+        "A PCIe link has to resend many packets.",
+        "Reseat the card, or check the riser and the slot.",
+        "nvidia-smi -q -i ADDRESS | grep -i replay")
     NVLINK_DOWN = ("nvlink_down", _SLOW,
-        "Reseat the bridge or the module, and read the kernel's log for NVLink errors.")
+        "Fewer NVLinks are active than expected.",
+        "Reseat the NVLink bridge or the GPU module, and look for NVLink errors in the kernel log.",
+        "nvidia-smi nvlink --status -i ADDRESS")
     FAR_NUMA_NODE = ("far_numa_node", _SLOW,
-        "Let the job use node {numa_node}: look at numactl and at its cpuset.")
+        "The host buffers are on a different NUMA node from the GPU.",
+        "Let the job use memory on the GPU's NUMA node: check its numactl options and its cpuset.",
+        "numactl --show")
     SLOW_LINK_ABOVE = ("slow_link_above", _SLOW,
-        "Look at each link between the GPU and the CPU with `lspci -tv` and `lspci -vv`, at the "
-        "IOMMU, and at the BIOS's settings for PCIe and power.")
+        "Something between the GPU and the CPU limits host copies.",
+        "Check the width and speed of each PCIe link between the GPU and the CPU, then the IOMMU, "
+        "and the PCIe and power settings in the BIOS.",
+        "sudo lspci -vv | grep -E '^[0-9a-f]|LnkSta:'")
     GPU_MEMORY_SLOW = ("gpu_memory_slow", _SLOW,
-        "Look at its clocks and temperatures with `nvidia-smi -q -d CLOCK,PERFORMANCE`.")
+        "The GPU's memory is slower than its specification implies.",
+        "Check the GPU's memory clock and temperature, and whether it is being throttled.", _CLOCKS)
     PEER_PATH_SLOW = ("peer_path_slow", _SLOW,
-        "Look at how the GPUs are connected with `nvidia-smi topo -m` and `nvidia-smi nvlink -s`. "
-        "Over PCIe, look at ACS and at the IOMMU too.")
+        "Copies between GPUs are slower than their links should allow.",
+        "Check that the GPUs are connected as designed, and that every NVLink is active. If they "
+        "are connected by PCIe, check ACS and the IOMMU.", _TOPOLOGY)
     DUPLEX_SLOW = ("duplex_slow", _SLOW,
-        "Look for PCIe errors in the kernel's log, and try the card in another slot.")
+        "The host link slows down when it carries both directions at once.",
+        "Look for PCIe errors in the kernel log, and try the card in another slot.", _PCIE_ERRORS)
     NOT_AS_EXPECTED = ("not_as_expected", _SLOW,
-        "Run `gpuxfer info` to see what the machine has. If that is right, change [expect].")
+        "The machine falls short of [expect] in gpuxfer.toml.",
+        "Compare the machine with what was ordered. If the machine is right, correct [expect].",
+        "gpuxfer info")
     PEER_ACCESS_MISSING = ("peer_access_missing", _SLOW,
-        "Run `nvidia-smi topo -p2p r`. With NVSwitches, check that nvidia-fabricmanager runs.")
+        "GPUs that should have peer access do not have it.",
+        "On a machine with NVSwitches, start nvidia-fabricmanager. Otherwise check ACS, the IOMMU, "
+        "and whether this GPU model supports peer access.", _PEER_ACCESS)
     ERRORS_DURING_RUN = ("errors_during_run", _SLOW,
-        "Read the kernel's log, and run `dcgmi diag -r 3` once the GPU is idle.")
-    XID = "xid", _SLOW, "The kernel's log has the details."
+        "A hardware error counter rose while gpuxfer was measuring.",
+        "Read the kernel log, and run `dcgmi diag -r 3` once the GPU is idle.",
+        "sudo dmesg -T | grep -E 'NVRM|Xid|AER'")
+    XID = ("xid", _SLOW,
+        "The driver reported a GPU error, which NVIDIA calls an Xid.",
+        "Look the number up in NVIDIA's catalogue of Xid errors.", _KERNEL_LOG)
     REPAIR_PENDING = ("repair_pending", _SLOW,
-        "NVIDIA's action is to reset the GPU: stop its jobs and run `nvidia-smi -r`, or reboot.")
+        "Bad GPU memory stays in use until the GPU is reset.",
+        "Stop the GPU's jobs and reset it with `sudo nvidia-smi -r`, or reboot.", _ROWS)
     REPAIR_FAILED = ("repair_failed", _SLOW,
-        "NVIDIA's action is to confirm it with the field diagnostic, and to replace the GPU.")
+        "The GPU has bad memory that it cannot take out of use.",
+        "Run NVIDIA's field diagnostic, and have the GPU replaced if that fails.", _ROWS)
     PEER_ACCESS_LOST = ("peer_access_lost", _SLOW,
-        "Read the driver's release notes: access has been withdrawn for corrupting data.")
-    ACS_REDIRECT = "acs_redirect", _SLOW, "Clear ACS on the PCIe switch ports."
+        "Peer access between GPUs has been lost.",
+        "Read the driver's release notes before you roll it back: NVIDIA has withdrawn peer access "
+        "from some GPUs because it corrupted data.", _PEER_ACCESS)
+    ACS_REDIRECT = ("acs_redirect", _SLOW,
+        "Peer copies on one PCIe switch are slower than those between distant GPUs.",
+        "Turn off ACS (Access Control Services) on the ports of the PCIe switch.", _ACS)
     DIRECT_SLOWER_THAN_STAGED = ("direct_slower_than_staged", _SLOW,
-        "Look at ACS and at the IOMMU, or do without peer access.")
+        "Direct peer copies are slower than copies through the host.",
+        "Check ACS and the IOMMU, or run jobs without peer access.", _ACS)
     IOMMU_TRANSLATION = ("iommu_translation", _SLOW,
-        "Boot with the IOMMU off or in pass-through (iommu=pt).")
-    SMALL_BAR1 = "small_bar1", _SLOW, "Turn on resizable BAR in the firmware."
+        "The IOMMU is translating peer copies, which can make them slow, corrupt them or hang "
+        "them.",
+        "Boot with the IOMMU in pass-through mode (iommu=pt), or turn it off.",
+        "cat /sys/bus/pci/devices/ADDRESS/iommu_group/type")
+    SMALL_BAR1 = ("small_bar1", _SLOW,
+        "BAR1, the PCIe window into the GPU's memory, is too small for peer copies.",
+        "Turn on Resizable BAR in the BIOS.", "nvidia-smi -q -d MEMORY -i ADDRESS")
     SHARED_UPLINK = ("shared_uplink", _SLOW,
-        "Compare the slots with {reference}'s (gpuxfer info). Clear ACS on the PCIe switch ports.")
-    POWER_BRAKE = "power_brake", _SLOW, "Check the power supplies and cables."
-    OVERHEATING = "overheating", _SLOW, "Check the cooling."
-    HARDWARE_SLOWDOWN = "hardware_slowdown", _SLOW, "Check power and cooling."
-    CLOCKS_SET = "clocks_set", _SLOW, "Reset the clocks."
-    COMPILED_FROM_PTX = "compiled_from_ptx", _SLOW, "Build gpuxfer for sm_{architecture}."
-    FEWER_CPUS = "fewer_cpus", _SLOW, "Give the job as many CPUs as {reference} had."
-    CUDA_VARIABLE = "cuda_variable", _SLOW, _ENVIRONMENT
+        "Several GPUs compete for one PCIe uplink.",
+        "Check that the cards are in the slots that {reference} has them in, and turn off ACS on "
+        "the ports of the PCIe switches.", _TOPOLOGY)
+    POWER_BRAKE = ("power_brake", _SLOW,
+        "The system's power brake is throttling the GPU.",
+        "Check the power supplies and the GPU's power cables.", _CLOCKS)
+    OVERHEATING = ("overheating", _SLOW,
+        "The GPU is throttled because it is too hot.",
+        "Check the fans, the airflow and the heat sink.",
+        "nvidia-smi -q -d PERFORMANCE,TEMPERATURE -i ADDRESS")
+    HARDWARE_SLOWDOWN = ("hardware_slowdown", _SLOW,
+        "The GPU's hardware is throttling it, and does not say why.",
+        "Check the GPU's power and cooling.", _CLOCKS)
+    CLOCKS_SET = ("clocks_set", _SLOW,
+        "Someone has set or locked the GPU's clocks.",
+        "Reset the clocks with `sudo nvidia-smi -rgc` and `sudo nvidia-smi -rac`.", _CLOCKS)
+    COMPILED_FROM_PTX = ("compiled_from_ptx", _SLOW,
+        "This build has no machine code for the GPU, so the driver compiled its kernels from PTX.",
+        "Build gpuxfer again, with the GPU's architecture in CUDAARCHS.", "gpuxfer info")
+    FEWER_CPUS = ("fewer_cpus", _SLOW,
+        "The job has too few CPUs for the copies that the CPU stages.",
+        "Give the job as many CPUs as {reference} has.", "gpuxfer info")
+    CUDA_VARIABLE = ("cuda_variable", _SLOW,
+        "An environment variable that affects CUDA has changed.", _ENVIRONMENT, "env | grep ^CUDA_")
     HOST_MEMORY_SLOW = ("host_memory_slow", _SLOW,
-        "Look for missing or slow memory modules, and at the firmware's memory and power settings.")
+        "The host's memory limits the copies to and from the GPU.",
+        "Look for missing or slow memory modules, and check the memory and power settings in the "
+        "BIOS.", "sudo dmidecode --type 17 | grep -E 'Size|Speed'")
     UNSTEADY = ("unsteady", _SLOW,
-        "Read the kernel's log for a fault that comes and goes, and look for other jobs.")
+        "The speed is normal in some launches of the benchmark, and far lower in others.",
+        "Look for an intermittent fault in the kernel log, and for other jobs on the machine.",
+        MEASURE_AGAIN)
     CREEP = ("creep", _SLOW,
-        "Find what has been getting slower. To keep this speed, accept a run without --add.")
-    DRIVER_CHANGE = "driver_change", _SLOW, *_SOFTWARE
-    TOOLKIT_CHANGE = "toolkit_change", _SLOW, *_SOFTWARE
-    KERNEL_CHANGE = "kernel_change", _SLOW, *_SOFTWARE
-    SOFTWARE_CHANGE = "software_change", _SLOW, *_SOFTWARE
-    NCCL_CHANGE = "nccl_change", _SLOW, *_SOFTWARE
-    NCCL_VARIABLE = "nccl_variable", _SLOW, _ENVIRONMENT
+        "The machine has been getting gradually slower.",
+        "Plot the stored runs with `gpuxfer trend DIR`, and find what changed when the slowdown "
+        "began.", COMPARE_AGAIN)
+    DRIVER_CHANGE = ("driver_change", _SLOW,
+        "The NVIDIA driver has changed.", f"Install the driver {_BACK}", COMPARE_AGAIN)
+    TOOLKIT_CHANGE = ("toolkit_change", _SLOW,
+        "The benchmark was built with a different CUDA toolkit.",
+        f"Build gpuxfer with the CUDA toolkit {_BACK}", COMPARE_AGAIN)
+    KERNEL_CHANGE = ("kernel_change", _SLOW,
+        "The Linux kernel has changed.", f"Boot the kernel {_BACK}", COMPARE_AGAIN)
+    SOFTWARE_CHANGE = ("software_change", _SLOW,
+        "Two or more of the driver, the CUDA toolkit and the Linux kernel have changed.",
+        "Go back to the versions that {reference} has, one at a time, and measure after each.",
+        COMPARE_AGAIN)
+    NCCL_CHANGE = ("nccl_change", _SLOW,
+        "The version of NCCL has changed.", f"Install the NCCL {_BACK}",
+        "gpuxfer ab --nccl OLD/libnccl.so.2 --nccl NEW/libnccl.so.2")
+    NCCL_VARIABLE = ("nccl_variable", _SLOW,
+        "A setting of NCCL has changed.", _ENVIRONMENT, _NCCL_SETTINGS)
     NCCL_WITHOUT_NVLS = ("nccl_without_nvls", _SLOW,
-        "Look at NCCL_NVLS_ENABLE and NCCL_ALGO, and check that nvidia-fabricmanager runs.")
+        "NCCL is not using NVLS, which reduces data inside the NVSwitches.",
+        "Check NCCL_NVLS_ENABLE and NCCL_ALGO, and that nvidia-fabricmanager is running.",
+        _NCCL_SETTINGS)
     NCCL_WITHOUT_PEER_ACCESS = ("nccl_without_peer_access", _SLOW,
-        "Look at NCCL_P2P_DISABLE and NCCL_P2P_LEVEL, and run `nvidia-smi topo -p2p r`.")
+        "NCCL is copying through the host instead of using peer access.",
+        "Check NCCL_P2P_DISABLE and NCCL_P2P_LEVEL, and that the driver offers peer access.",
+        _PEER_ACCESS)
     NCCL_WITHOUT_GPUDIRECT = ("nccl_without_gpudirect", _SLOW,
-        "Look at NCCL_NET_GDR_LEVEL, and check that nvidia-peermem or DMA-BUF is available.")
+        "NCCL is not using GPUDirect RDMA, so network traffic passes through host memory.",
+        "Check NCCL_NET_GDR_LEVEL, and that nvidia-peermem is loaded or DMA-BUF is available.",
+        "lsmod | grep nvidia_peermem")
     NCCL_OVER_TCP = ("nccl_over_tcp", _SLOW,
-        "Look at NCCL_IB_DISABLE and NCCL_NET, and check that the job can reach the network's "
-        "devices and its NCCL plugin.")
+        "NCCL is using TCP instead of RDMA between nodes.",
+        "Check NCCL_IB_DISABLE and NCCL_NET, and that the job can see the RDMA devices and its "
+        "NCCL network plugin.", "ibv_devinfo")
     NCCL_SLOW = ("nccl_slow", _SLOW,
-        "Look at the NCCL_* variables and at /etc/nccl.conf. To try another release of NCCL, run "
-        "`gpuxfer ab --nccl OLD --nccl NEW`.")
+        "A collective is slow, and nothing shows that the links under it are slow.",
+        "Check the NCCL_* variables and /etc/nccl.conf. To try another release of NCCL, run "
+        "`gpuxfer ab --nccl OLD --nccl NEW`.", _NCCL_SETTINGS)
     NETWORK_PORT_SLOW = ("network_port_slow", _SLOW,
-        "Reseat or replace its cable, and check the switch's port. To confirm, run `ibstat` or "
-        "`ethtool` on that node.")
+        "A network port is running below its usual rate.",
+        "On that node, reseat or replace the port's cable, and check its port on the switch. For "
+        "Ethernet, confirm with ethtool.", "ibstat")
     NETWORK_PORT_DOWN = ("network_port_down", _SLOW,
-        "Check its cable, the switch's port and the subnet manager. To confirm, run `ibstat` or "
-        "`ethtool` on that node.")
+        "A network port is down or missing.",
+        "On that node, check the port's cable, its port on the switch and the subnet manager. For "
+        "Ethernet, confirm with ethtool.", "ibstat")
     NETWORK_ERRORS = ("network_errors", _SLOW,
-        "If the count keeps rising, clean or replace the cable, and read the switch's counters.")
+        "A network port counted errors during the run.",
+        "If the count on that node keeps rising, clean or replace the cable, and read the switch's "
+        "counters.", "grep . /sys/class/infiniband/*/ports/*/counters/*err*")
     NETWORK_SLOW = ("network_slow", _SLOW,
-        "Look at its network cards, their cables and their ports on the switch. Run `gpuxfer "
-        "health` on it too, as a slow GPU link slows the network's transfers.")
+        "The node is slow with partners that are fast with other nodes.",
+        "Check the node's network cards, their cables and their ports on the switch. Also run "
+        "`gpuxfer health` on the node, because a slow GPU link slows the network too.", "ibstat")
     NETWORK_PATH_SLOW = ("network_path_slow", _SLOW,
-        "Look at the switches and cables between them, and for other jobs on that route.")
+        "The route between two healthy nodes is slow.",
+        "Check the switches and cables between the two nodes, and look for other jobs on that "
+        "route.")
     NETWORK_UNDECIDED = ("network_undecided", _SLOW,
-        "Run `gpuxfer fleet --network` again, with more healthy nodes among --nodes.")
+        "Too few healthy partners were measured to tell which node is at fault.",
+        "Run `gpuxfer fleet --network --nodes LIST` again, with more healthy nodes in the list.")
     BANDWIDTH_COLLAPSE = ("bandwidth_collapse", _SLOW,
-        "A healthy collective keeps its speed as the size grows. Look for other jobs on these "
-        "GPUs, and between nodes for lost packets and congestion in the network's counters.")
-
+        "A collective slows down at large sizes, where a healthy one keeps its speed.",
+        "Look for other jobs on these GPUs. Between nodes, look for lost packets and congestion in "
+        "the network's counters.", MEASURE_AGAIN)
     ONE_PATH_CORRUPTS = ("one_path_corrupts", _BROKEN,
-        "Trust no peer access here, and tell NVIDIA.")
-    PEER_ACCESS_BROKEN = ("peer_access_broken", _BROKEN, 205,
-        "Try a newer driver, and trust no peer access until then.")
-    GPU_MISSING = ("gpu_missing", _BROKEN, 101,
-        "Look for it in nvidia-smi, in the kernel's log and among the container's devices. If "
-        "this machine is meant to have fewer GPUs, use `baseline accept --fewer-gpus`.")
-    NO_DRIVER = ("no_driver", _BROKEN, 3, 34,
-        "CUDA could not start. Check that nvidia-smi works, and that the library path does not "
-        "lead to the toolkit's stub of the driver.")
-    NO_GPU = ("no_gpu", _BROKEN, 100, "The driver shows this process no GPU. Look at "
-        "CUDA_VISIBLE_DEVICES, and in a container pass the GPU in.")
-    DRIVER_TOO_OLD = ("driver_too_old", _BROKEN, 35, "The driver is missing, or older than the "
-        "program's CUDA toolkit needs. Upgrade the driver, or build with an older toolkit.")
-    DRIVER_MISMATCH = ("driver_mismatch", _BROKEN, 803, 804,
-        "The driver's library and its kernel module differ in version, as after an upgrade. "
-        "Reboot, or reload the module.")
-    ARCHITECTURE_NOT_BUILT = ("architecture_not_built", _BROKEN, 209, 222,
-        "The program has no code that this GPU and driver can run. Build it for the GPU's "
-        "architecture, with a toolkit no newer than the driver.")
-    FABRIC_MANAGER = ("fabric_manager", _BROKEN, 802,
-        "The NVSwitch fabric is not ready. Start nvidia-fabricmanager, in the driver's version.")
-    GPU_UNAVAILABLE = ("gpu_unavailable", _BROKEN, 46,
-        "The GPU refuses another process. Look at its compute mode, and at who is using it.")
-    OUT_OF_MEMORY = ("out_of_memory", _BROKEN, 2,
-        "Too little memory was free. Look at who is using it, or ask for less.")
-    ECC_ERROR = ("ecc_error", _BROKEN, 214,
-        "The GPU's memory has an error that ECC cannot correct. Read the kernel's log.")
-    NVLINK_ERROR = ("nvlink_error", _BROKEN, 220,
-        "An NVLink had an error that cannot be corrected. Read the kernel's log.")
-    GPU_FAULT = ("gpu_fault", _BROKEN, 700, 719,
-        f"A kernel faulted. Between GPUs, that points at peer access that does not work. {_XID}")
-    DRIVER_FAULT = ("driver_fault", _BROKEN, 999,
-        f"The driver is in a bad state, as after a suspend. Reload nvidia_uvm. {_XID}")
-    NO_CONTEXT = ("no_context", _BROKEN, 201,
-        "The program called CUDA without a context. Try another release of it.")
-    NO_PEER_ACCESS = "no_peer_access", _BROKEN, 217, "These GPUs have no peer access to each other."
-    WATCHDOG = ("watchdog", _BROKEN, 702,
-        "A kernel ran into the display's watchdog. Use a GPU without a display.")
-    TOO_MANY_PEERS = ("too_many_peers", _BROKEN, 711,
-        "Without NVSwitch a GPU can have 8 peers. Give the program fewer GPUs.")
-    NOT_SUPPORTED = ("not_supported", _BROKEN, 801,
-        "This GPU, or its MIG, virtual or confidential mode, lacks the call.")
+        "One kind of peer copy corrupts data, while another between the same GPUs works.",
+        "Keep jobs that use peer access off this machine, and report the fault to NVIDIA.",
+        MEASURE_AGAIN)
+    PEER_ACCESS_BROKEN = ("peer_access_broken", _BROKEN,
+        "The driver offers peer access, but it does not work.",
+        "Try a newer driver. Until peer access works, keep jobs that use it off this machine.",
+        MEASURE_AGAIN, 205)
+    GPU_MISSING = ("gpu_missing", _BROKEN,
+        "A GPU has dropped off the bus, has been removed, or is hidden from this job.",
+        "If nvidia-smi lists the GPU, check CUDA_VISIBLE_DEVICES and the container's devices. If "
+        "it does not, look for Xid 79 in the kernel log, and power-cycle the machine.",
+        "nvidia-smi --query-gpu=index,pci.bus_id,name --format=csv", 101)
+    NO_DRIVER = ("no_driver", _BROKEN,
+        "CUDA could not start, because it found no working NVIDIA driver.",
+        "Install or load the driver, and in a container pass the GPUs in. Check that the library "
+        "path does not lead to the toolkit's stub libcuda.so.", "nvidia-smi", 3, 34)
+    NO_GPU = ("no_gpu", _BROKEN,
+        "The driver shows this process no GPU.",
+        "Check CUDA_VISIBLE_DEVICES, and in a container pass the GPUs in.", "nvidia-smi -L", 100)
+    DRIVER_TOO_OLD = ("driver_too_old", _BROKEN,
+        "The driver is missing, or is too old for the program's CUDA toolkit.",
+        "Upgrade the driver, or build with an older toolkit.", _DRIVER, 35)
+    DRIVER_MISMATCH = ("driver_mismatch", _BROKEN,
+        "The driver's library and its kernel module have different versions, as after an upgrade.",
+        "Reboot, or reload the nvidia kernel modules.", _DRIVER, 803, 804)
+    ARCHITECTURE_NOT_BUILT = ("architecture_not_built", _BROKEN,
+        "The program has no code that this GPU and driver can run.",
+        "Build it for the GPU's architecture, with a toolkit no newer than the driver.",
+        "nvidia-smi --query-gpu=name,compute_cap,driver_version --format=csv", 209, 222)
+    FABRIC_MANAGER = ("fabric_manager", _BROKEN,
+        "The NVSwitch fabric is not ready.",
+        "Start nvidia-fabricmanager. Its version must match the driver's.", _FABRIC, 802)
+    GPU_UNAVAILABLE = ("gpu_unavailable", _BROKEN,
+        "The GPU refuses another process, as it does in exclusive compute mode.",
+        "Wait for the process that holds the GPU, or change the compute mode.",
+        "nvidia-smi -q -d COMPUTE,PIDS -i ADDRESS", 46)
+    OUT_OF_MEMORY = ("out_of_memory", _BROKEN,
+        "Too little memory was free.",
+        "Stop whatever is holding the memory, or measure smaller sizes.", _MEMORY_IN_USE, 2)
+    ECC_ERROR = ("ecc_error", _BROKEN,
+        "The GPU's memory has an error that ECC cannot correct.",
+        "Reset the GPU or reboot. If the error returns, have the GPU replaced.",
+        "nvidia-smi -q -d ECC -i ADDRESS", 214)
+    NVLINK_ERROR = ("nvlink_error", _BROKEN,
+        "An NVLink had an error that cannot be corrected.",
+        "Reset the GPUs or reboot. If the error returns, reseat the NVLink bridge or the module.",
+        "nvidia-smi nvlink --errorcounters -i ADDRESS", 220)
+    GPU_FAULT = ("gpu_fault", _BROKEN,
+        "A kernel faulted on the GPU. In a peer copy, that suggests that peer access is broken.",
+        "Look for Xid errors in the kernel log, and follow NVIDIA's advice for that Xid.",
+        _KERNEL_LOG, 700, 719)
+    DRIVER_FAULT = ("driver_fault", _BROKEN,
+        "The driver is in a bad state, as it can be after a suspend.",
+        "Reload the nvidia_uvm module or reboot, and look for Xid errors in the kernel log.",
+        _KERNEL_LOG, 999)
+    NO_CONTEXT = ("no_context", _BROKEN,
+        "The program called CUDA without a context, which is a bug in the program.",
+        "Try another release of the program.", "", 201)
+    NO_PEER_ACCESS = ("no_peer_access", _BROKEN,
+        "The program needs peer access, and these GPUs do not have it.",
+        "Choose GPUs that have peer access, or leave out the tests that need it.",
+        _PEER_ACCESS, 217)
+    WATCHDOG = ("watchdog", _BROKEN,
+        "The display's watchdog stopped a kernel that ran too long.",
+        "Use a GPU that drives no display.",
+        "nvidia-smi --query-gpu=pci.bus_id,display_active --format=csv", 702)
+    TOO_MANY_PEERS = ("too_many_peers", _BROKEN,
+        "Without NVSwitches, a GPU can have at most 8 peers.",
+        "Give the program fewer GPUs, with CUDA_VISIBLE_DEVICES.", _TOPOLOGY, 711)
+    NOT_SUPPORTED = ("not_supported", _BROKEN,
+        "This GPU does not support the call, or does not in MIG, virtual or confidential mode.",
+        "Leave out the test that failed, or run it on a whole physical GPU.", "gpuxfer info", 801)
     NCCL_FAILED = ("nccl_failed", _BROKEN,
+        "NCCL returned an error or timed out.",
         "Run the job again with NCCL_DEBUG=INFO and NCCL_DEBUG_FILE=nccl.%h.log, and read the "
-        "first line there that says NCCL WARN.")
+        "first warning in those logs.", "grep -m 1 'NCCL WARN' nccl.*.log")
     NO_NCCL = ("no_nccl", _BROKEN,
-        "Install it with `pip install 'gpuxfer[nccl]'`, or name a libnccl.so.2 with --nccl.")
+        "The NCCL library could not be loaded.",
+        "Install NCCL with `pip install 'gpuxfer[nccl]'`, or set GPUXFER_NCCL to the path of a "
+        "libnccl.so.2.", "gpuxfer run --modes 'nccl_*' --list")
     NCCL_RANK_LOST = ("nccl_rank_lost", _BROKEN,
-        "Another rank stopped first, or the network failed. Read the other ranks' output, and "
-        "check the state of each node's network ports.")
+        "Another rank stopped first, or the network failed.",
+        "Read the other ranks' output, and check the network ports on each node.", "ibstat")
     NCCL_WRONG_DATA = ("nccl_wrong_data", _BROKEN,
-        "Trust no job's results on these GPUs. Run `gpuxfer health` on each node. If that "
-        "passes, suspect NCCL or the network, and try another release of NCCL.")
-
+        "A collective delivered wrong values.",
+        "Do not trust results from these GPUs. Check each node by itself. If every node passes, "
+        "suspect NCCL or the network, and try another release of NCCL.", "gpuxfer health")
     ONE_RANK = ("one_rank", _UNSURE,
+        "A collective on one GPU uses no links.",
         "Give nccl-tests several GPUs with -g. Under mpirun or srun, it must be built with MPI=1.")
-    OTHER_PROCESS = "other_process", _UNSURE, "Run again when the GPU is idle."
-    HOST_BUSY = "host_busy", _UNSURE, "Run again when the host is quiet."
-    TOO_NOISY = "too_noisy", _UNSURE, "Stop other work on the machine, and run again."
+    OTHER_PROCESS = ("other_process", _UNSURE,
+        "Other work shared the GPU, so the speeds cannot be judged.",
+        "Run again when the GPU is idle.", "nvidia-smi -q -d PIDS -i ADDRESS")
+    HOST_BUSY = ("host_busy", _UNSURE,
+        "Other work on the host slowed its memory.",
+        "Run again when the host is quiet.", "top -b -n 1 | head -n 20")
+    TOO_NOISY = ("too_noisy", _UNSURE,
+        "Timings vary too much from one launch of the benchmark to the next.",
+        "Stop other work on the machine, and run again.", MEASURE_AGAIN)
     BASELINE_WOULD_SHRINK = ("baseline_would_shrink", _UNSURE,
-        "Use --add to keep them, or --force to lose them.")
+        "Accepting replaces the whole baseline, and this run covers only part of it.",
+        "Accept runs that cover everything in the baseline, or add --force to drop the rest.")
     MEMORY_SHORT = ("memory_short", _UNSURE,
-        "Free the memory or lift the limit, or pick smaller sizes with --sizes.")
+        "Too little memory is free, or can be pinned, for these sizes.",
+        "Free the memory or raise the job's memory limit. To measure only smaller sizes, run "
+        "`gpuxfer check --sizes 4KiB,1MiB`.", "free -h; nvidia-smi")
     TOO_FEW_FACTS = ("too_few_facts", _UNSURE,
-        "Run `gpuxfer health` on the machine itself, or state its links or speeds under [expect] "
-        "in gpuxfer.toml.")
+        "The run does not record enough to judge it by.",
+        "Run `gpuxfer health` on the machine itself, or state the machine's links or speeds under "
+        "[expect] in gpuxfer.toml.")
     METHOD_CHANGED = ("method_changed", _UNSURE,
-        "Such figures cannot be compared. Accept a run of this release as the baseline.")
-    NO_BASELINE = "no_baseline", _UNSURE, _ACCEPT
-    MIG_MODE = "mig_mode", _UNSURE, _ACCEPT
-    CONFIDENTIAL_MODE = "confidential_mode", _UNSURE, _ACCEPT
+        "Another release of gpuxfer measured these transfers differently.",
+        "Measure both sides with one release. After an upgrade, that means a new baseline.",
+        "gpuxfer --version")
+    NO_BASELINE = ("no_baseline", _UNSURE,
+        "A check needs an earlier run of the same hardware to compare with.",
+        _FIRST_BASELINE)
+    MIG_MODE = ("mig_mode", _UNSURE,
+        "A GPU in MIG mode needs a baseline of its own.", _FIRST_BASELINE, "nvidia-smi -L")
+    CONFIDENTIAL_MODE = ("confidential_mode", _UNSURE,
+        "A GPU in confidential mode needs a baseline of its own.",
+        _FIRST_BASELINE, "nvidia-smi conf-compute -f")
     FEWER_GPUS = ("fewer_gpus", _UNSURE,
-        "If the node is meant to have fewer GPUs, give it a baseline with `gpuxfer baseline accept "
-        "--fewer-gpus`. Otherwise look for them in nvidia-smi and in the kernel's log.")
-
+        "The node may have been built with fewer GPUs than the others, or may have lost some.",
+        "If the node should have more GPUs, look for them in nvidia-smi and in the kernel log.",
+        "nvidia-smi -L")
+    OTHER_CPU = ("other_cpu", _WARNING,
+        "The baseline's machines have another model of CPU, so large copies to and from the host "
+        "at once are not judged against them.",
+        "Give the baseline a passing run with this CPU: `gpuxfer baseline accept --add RUN`.",
+        "lscpu | grep -E 'Model|L3'")
     BASELINE_BLIND = ("baseline_blind", _WARNING,
-        "Replace it with a steady run, by `gpuxfer baseline accept` without --add.")
+        "The baseline's runs disagree, which hides all but large slowdowns.",
+        "Replace the baseline with one steady run of each machine that it covers: "
+        "`gpuxfer baseline accept RUN...`.")
     BASELINE_COPY = ("baseline_copy", _WARNING,
-        "Delete the copy, or move it out of the folder of baselines.")
+        "The folder of baselines has two files for one machine.",
+        "Delete the copy, or move it out of the folder.", "gpuxfer baseline list")
     LINK_FLAPPING = ("link_flapping", _WARNING,
-        "Reseat the card or the bridge, and read the kernel's log for those nights.")
+        "A link is degraded on some nights and normal on others.",
+        "Reseat the card or the NVLink bridge, and read the kernel log for those nights.",
+        "sudo journalctl _TRANSPORT=kernel | grep -E 'NVRM|Xid|AER'")
 
-    # A node without a result. The cluster's reason, or the job's log, follows the sentence.
-    NODE_DOWN = "node_down", _BROKEN, "{scheduler} gives the node no job"
-    NODE_DIED = "node_died", _BROKEN, "The node failed during the check"
-    NODE_HUNG = "node_hung", _BROKEN, "The check did not end in time"
-    NODE_PREEMPTED = "node_preempted", _BROKEN, "The check was pre-empted"
-    NODE_CANCELLED = "node_cancelled", _BROKEN, "The check was cancelled"
-    NODE_REFUSED = "node_refused", _BROKEN, "{scheduler} refused the job"
-    NODE_SILENT = "node_silent", _BROKEN, "The check returned nothing"
-    NODE_UNREADABLE = "node_unreadable", _BROKEN, "A file cannot be read"
-    NODE_EVICTED = "node_evicted", _BROKEN, "The check's pod was evicted"
-    NODE_OOM_KILLED = "node_oom_killed", _BROKEN, "The check's pod ran out of memory and was killed"
-    NODE_UNPULLABLE = "node_unpullable", _BROKEN, "The node cannot pull the check's image"
-    NODE_PENDING = "node_pending", _UNSURE, "The check's pod did not start in time"
-    NODE_BUSY = "node_busy", _UNSURE, "The job did not start in time"
-    NODE_STALE = "node_stale", _UNSURE, "The result is too old"
+    # A node without a result. The cluster's reason, or the job's log, follows the meaning.
+    NODE_DOWN = ("node_down", _BROKEN, "The scheduler will not give the node a job.",
+        "Repair the node and return it to service, or leave it out with --exclude.", _SLURM_NODE)
+    NODE_DIED = ("node_died", _BROKEN, "The node failed during the check.",
+        "Read the node's console and its kernel log from before the failure.", _SLURM_NODE)
+    NODE_HUNG = ("node_hung", _BROKEN, "The check did not finish in time.",
+        "Look for Xid errors and stuck processes on the node, and reboot it. If the check was "
+        "only slow, allow it more time.", _SLURM_NODE)
+    NODE_PREEMPTED = ("node_preempted", _BROKEN, "The check was pre-empted.",
+        f"Use a reservation or a higher priority, {_CHECK_AGAIN}")
+    NODE_CANCELLED = ("node_cancelled", _BROKEN, "The check was cancelled.",
+        "Run the same command again. It checks only the nodes that have no result.")
+    NODE_REFUSED = ("node_refused", _BROKEN, "The scheduler refused the job.",
+        f"Give the job the account, quota or permission that it lacks, {_CHECK_AGAIN}")
+    NODE_SILENT = ("node_silent", _BROKEN, "The check returned no result.",
+        "Check that the node can run gpuxfer and deliver its result. If a job ran, read its log.",
+        _SLURM_NODE)
+    NODE_UNREADABLE = ("node_unreadable", _BROKEN, "The node's result cannot be read.",
+        f"Delete the damaged file, {_CHECK_AGAIN}")
+    NODE_EVICTED = ("node_evicted", _BROKEN, "The check's pod was evicted.",
+        f"Find the reason among the node's events, {_CHECK_AGAIN}", KUBERNETES_NODE)
+    NODE_OOM_KILLED = ("node_oom_killed", _BROKEN,
+        "The check's pod ran out of memory and was killed.",
+        "Raise the pod's memory limit, or free memory on the node.", KUBERNETES_NODE)
+    NODE_UNPULLABLE = ("node_unpullable", _BROKEN, "The node cannot pull the check's image.",
+        "Check the image's name, the pull secret and the node's route to the registry.",
+        "kubectl get events --all-namespaces --field-selector reason=Failed")
+    NODE_PENDING = ("node_pending", _UNSURE, "The check's pod did not start in time.",
+        "Check the node's taints and the namespace's quota, or allow the pod a longer wait.",
+        KUBERNETES_NODE)
+    NODE_BUSY = ("node_busy", _UNSURE, "The job did not start in time.",
+        "Check the node again when it is free, or allow the job a longer wait.", _SLURM_NODE)
+    NODE_STALE = ("node_stale", _UNSURE, "The node's result is too old.",
+        "Check the node again, or raise --max-age.")
     # fmt: on

@@ -63,7 +63,7 @@ def fallback(situation: Situation) -> Iterator[Diagnosis]:
         yield in_collectives(Cause.NCCL_OVER_TCP, evidence)
     offered = run.knows.links and not without_access(run.measured_gpus)
     if offered and now.peer_access is False and not situation.before:
-        evidence = "NCCL went without peer access, although the driver offers it."
+        evidence = "NCCL did not use peer access, although the driver offers it."
         yield in_collectives(Cause.NCCL_WITHOUT_PEER_ACCESS, evidence)
     for cause, what, before, after in (
         (Cause.NCCL_WITHOUT_PEER_ACCESS, "peer access", was.peer_access, now.peer_access),
@@ -71,7 +71,9 @@ def fallback(situation: Situation) -> Iterator[Diagnosis]:
         (Cause.NCCL_WITHOUT_NVLS, "NVLS (reduction in the NVSwitches)", was.nvls, now.nvls),
     ):
         if before and after is False:
-            yield in_collectives(cause, f"Unlike {reference}, NCCL went without {what}.")
+            yield in_collectives(
+                cause, f"NCCL did not use {what} in this run. In {situation.reference_run}, it did."
+            )
 
 
 def variable(situation: Situation) -> Iterator[Diagnosis]:
@@ -87,9 +89,9 @@ def version(situation: Situation) -> Iterator[Diagnosis]:
             links_are_healthy(situation, case) for case in situation.slow if case.traits.collective
         )
         tie = (
-            "is the likely cause"
+            "is the likely cause, because the links are healthy"
             if cleared
-            else "may be the cause, but nothing ties it to this drop"
+            else "is the first thing to suspect, although the measurements do not prove it"
         )
         evidence = (
             f"NCCL is {now.version}, and {situation.reference_has} {was.version}. That {tie}."
@@ -110,25 +112,21 @@ def nccl_itself(situation: Situation) -> Iterator[Diagnosis]:
 def without_nccl(run: Run, findings: Sequence[Finding]) -> Iterator[str]:
     told = any(finding.cause is Cause.NO_NCCL for finding in findings)
     for skip in [skip for skip in run.skips if skip.cause == "no_nccl" and not told][:1]:
-        yield f"No collective was measured, as {skip.reason}. {Cause.NO_NCCL.advice()}"
+        yield f"No collective was measured, because {skip.reason}. {Cause.NO_NCCL.remedy()}"
 
 
-def cause_of_failure(failure: Failure) -> tuple[Cause | None, str]:
+def cause_of_failure(failure: Failure) -> Cause | None:
     if failure.kind == "wrong_data":
-        cause = Cause.NCCL_WRONG_DATA
-    elif failure.lost or failure.nccl_error == REMOTE_ERROR:
-        cause = Cause.NCCL_RANK_LOST
-    elif failure.nccl_error or failure.kind == "hang":
-        cause = Cause.NCCL_FAILED
-    else:
-        return None, ""
-    return cause, cause.advice()
+        return Cause.NCCL_WRONG_DATA
+    if failure.lost or failure.nccl_error == REMOTE_ERROR:
+        return Cause.NCCL_RANK_LOST
+    return Cause.NCCL_FAILED if failure.nccl_error or failure.kind == "hang" else None
 
 
 def one_rank(run: Run) -> Iterator[Finding]:
     collectives = [c.curve for c in run.cases if c.traits.collective]
     if collectives and all(curve.ranks == 1 for curve in collectives):
-        seen = "The collective had one rank, so its figures say nothing about the links."
+        seen = "The collective had only one rank, so its speeds say nothing about the links."
         yield Cause.ONE_RANK.finding(Kind.INCOMPARABLE, seen)
 
 
@@ -139,7 +137,7 @@ def why_apart(was: Sequence[Case], now: Sequence[Case]) -> str:
         return ""
     if before.isdisjoint(after):
         return (
-            f"The baseline's collectives ran {words.listed(sorted(before))}, and this run's "
+            f"The baseline's collectives ran {words.listed(sorted(before))}, and this run's ran "
             f"{words.listed(sorted(after))}. Such jobs cannot be compared."
         )
-    return "The collective, its sizes, its data type and the tool's options must be the same."
+    return "The two runs differ in the collective, its sizes, its data type or the tool's options."

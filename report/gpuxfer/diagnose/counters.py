@@ -17,19 +17,20 @@ _COUNTERS = {
     "pcie_uncorrected": ("uncorrectable PCIe error", True),
     "pcie_corrected": ("corrected PCIe error", False),
 }
-_HARMLESS = "No data was lost. If the count keeps rising, have the hardware looked at."
+_HARMLESS = "No data was lost."
+_WATCH = "If the count keeps rising, have the hardware checked."
 
 # From NVIDIA's catalogue of Xid errors, with whether the hardware is in doubt.
 _XID_ACTIONS = (
     (
         (46, 48, 62, 64, 74, 95, 119, 120),
-        "to reset the GPU with `nvidia-smi -r`, or to reboot",
+        "resetting the GPU with `sudo nvidia-smi -r`, or rebooting",
         True,
     ),
-    ((79,), "to reboot the machine, as the GPU has fallen off the bus", True),
-    ((54,), "to check the GPU's power cables", True),
-    ((8, 11, 13, 25, 31, 32, 39, 40, 41, 68, 69, 70, 71, 72, 94), "to restart the program", False),
-    ((43, 44, 45, 63, 92, 93), "none, unless another Xid comes with it", False),
+    ((79,), "rebooting the machine, because the GPU has fallen off the bus", True),
+    ((54,), "checking the GPU's power cables", True),
+    ((8, 11, 13, 25, 31, 32, 39, 40, 41, 68, 69, 70, 71, 72, 94), "restarting the program", False),
+    ((43, 44, 45, 63, 92, 93), "no action, unless another Xid comes with it", False),
 )
 
 
@@ -38,23 +39,23 @@ def counter_findings(run: Run) -> Iterator[Finding]:
         for name, count in gpu.new_errors.items():
             if count and name in _COUNTERS:
                 what, fault = _COUNTERS[name]
-                seen = f"{gpu.name} had {words.counted(count, what)} during the run."
+                seen = f"{gpu.label} had {words.counted(count, what)} during the run."
                 found = Cause.ERRORS_DURING_RUN.finding(Kind.UNHEALTHY, seen, [gpu.name])
-                yield found if fault else replace(found, explanation=_HARMLESS).as_warning()
+                yield found if fault else replace(found, remedy=_WATCH).as_warning(_HARMLESS)
         yield from (_xid(gpu, xid) for xid in gpu.xids or [])
         for cause, seen in (
             (Cause.REPAIR_FAILED, "could not replace a bad row of its memory"),
             (Cause.REPAIR_PENDING, "has bad memory that is still waiting to be taken out of use"),
         ):
             if gpu.errors_after.get(cause):
-                yield cause.finding(Kind.UNHEALTHY, f"{gpu.name} {seen}.", [gpu.name])
+                yield cause.finding(Kind.UNHEALTHY, f"{gpu.label} {seen}.", [gpu.name])
 
 
 def _xid(gpu: Gpu, xid: int) -> Finding:
-    known = ((f"NVIDIA's action is {to}.", bad) for xids, to, bad in _XID_ACTIONS if xid in xids)
-    action, fault = next(known, ("Look it up in NVIDIA's catalogue of Xid errors.", False))
-    seen = f"{gpu.name} reported Xid {xid} during the run."
-    found = Cause.XID.finding(Kind.UNHEALTHY, seen, [gpu.name], action)
+    known = ((f"NVIDIA advises {to}.", bad) for xids, to, bad in _XID_ACTIONS if xid in xids)
+    action, fault = next(known, (Cause.XID.remedy(), False))
+    seen = f"{gpu.label} reported Xid {xid} during the run."
+    found = replace(Cause.XID.finding(Kind.UNHEALTHY, seen, [gpu.name]), remedy=action)
     return found if fault else found.as_warning()
 
 
@@ -63,4 +64,4 @@ def counter_notes(run: Run) -> Iterator[str]:
         old = {what: gpu.errors_before.get(name) for name, (what, _) in _COUNTERS.items()}
         old["remapped memory row"] = gpu.errors_after.get("remapped_rows")
         if told := [words.counted(count, what) for what, count in old.items() if count]:
-            yield f"Before this run, {gpu.name} had already counted {words.listed(told, 7)}."
+            yield f"Before this run, {gpu.label} had already counted {words.listed(told, 7)}."

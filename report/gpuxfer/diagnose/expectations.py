@@ -10,7 +10,7 @@ from gpuxfer.analysis.host import other_work
 from gpuxfer.analysis.parts import share_of_memory
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.diagnose.host import load_on
-from gpuxfer.diagnose.links import share_lost, short_of
+from gpuxfer.diagnose.links import active_nvlinks, share_lost, short_of
 from gpuxfer.diagnose.peers import no_access, without_access
 from gpuxfer.diagnose.situation import Diagnosis, Situation, of_each_gpu
 from gpuxfer.diagnose.slowness import speed_findings
@@ -23,7 +23,6 @@ from gpuxfer.model import (
     PcieLink,
     Result,
     Run,
-    Verdict,
     in_order,
     words,
 )
@@ -48,22 +47,23 @@ def _facts(situation: Situation, expect: Expectation) -> Iterator[Diagnosis]:
     def link(_: Situation, gpu: Gpu, __: Gpu | None, who: str) -> Diagnosis | None:
         if not (gpu.host_link_is_pcie and (short := short_of(gpu.link, wanted))):
             return None
-        evidence = f"{who}'s PCIe link ran at {short[1]} under load; [expect] asks for {short[2]}."
+        evidence = f"{who}'s PCIe link ran at {short[1]} under load. [expect] asks for {short[2]}."
         return Diagnosis(short[0], (gpu.name,), evidence, lost=share_lost(gpu.link, wanted))
 
     def nvlinks(_: Situation, gpu: Gpu, __: Gpu | None, who: str) -> Diagnosis | None:
         if gpu.active_nvlinks is None or gpu.active_nvlinks >= (count := expect.nvlinks or 0):
             return None
-        active = words.counted(gpu.active_nvlinks, "active NVLink")
-        evidence = f"{who} has {active}; [expect] asks for {count}."
+        evidence = f"{active_nvlinks(who, gpu.active_nvlinks)} [expect] asks for {count}."
         return Diagnosis(
             Cause.NVLINK_DOWN, (gpu.name,), evidence, lost=1 - gpu.active_nvlinks / count
         )
 
     has = gpu_count(situation.run)
     if has is not None and has < (expect.gpus or 0):
-        evidence = f"The machine has {words.counted(has, 'GPU')}; [expect] asks for {expect.gpus}."
-        yield Diagnosis(Cause.NOT_AS_EXPECTED, (), evidence)
+        evidence = f"The machine has {words.counted(has, 'GPU')}. [expect] asks for {expect.gpus}."
+        lost = Cause.GPU_MISSING
+        remedy = f"If the machine is meant to have fewer, correct [expect]. {lost.remedy()}"
+        yield Diagnosis(Cause.NOT_AS_EXPECTED, (), evidence, remedy=remedy, command=lost.command)
     yield from of_each_gpu(link)(situation)
     yield from of_each_gpu(nvlinks)(situation)
     if expect.peer_access and (pairs := without_access(gpus)):
@@ -123,6 +123,10 @@ def _unchecked(run: Run, expect: Expectation) -> Iterator[Finding]:
         chosen = request and (request.modes or request.devices or request.profile == "quick")
         no_nccl = expect.bus_gb_per_s and any(skip.cause == "no_nccl" for skip in run.skips)
         excused = (chosen or run.machine.narrowed or not run.knows.links) and not no_nccl
-        seen = f"This run does not show {words.listed(keys, 8)}, which [expect] asks for."
-        found = Finding(Kind.INCOMPARABLE, Verdict.NO_VERDICT, seen, cause=Cause.TOO_FEW_FACTS)
+        seen = f"[expect] asks for {words.listed(keys, 8)}, which this run did not record."
+        remedy = (
+            "Measure the whole machine with `gpuxfer health`. If that cannot record it either, "
+            "take it out of [expect]."
+        )
+        found = replace(Cause.TOO_FEW_FACTS.finding(Kind.INCOMPARABLE, seen), remedy=remedy)
         yield found.as_warning() if excused else found

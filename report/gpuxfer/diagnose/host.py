@@ -8,14 +8,15 @@ from dataclasses import replace
 
 from gpuxfer.analysis import noise
 from gpuxfer.analysis.host import Host, other_work
-from gpuxfer.analysis.parts import share_of_memory
+from gpuxfer.analysis.parts import depends_on_the_cpu, share_of_memory
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.diagnose.situation import Diagnosis, Situation
 from gpuxfer.model import Case, Change, Kind, Verdict, words
 
 _UNSEEN = (
-    "Hosts differ in this, and this machine is not in the baseline. So the verdict rests on the "
-    "link, the GPUs and any drop that is larger than the memory explains."
+    "Nothing needs doing if this host is simply slower than the baseline's hosts. The verdict "
+    "ignores any slowdown that the host's memory explains, because this machine is not in the "
+    "baseline."
 )
 
 
@@ -27,12 +28,23 @@ def host_diagnosis(host: Host, changes: Sequence[Change]) -> Diagnosis | None:
     busy = Diagnosis(Cause.HOST_BUSY, (), seen, kind=Kind.DISTURBED)
     if host.unseen and not (host.busy and any(_far_beyond(host, change) for change in changes)):
         slow = Diagnosis(Cause.HOST_MEMORY_SLOW, (), seen, kind=Kind.WARNING)
-        return replace(slow, verdict=Verdict.PASS, advice=_UNSEEN)
+        return replace(slow, verdict=Verdict.PASS, remedy=_UNSEEN)
     if host.idle_bare_metal:
-        idle = "The host is no virtual machine, and no other work was seen on it."
+        idle = "The host is not a virtual machine, and no other work was seen on it."
         return Diagnosis(Cause.HOST_MEMORY_SLOW, (), f"{seen} {idle}")
     hidden = "Other work on the host, such as another virtual machine, is the likely reason."
     return busy if host.busy else replace(busy, evidence=f"{seen} {hidden}")
+
+
+def other_cpu(situation: Situation) -> Iterator[Diagnosis]:
+    if situation.host.other_cpu and situation.before:
+        now, was = (words.size(m.cpu_cache or 0) for m in (situation.run.machine, situation.before))
+        seen = (
+            f"This machine's CPU has {now} of cache and the baseline's has {was}, so they are "
+            "different models with one name. Large copies to and from the host at once depend "
+            "on the model, and are not judged against the baseline."
+        )
+        yield Diagnosis(Cause.OTHER_CPU, (), seen, depends_on_the_cpu, kind=Kind.WARNING)
 
 
 def busy_node(situation: Situation) -> Iterator[Diagnosis]:
@@ -63,8 +75,8 @@ def _memory(host: Host) -> str:
         return ""
     if not host.latency:
         return (
-            f"The host's memory seems {slower} slower: copies that the CPU makes have lost that "
-            "much, and short downloads have not."
+            f"The host's memory seems {slower} slower: copies made by the CPU have slowed by that "
+            "much, and small copies from the GPU have not."
         )
     was, now = (words.duration(result.seconds) for result in host.latency)
-    return f"The host's memory is {slower} slower: a load by the CPU takes {now}, and took {was}."
+    return f"The host's memory is {slower} slower: a read by the CPU takes {now}, was {was}."

@@ -20,11 +20,11 @@ from gpuxfer.diagnose.slowness import speed_findings
 from gpuxfer.model import Finding, Kind, PathSpeed, Run, Verdict, in_order
 
 _ABOVE = (
-    "Even short downloads are slow, and the GPU's own link is faster than that, so the limit "
-    "likely lies in the links above the GPU."
+    "The GPU's own link could carry more, yet even small copies to the host are slow. The limit "
+    "is probably in a PCIe link between the GPU and the CPU."
 )
-_MEMORY = "The link itself is fast enough, so the limit likely lies in the host's memory."
-_SHARED = "That is common where other work shares the host."
+_MEMORY = "The link itself is fast enough, so the limit is probably the host's memory."
+_SHARED = "This is common on a shared host. If it matters, measure again when the host is quiet."
 
 
 def limit_findings(
@@ -40,8 +40,8 @@ def limit_findings(
     for (cause, evidence, verdict), some in groups.items():
         gpus = in_order(gpu for path in some for gpu in path.result.curve.gpus)
         everywhere = len(gpus) == len(run.measured_gpus) > 2 and verdict is Verdict.REGRESSION
-        advice = f"{SHARED_FAULT} {cause.advice()}" if everywhere else ""
-        usual = Diagnosis(cause, (), evidence, advice=_SHARED if _is_shared(cause, run) else advice)
+        remedy = f"{SHARED_FAULT} {cause.remedy()}" if everywhere else ""
+        usual = Diagnosis(cause, (), evidence, remedy=_SHARED if _is_shared(cause, run) else remedy)
         changes = [below(p.result, p.should_reach, "or more on healthy hardware") for p in some]
         known = [one for one in diagnoses if not one.fault and verdict is not Verdict.NO_VERDICT]
         kinds = {Verdict.PASS: Kind.WARNING, Verdict.NO_VERDICT: Kind.DISTURBED}

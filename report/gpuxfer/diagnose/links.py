@@ -15,7 +15,8 @@ from gpuxfer.analysis.links import (
     wired_nvlinks,
 )
 from gpuxfer.analysis.parts import is_direct
-from gpuxfer.diagnose.causes import Cause
+from gpuxfer.diagnose.causes import READ_LINK, Cause
+from gpuxfer.diagnose.confirming import filled
 from gpuxfer.diagnose.situation import EVERY_GPU, Diagnosis, Situation, of_each_gpu
 from gpuxfer.model import Gpu, Machine, PcieLink, words
 
@@ -52,12 +53,12 @@ def pcie_trained_low(
     if not (gpu.host_link_is_pcie and (short := short_of(gpu.link, wanted))):
         return None
     cause, now, more = short
-    reference = "the card and the slot can do"
+    reference = "The card and the slot support"
     if short_of(gpu.link, was):
-        reference = situation.reference_has
+        reference = situation.opening_reference_has
     elif cause is Cause.PCIE_LINK_NARROW and not slot_width(gpu, machine):
-        reference = "most of its siblings have"
-    evidence = f"{who}'s PCIe link ran at {now} under load; {reference} {more}."
+        reference = "Most of the other GPUs have"
+    evidence = f"{who}'s PCIe link ran at {now} under load. {reference} {more}."
     lost = share_lost(gpu.link, wanted)
     return Diagnosis(cause, (gpu.name,), evidence, situation.over_pcie, fault=True, lost=lost)
 
@@ -72,13 +73,14 @@ def uplink_trained_low(
     if before and uplink.link in [bridge.link for bridge in before.pcie_path[2:]]:
         return None
     evidence = (
-        f"{who} lies behind {bridge(uplink, who)} whose link towards the CPU ran at {short[1]}. "
-        f"Both ends of that link can do {short[2]}."
+        f"{who} is behind {bridge(uplink, who)} whose link to the CPU ran at {short[1]}. "
+        f"Both sides of that link support {short[2]}."
     )
     lost = 1 - uplink.link.gb_per_s / min(uplink.most.gb_per_s, gpu.link.gb_per_s)
-    advice = f"Check the cable or the riser there. To confirm, run `lspci -vv -s {uplink.address}`."
+    remedy = "Check the cable or the riser between that bridge and the CPU."
     found = Diagnosis(short[0], (gpu.name,), evidence, situation.over_pcie, fault=True, lost=lost)
-    return found if who == EVERY_GPU else replace(found, advice=advice)
+    found = replace(found, command=filled(READ_LINK, address=uplink.address))
+    return found if who == EVERY_GPU else replace(found, remedy=remedy)
 
 
 def bridge(uplink: Uplink, who: str) -> str:
@@ -90,8 +92,8 @@ def pcie_replays(situation: Situation) -> Iterator[Diagnosis]:
         usual = (before.replays if before else 0) or 0
         if gpu.replays and gpu.replays > 10 * (usual + 1):
             evidence = (
-                f"{gpu.name}'s PCIe link sent {words.counted(gpu.replays, 'packet')} again during "
-                "the run, so its signal is likely poor."
+                f"{gpu.name}'s PCIe link had to resend {words.counted(gpu.replays, 'packet')} "
+                "during the run, so its signal is probably poor."
             )
             yield Diagnosis(Cause.PCIE_REPLAYS, (gpu.name,), evidence, situation.over_pcie)
 
@@ -99,16 +101,25 @@ def pcie_replays(situation: Situation) -> Iterator[Diagnosis]:
 @of_each_gpu
 def nvlinks_down(situation: Situation, gpu: Gpu, before: Gpu | None, who: str) -> Diagnosis | None:
     machine = situation.run.machine
-    wanted, reference = _nvlinks_of_siblings(gpu, machine), "its siblings have"
+    wanted, reference = _nvlinks_of_siblings(gpu, machine), "The other GPUs have"
     if before and before.active_nvlinks is not None:
-        wanted, reference = before.active_nvlinks, situation.reference_has
+        wanted, reference = before.active_nvlinks, situation.opening_reference_has
     elif on_nvswitch(gpu, machine) and wired_nvlinks(gpu) > wanted:
-        wanted, reference = wired_nvlinks(gpu), "with this machine's NVSwitches it should have"
+        wanted, reference = (
+            wired_nvlinks(gpu),
+            "With this machine's NVSwitches, each GPU should have",
+        )
     if gpu.active_nvlinks is None or gpu.active_nvlinks >= wanted:
         return None
-    active = words.counted(gpu.active_nvlinks, "active NVLink")
-    evidence, lost = f"{who} has {active}; {reference} {wanted}.", 1 - gpu.active_nvlinks / wanted
+    evidence = f"{active_nvlinks(who, gpu.active_nvlinks)} {reference} {wanted}."
+    lost = 1 - gpu.active_nvlinks / wanted
     return Diagnosis(Cause.NVLINK_DOWN, (gpu.name,), evidence, is_direct, fault=True, lost=lost)
+
+
+def active_nvlinks(who: str, count: int) -> str:
+    if who == EVERY_GPU and not count:
+        return "No GPU has an active NVLink."
+    return f"{who} has {words.counted(count, 'active NVLink') if count else 'no active NVLinks'}."
 
 
 def _nvlinks_of_siblings(gpu: Gpu, machine: Machine) -> int:
@@ -121,8 +132,7 @@ def far_numa_node(situation: Situation) -> Iterator[Diagnosis]:
     for gpu, before in situation.gpus():
         if gpu.buffers_are_far and not (before and before.buffers_are_far):
             evidence = (
-                f"The host buffers for {gpu.name} lay on NUMA node {gpu.buffer_node}, and the GPU "
+                f"The host buffers for {gpu.name} were on NUMA node {gpu.buffer_node}, but the GPU "
                 f"is on node {gpu.numa_node}."
             )
-            explains, facts = situation.over_pcie, {"numa_node": gpu.numa_node}
-            yield Diagnosis(Cause.FAR_NUMA_NODE, (gpu.name,), evidence, explains, facts)
+            yield Diagnosis(Cause.FAR_NUMA_NODE, (gpu.name,), evidence, situation.over_pcie)

@@ -8,9 +8,12 @@ from dataclasses import replace
 
 from gpuxfer.analysis.coverage import Coverage
 from gpuxfer.diagnose.causes import Cause
-from gpuxfer.model import Case, Finding, Gpu, Kind, Run, Verdict, in_order, words
+from gpuxfer.model import Case, Finding, Gpu, Kind, Run, RunReport, Verdict, in_order, words
 
 _OF_SKIPS = {"memory": Cause.MEMORY_SHORT, "no_nccl": Cause.NO_NCCL}
+_SAME_CASES = "Check that both runs used the same program and the same options."
+_NOT_THIS_RUN = "Deal with the other findings first. Only a run that passes can become a baseline."
+_SAME_HARDWARE = "Compare two runs of the same hardware."
 
 
 def missing_gpus(run: Run, absent: Sequence[Gpu]) -> Iterator[Finding]:
@@ -19,20 +22,19 @@ def missing_gpus(run: Run, absent: Sequence[Gpu]) -> Iterator[Finding]:
     installed, found = machine.installed_gpus or 0, len(machine.gpus)
     hidden = installed > found and not machine.allocation and not run.hardware.mig
     if found and run.knows.every_gpu and not machine.narrowed and (absent or hidden):
-        lost = lost_gpus(
-            absent, "" if absent else f"{words.counted(installed - found, 'GPU')} cannot be used."
-        )
-        why = (
-            f"The driver lists {installed} GPUs and CUDA offers {found}. Look at the job's devices."
-        )
-        yield replace(lost, explanation=why) if hidden else lost
+        count = f"{words.counted(installed - found, 'GPU')} cannot be used."
+        lost = lost_gpus(absent, "" if absent else count)
+        why = f"The driver lists {installed} GPUs, but CUDA offers this job only {found}."
+        remedy = "Check CUDA_VISIBLE_DEVICES, and which devices the job or its container is given."
+        yield replace(lost, explanation=why, remedy=remedy) if hidden else lost
 
 
 def lost_gpus(absent: Sequence[Gpu], count: str = "") -> Finding:
     """`count` says how the GPUs are known to be too few, unless the baseline shows it."""
-    lost = words.listed(f"{gpu.name} ({gpu.pci_address})" for gpu in absent)
-    text = count + f" It lacks {lost}." * bool(absent)
-    text = text if count else f"The baseline has {lost}, which this machine lacks."
+    lost = words.listed((gpu.label for gpu in absent), 8)
+    gone = f"{lost} {words.agreeing(len(absent), 'is', 'are')}"
+    text = count + f" {gone} missing." * bool(absent)
+    text = text if count else f"{gone} in the baseline, but missing from this machine."
     return Cause.GPU_MISSING.finding(Kind.MISSING, text, (gpu.name for gpu in absent))
 
 
@@ -40,57 +42,87 @@ def nothing_measured(run: Run) -> Iterator[Finding]:
     if run.cases or run.failures or not run.finished or not run.knows.every_case:
         return
     skips = [skip for skip in run.skips if skip.cause in _OF_SKIPS] or run.skips
-    text = "No case could be measured" + (f": {skips[0].reason}." if skips else ".")
+    text = "Nothing could be measured" + (f": {skips[0].reason}." if skips else ".")
     cause = _OF_SKIPS.get(skips[0].cause) if skips else None
-    yield (
-        cause.finding(Kind.MISSING, text) if cause else Finding(Kind.MISSING, Verdict.BROKEN, text)
-    )
+    remedy = "Ask for modes that this machine can run. `gpuxfer run --list` shows them."
+    unexplained = Finding(Kind.MISSING, Verdict.BROKEN, text, remedy=remedy)
+    yield cause.finding(Kind.MISSING, text) if cause else unexplained
 
 
 def missing_cases(run: Run, coverage: Coverage, node: str | None = None) -> Iterator[Finding]:
     """Against the baseline, or against that other node."""
-    there = f"measured on {node}" if node else "in the baseline"
+    there = f"that {node} has" if node else "in the baseline"
     skipped: dict[tuple[str, str], list[Case]] = defaultdict(list)
     for case, skip in coverage.skipped.items():
         if skip.cause != "no_peer_access":  # That is a lost path, and is diagnosed as one.
             skipped[skip.cause, skip.reason].append(case)
     for (why, reason), cases in skipped.items():
         cause = _OF_SKIPS.get(why)
-        yield from _by_mode(cases, Kind.MISSING, f"{there} but skipped: {reason}.", cause)
+        yield from _by_mode(
+            run, cases, Kind.MISSING, f"{there} had to be skipped: {reason}.", cause
+        )
     if run.finished:
         new_modes = sorted(case.curve.mode for case in coverage.new if not node)
-        hint = f"Was it renamed? New in this run: {words.listed(new_modes)}." if new_modes else ""
-        yield from _by_mode(
-            coverage.missing, Kind.MISSING, f"{there} but not in this run.", hint=hint
-        )
+        hint = f"It may have been renamed. New in this run: {words.listed(new_modes)}."
+        text = f"{there} did not appear in this run."
+        yield from _by_mode(run, coverage.missing, Kind.MISSING, text, hint=hint * bool(new_modes))
     if not node:
-        text = "measured by another method than in the baseline."
-        yield from _by_mode(coverage.other_method, Kind.INCOMPARABLE, text, Cause.METHOD_CHANGED)
+        text = "cannot be compared with the baseline, which used another method."
+        yield from _by_mode(
+            run, coverage.other_method, Kind.INCOMPARABLE, text, Cause.METHOD_CHANGED
+        )
 
 
 def _by_mode(
-    cases: Iterable[Case], kind: Kind, text: str, cause: Cause | None = None, hint: str = ""
+    run: Run,
+    cases: Iterable[Case],
+    kind: Kind,
+    text: str,
+    cause: Cause | None = None,
+    hint: str = "",
 ) -> Iterator[Finding]:
     modes: dict[str, list[Case]] = defaultdict(list)
     for case in cases:
         modes[case.curve.mode].append(case)
-    verdict, advice = (cause.verdict, cause.advice()) if cause else (Verdict.BROKEN, hint)
+    verdict, remedy = (cause.verdict, cause.remedy()) if cause else (Verdict.BROKEN, _SAME_CASES)
     for mode, some in modes.items():
         devices = in_order(gpu for case in some for gpu in case.curve.gpus)
-        seen = f"{mode}: {words.counted(len(some), 'case')} {text}"
-        yield Finding(kind, verdict, seen, mode, devices, cause, advice)
+        where = f" on {run.machine.named(devices)}" if devices and run.machine.gpus else ""
+        seen = f"{mode}{where}: {words.counted(len(some), 'measurement')} {text}"
+        yield Finding(kind, verdict, seen, mode, devices, cause, hint, remedy)
 
 
-def no_baseline(run: Run, candidates: Sequence[Run]) -> Finding:
-    mine, others = run.hardware, [base.hardware for base in candidates]
+def no_baseline(report: RunReport, candidates: Sequence[Run]) -> Finding:
+    mine, others = report.run.hardware, [base.hardware for base in candidates]
     cause, told = Cause.NO_BASELINE, words.listed((other.with_cpu for other in others), 2)
-    why = f"The baselines are for {told}." if others else ""
     if others and mine.mig and not any(other.mig for other in others):
-        cause, why = Cause.MIG_MODE, "A GPU in MIG mode needs a baseline of its own."
+        cause = Cause.MIG_MODE
     elif others and mine.confidential and not any(other.confidential for other in others):
-        cause, why = (
-            Cause.CONFIDENTIAL_MODE,
-            "A GPU in confidential mode needs a baseline of its own.",
-        )
+        cause = Cause.CONFIDENTIAL_MODE
+    why = f"The baselines are for other hardware: {told}." if others else ""
     text = f"There is no baseline for {'simulated ' * mine.simulated}{mine}."
-    return cause.finding(Kind.NO_BASELINE, text, why=why)
+    found = cause.finding(
+        Kind.NO_BASELINE, text, why=why if cause is Cause.NO_BASELINE else cause.meaning
+    )
+    found = replace(found, command=cause.command)
+    if others and not any(base.from_baseline for base in candidates):
+        return replace(found, remedy=_SAME_HARDWARE)
+    return _if_acceptable(found, report)
+
+
+def only_replays(report: RunReport) -> Finding:
+    text = "The baseline holds only replays, and none of the other modes."
+    found = Cause.NO_BASELINE.finding(Kind.NO_BASELINE, text)
+    return _if_acceptable(replace(found, remedy="Add them with `gpuxfer check --init`."), report)
+
+
+def _if_acceptable(finding: Finding, report: RunReport) -> Finding:
+    """`check --init` would refuse a run that has a fault or was disturbed."""
+    standing = [
+        one
+        for one in report.findings
+        if one.verdict is not Verdict.PASS and not one.waived
+        # A check replays what the baseline holds, and so has something in common with it.
+        if one.cause or one.kind is not Kind.INCOMPARABLE
+    ]
+    return replace(finding, remedy=_NOT_THIS_RUN) if standing else finding

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.diagnose.collectives import in_collectives
 from gpuxfer.diagnose.situation import Diagnosis, Situation
-from gpuxfer.model import Finding, Kind, Run, Verdict, words
+from gpuxfer.model import Finding, Run, words
 from gpuxfer.model.network import Member, Port
 
 
@@ -40,10 +40,7 @@ def warnings(situation: Situation, told: Sequence[Finding]) -> Iterator[Finding]
     known = {(finding.cause, finding.host) for finding in told}
     for one in diagnoses(situation):
         if (one.cause, one.host) not in known:
-            advice = one.cause.advice()
-            yield Finding(
-                Kind.WARNING, Verdict.PASS, one.evidence, None, (), one.cause, advice, host=one.host
-            )
+            yield one.as_warning()
 
 
 def notes(run: Run) -> Iterator[str]:
@@ -59,7 +56,7 @@ def notes(run: Run) -> Iterator[str]:
         first = dict(reversed([*zip(values, members)]))
         if len(first.keys() - {None}) > 1:
             told = words.listed(f"{value} on {one.name}" for value, one in first.items() if value)
-            yield f"The nodes differ in their {fact}: {told}."
+            yield f"The nodes have different {fact} versions: {told}."
 
 
 def _fell_back(member: Member) -> bool:

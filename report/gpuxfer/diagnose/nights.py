@@ -8,6 +8,7 @@ from dataclasses import replace
 from gpuxfer.analysis.bad_nights import flapping_links, red_nights
 from gpuxfer.analysis.routes import peer_routes
 from gpuxfer.diagnose.causes import Cause
+from gpuxfer.diagnose.confirming import with_commands
 from gpuxfer.diagnose.situation import Situation
 from gpuxfer.diagnose.slowness import diagnose, speed_findings
 from gpuxfer.model import Finding, Kind, Tolerance, Verdict, words
@@ -30,6 +31,10 @@ def incidents(history: History, rules: Sequence[Tolerance]) -> Iterator[tuple[in
                 yield night, replace(dated, verdict=Verdict.PASS)
     for gpu, link, best, spells in flapping_links(nights):
         when = words.listed(map(history.when, spells), 8)
-        text = f"The {link} of {gpu} fell below {best} on {when}, and has also come back."
-        finding, run = Cause.LINK_FLAPPING.finding(Kind.WARNING, text, [gpu]), nights[spells[0]]
-        yield spells[0], replace(finding, host=run.host, date=run.date)
+        run = nights[spells[0]]
+        text = (
+            f"The {link} of {run.machine.label(gpu)} fell below {best} on {when}, and recovered "
+            "at least once."
+        )
+        finding = Cause.LINK_FLAPPING.finding(Kind.WARNING, text, [gpu])
+        yield spells[0], replace(with_commands(run, [finding])[0], host=run.host, date=run.date)

@@ -22,7 +22,10 @@ def comparison_notes(
     run: Run, baseline: Reference, coverage: Coverage, speeds: Speeds
 ) -> Iterator[str]:
     if not baseline.own_history:
-        yield "This machine is not in the baseline, so it is judged against others of its hardware."
+        yield (
+            "This machine is not in the baseline, so it is compared with other machines that "
+            "have the same hardware."
+        )
     yield from _controls(run, speeds.host)
     yield from _methods(run, baseline, coverage, speeds)
     yield from _extent(run, baseline, coverage)
@@ -30,12 +33,12 @@ def comparison_notes(
     if speeds.by_host and not (run.disturbed or host_diagnosis(speeds.host, speeds.by_host)):
         modes, by = _modes(one.now.case for one in speeds.by_host), -expm1(-speeds.host.memory)
         yield (
-            f"The host's memory is {words.percent(by)} slower, which comes and goes on a shared "
-            f"host. That accounts for a small drop in {modes}."
+            f"The host's memory is {words.percent(by)} slower, which is common on a shared host. "
+            f"That explains a small slowdown in {modes}."
         )
     if speeds.unconfirmed:
         suspects = _modes(change.now.case for change in speeds.unconfirmed)
-        yield f"Looked slower at first, but not when measured again: {suspects}."
+        yield f"{suspects} looked slower at first, but not when measured again."
 
 
 def _controls(run: Run, host: Host) -> Iterator[str]:
@@ -43,13 +46,13 @@ def _controls(run: Run, host: Host) -> Iterator[str]:
         return
     if not host.measured:
         yield (
-            "The run or the baseline has no controls of the host's memory, so pageable copies and "
-            "short downloads stand in for them where they were measured."
+            "The host's memory was not measured directly in both runs, so its speed is estimated "
+            "from pageable copies and small copies to the host."
         )
     if not host.cached:
         yield (
-            "On this CPU, short downloads are not known to bypass the host's memory, so a slow "
-            "link cannot be told from a busy host."
+            "On this CPU, gpuxfer cannot measure the host link apart from the host's memory, so "
+            "it cannot tell a slow link from a busy host."
         )
 
 
@@ -57,27 +60,32 @@ def _methods(run: Run, baseline: Reference, coverage: Coverage, speeds: Speeds) 
     was, now = _tools(baseline.runs), _tools([run])
     if converted := sorted(case for case in run.cases if case.name in baseline.across_tools):
         yield (
-            f"The methods differ: the base is from {was} and this run from {now}. Only "
-            f"{_modes(converted, 40)} are measured alike, so they are compared, at each side's "
-            f"largest size, and only a drop of {ACROSS_TOOLS:.0%} or more counts."
+            f"The baseline is from {was} and this run is from {now}, which measure differently. "
+            f"Only {_modes(converted, 40)} can be compared, at the largest size on each side, and "
+            f"only a slowdown of {ACROSS_TOOLS:.0%} or more counts."
         )
     elif was != now:
-        yield f"The base is from {was} and this run from {now}, whose methods and sizes may differ."
+        yield (
+            f"The baseline is from {was} and this run is from {now}. Their methods and sizes may "
+            "differ."
+        )
     elif any(case.curve.tool and case.size is None for case in coverage.shared):
-        yield "These logs print neither sizes nor options, which are taken to be the same."
+        yield "These logs show neither sizes nor options, so both are assumed to be the same."
     sides = (run, *baseline.runs)
     used = {curve.tool for side in sides for curve in side.cases.curves}
     if speeds.slower:
         yield from (tool.caveat for name, tool in TOOLS.items() if name in used and tool.caveat)
     if any(set(side.hardware.gpus) <= {UNKNOWN_GPU} for side in sides) and any(used):
-        yield "One side does not name its GPUs, so they are taken to be the same."
+        yield "One of the runs does not name its GPUs, so both are assumed to have the same model."
 
 
 def _extent(run: Run, baseline: Reference, coverage: Coverage) -> Iterator[str]:
     coverage = replace(
         coverage, new=_transfers(coverage.new), left_out=_transfers(coverage.left_out)
     )
-    new, left_out = (words.counted(len(some), "case") for some in (coverage.new, coverage.left_out))
+    new, left_out = (
+        words.counted(len(some), "measurement") for some in (coverage.new, coverage.left_out)
+    )
     gpus, total = (
         [gpu.name for gpu in run.measured_gpus],
         len(run.machine.gpus) + len(baseline.absent),
@@ -85,22 +93,27 @@ def _extent(run: Run, baseline: Reference, coverage: Coverage) -> Iterator[str]:
     if all(side.knows.every_case for side in (run, *baseline.runs)):
         chosen = run.machine.narrowed or not baseline.absent
         if chosen and len(gpus) < total:
-            yield f"Covers {words.listed(gpus, 8)} of the baseline's {total} GPUs."
+            yield f"This run covers only {words.listed(gpus, 8)} of the baseline's {total} GPUs."
         if chosen and coverage.left_out:
-            yield f"Narrowed on purpose: {left_out} of the baseline not measured."
+            yield f"This run's options or allocation left out {left_out} that the baseline has."
         if coverage.new:
-            yield f"Not judged, for lack of a baseline: {new} of {_modes(coverage.new)}."
+            yield (
+                f"The baseline lacks {new} of {_modes(coverage.new)}, which therefore cannot be "
+                "judged."
+            )
         return
     for side, count, some in (
         ("this run", new, coverage.new),
-        ("the base", left_out, coverage.left_out),
+        ("the baseline", left_out, coverage.left_out),
     ):
         if some:
-            yield f"Not judged, as only {side} has them: {count} of {_modes(some, 40)}."
+            yield (
+                f"Only {side} has {count} of {_modes(some, 40)}, which therefore cannot be judged."
+            )
     if baseline.absent:
         more = words.counted(len(baseline.absent), "more GPU")
-        unknown = "A log does not say whether one was lost or left out on purpose."
-        yield f"The base has {more}. {unknown}"
+        unknown = "A log does not say whether a GPU was lost or left out on purpose."
+        yield f"The baseline has {more}. {unknown}"
 
 
 def _transfers(cases: Iterable[Case]) -> list[Case]:
@@ -142,7 +155,10 @@ def beside_others_of_its_gpu(run: Run, references: Sequence[Run]) -> Iterator[st
     ]
     if shares:
         others, told = words.counted(len(alike), "reference machine"), ", ".join(shares)
-        yield f"Speed beside {others} with this GPU (hosts differ, so this is no verdict): {told}."
+        yield (
+            f"For information only, this machine's speed as a share of {others} with the same "
+            f"GPU: {told}."
+        )
 
 
 def odd_drivers(nodes: Sequence[Node]) -> Iterator[str]:

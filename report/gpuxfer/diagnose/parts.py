@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from gpuxfer.analysis.noise import BEYOND_A_CAUSE
+from gpuxfer.analysis.noise import BEYOND_A_CAUSE, MEMORY_MOVED
 from gpuxfer.analysis.parts import part_of, shows_the_link
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.diagnose.collectives import links_are_healthy, slow_copies
@@ -49,13 +49,16 @@ class Parts:
             allowed = (1 + self._links[gpu]) * (1 - BEYOND_A_CAUSE)
             if part is Part.HOST_PATH or (1 + change.amount >= allowed and _feels_the_link(change)):
                 return Part.LINK, (
-                    f"The link of {gpu} is itself slower: so are short downloads, which the host's "
-                    "memory hardly touches."
+                    f"{gpu}'s link to the host is itself slower: small copies to the host have "
+                    "slowed too, and those hardly depend on the host's memory."
                 )
         host = situation.host
-        spared = host.measured and host.cached and not (host.slower or self._touched)
+        spared = host.measured and host.cached and host.memory < MEMORY_MOVED and not self._touched
         if part is Part.HOST_PATH and spared:
-            return part, "The link alone and the host's memory alone are as fast as before."
+            return (
+                part,
+                "Measured separately, the link and the host's memory are as fast as before.",
+            )
         return part, ""
 
     def _of_a_collective(self, case: Case, why: Diagnosis | None) -> tuple[Part | None, str]:
@@ -63,7 +66,7 @@ class Parts:
             return Part.COLLECTIVE, ""
         if copies := slow_copies(self._situation, case):
             return Part.COLLECTIVE, (
-                f"Plain copies {copies[0].curve.ends} are slow too, so the fault lies in a link "
+                f"Plain copies {copies[0].curve.ends} are slow too, so the fault is in a link "
                 "and not in NCCL."
             )
         healthy = links_are_healthy(self._situation, case) and not self._situation.node

@@ -19,14 +19,14 @@ def pcie_obstacle(gpus: Sequence[Gpu]) -> tuple[Cause, str] | None:
     for gpu in gpus:
         if gpu.iommu in ("DMA", "DMA-FQ"):
             return Cause.IOMMU_TRANSLATION, (
-                f"{gpu.name}'s IOMMU group has type {gpu.iommu}, so the IOMMU likely translates "
-                "peer traffic."
+                f"The IOMMU is probably translating peer traffic: {gpu.name}'s IOMMU group has "
+                f"type {gpu.iommu}."
             )
     for gpu in gpus:
         if gpu.bar1 and gpu.bar1 < gpu.memory / 8:
             return Cause.SMALL_BAR1, (
-                f"{gpu.name}'s BAR1 is {words.size(gpu.bar1)}, far below its memory, which likely "
-                "cramps peer access."
+                f"{gpu.name}'s BAR1 (the PCIe window into its memory) is only "
+                f"{words.size(gpu.bar1)}, which is probably too small for peer access."
             )
     return None
 
@@ -76,13 +76,14 @@ def acs_redirect(situation: Situation) -> Iterator[Diagnosis]:
             far.append(direct)
     if slow := [pair for pair, speed in near.items() if far and speed < FAR_BELOW * median(far)]:
         evidence = (
-            f"{words.listed(slow[0])} share a switch but reach {words.number(near[slow[0]])} GB/s, "
-            f"and farther pairs {words.number(median(far))}. ACS likely sends their traffic round "
-            "by the CPU."
+            f"{words.listed(slow[0])} share a PCIe switch, but reach only "
+            f"{words.number(near[slow[0]])} GB/s, while more distant pairs reach "
+            f"{words.number(median(far))}. ACS is probably redirecting their traffic through the "
+            "CPU."
         )
         gpus = [gpu for gpu in situation.run.machine.gpus if gpu.name in slow[0]]
         if ports := [port.address for gpu in gpus for port in gpu.pcie_path if port.acs]:
-            evidence += f" It is switched on in {words.listed(ports)}."
+            evidence += f" ACS is on at {words.listed(ports)}."
         yield _fault_of_pairs(Cause.ACS_REDIRECT, slow, evidence)
 
 
@@ -94,7 +95,7 @@ def direct_slower_than_staged(
         cause, why = pcie_obstacle([source, destination]) or (Cause.DIRECT_SLOWER_THAN_STAGED, "")
         seen = (
             f"Direct copies from {source.name} to {destination.name} reach {words.number(direct)} "
-            f"GB/s, and those through the host {words.number(staged)}."
+            f"GB/s, while copies through the host reach {words.number(staged)}."
         )
         yield _fault_of_pairs(
             cause, [(a.name, b.name) for a, b, *_ in slow], f"{seen} {why}".strip()
@@ -117,7 +118,7 @@ def shared_uplink(situation: Situation) -> Iterator[Diagnosis]:
     if comparable and copies and all(map(together_on_pcie, slow)):
         unlike = f"do not share on {situation.node}" if situation.node else "did not share before"
         evidence = (
-            "Only transfers that run together are slower, so they likely share a PCIe uplink that "
+            "Only simultaneous transfers are slower, so the GPUs probably share a PCIe uplink that "
             f"they {unlike}."
         )
         yield Diagnosis(Cause.SHARED_UPLINK, (), evidence, together_on_pcie)

@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from gpuxfer.analysis.host import Host
 from gpuxfer.analysis.noise import BEYOND_A_CAUSE
 from gpuxfer.analysis.parts import is_direct, over_nvlink
 from gpuxfer.diagnose.causes import Cause
-from gpuxfer.model import Case, Change, Difference, Gpu, Kind, Machine, PeerRoute, Run, Verdict
+from gpuxfer.model import (
+    Case,
+    Change,
+    Difference,
+    Finding,
+    Gpu,
+    Kind,
+    Machine,
+    PeerRoute,
+    Run,
+    Verdict,
+)
 
 
 @dataclass(frozen=True)
@@ -26,10 +37,19 @@ class Situation:
     def reference_has(self) -> str:
         return f"{self.node} has" if self.node else "the baseline had"
 
+    @property
+    def opening_reference_has(self) -> str:
+        """To begin a sentence with. A node's name keeps its case."""
+        return self.reference_has if self.node else "The baseline had"
+
+    @property
+    def reference_run(self) -> str:
+        return f"{self.node}'s run" if self.node else "the baseline"
+
     def on_variables(self, changes: Sequence[Difference]) -> str:
-        had = self.reference_has
-        told = "; ".join(f"{name} is {now}, and {had} it {was}" for name, was, now in changes)
-        return f"{told}. That may be the cause."
+        where = f"on {self.node}" if self.node else "in the baseline"
+        told = (f"{name} is {now} here and {was} {where}." for name, was, now in changes)
+        return f"{' '.join(told)} That may be the cause."
 
     def gpus(self) -> Iterator[tuple[Gpu, Gpu | None]]:
         """Each GPU that was measured, with its counterpart in the reference."""
@@ -49,14 +69,21 @@ class Diagnosis:
     devices: tuple[str, ...]
     evidence: str
     affects: Callable[[Case], object] = lambda _: True  # Among the cases of its devices.
-    facts: Mapping[str, object] = field(default_factory=dict)  # For the gaps in the advice.
     fault: bool = False  # Whether it fails a run even when nothing measured is slower.
     by_speed: bool = False  # Whether the evidence is a speed, which a disturbed run cannot give.
     lost: float | None = None  # The share of a link's capacity that is gone, where facts tell it.
-    kind: Kind | None = None  # These three replace what is usual for a slowdown with this cause.
+    kind: Kind | None = None  # These four replace what is usual for a slowdown with this cause.
     verdict: Verdict | None = None
-    advice: str = ""
+    remedy: str = ""
+    command: str = ""
     host: str | None = None  # In a job, the node that it is about.
+
+    def as_warning(self) -> Finding:
+        """For what is worth a look although nothing is slower."""
+        found = self.cause.finding(Kind.WARNING, "", self.devices, self.evidence).as_warning()
+        return replace(
+            found, remedy=self.remedy or found.remedy, command=self.command, host=self.host
+        )
 
     def explains(self, change: Change, host: Host) -> bool:
         """A cause covers only a drop of the size that it can bring about."""
@@ -68,8 +95,8 @@ class Diagnosis:
 
 EVERY_GPU = "Every GPU"
 SHARED_FAULT = (
-    "As every GPU shows it, the cause likely lies in the host and not in a card: look at the "
-    "BIOS's settings, the baseboard and the driver."
+    "Every GPU is affected, so the cause is probably in the host and not in a card. Check the "
+    "BIOS settings, the baseboard and the driver."
 )
 
 
@@ -87,7 +114,7 @@ def of_each_gpu(
             ]
             if len({(one.cause, one.evidence) for one in alike}) == 1:
                 names = tuple(gpu.name for gpu, _ in gpus)
-                return [replace(alike[0], devices=names, advice=alike[0].advice or SHARED_FAULT)]
+                return [replace(alike[0], devices=names, remedy=alike[0].remedy or SHARED_FAULT)]
         return own
 
     return diagnoses

@@ -8,9 +8,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpuxfer.diagnose import collectives, host, links, network, peers, system
+from gpuxfer.diagnose.confirming import with_commands
 from gpuxfer.diagnose.parts import Parts
 from gpuxfer.diagnose.situation import Diagnosis, Situation
-from gpuxfer.model import Change, Curve, Finding, Kind, Part, Verdict, in_order, words
+from gpuxfer.model import Change, Curve, Finding, Kind, Machine, Part, Verdict, in_order, words
 
 # Facts come before inferences, and the particular before the general.
 DIAGNOSES = (
@@ -87,7 +88,7 @@ def speed_findings(
         finding = Finding(
             group.kind,
             Verdict.PASS if group.kind is Kind.IMPROVEMENT else Verdict.REGRESSION,
-            _describe(some) if some else "",
+            _describe(some, situation.run.machine) if some else "",
             group.mode,
             devices_of([curve for one in some for curve in parts.curves_of(one)]) or everyone,
             changes=tuple(some),
@@ -96,7 +97,8 @@ def speed_findings(
         )
         findings.append(_explained(finding, group.why, situation.node) if group.why else finding)
     order: list[str | None] = [*(one.cause for one in diagnoses), None]
-    return sorted(findings, key=lambda finding: order.index(finding.cause))
+    findings.sort(key=lambda finding: order.index(finding.cause))
+    return with_commands(situation.run, findings)
 
 
 def _explained(finding: Finding, why: Diagnosis, node: str | None) -> Finding:
@@ -105,7 +107,9 @@ def _explained(finding: Finding, why: Diagnosis, node: str | None) -> Finding:
         verdict=why.verdict or why.cause.verdict,
         devices=why.devices or finding.devices,
         cause=why.cause,
-        explanation=f"{why.evidence} {why.advice or why.cause.advice(node, **why.facts)}".strip(),
+        explanation=why.evidence,
+        remedy=why.remedy or why.cause.remedy(node),
+        command=why.command,
         lost=why.lost,
         host=why.host,
     )
@@ -117,9 +121,8 @@ def devices_of(curves: Sequence[Curve]) -> tuple[str, ...]:
     return in_order(frozenset.intersection(*named) or frozenset.union(*named)) if named else ()
 
 
-def _describe(changes: Sequence[Change]) -> str:
-    worst = max(changes, key=lambda change: abs(change.amount))
-    what = f"{worst.now.curve.mode} {worst.now.curve.ends}".rstrip()
-    how = f"{words.percent(abs(worst.amount))} {'slower' if worst.amount < 0 else 'faster'}"
-    others = [f"and {words.counted(len(changes) - 1, 'more curve')}"] * bool(changes[1:])
-    return f"{what} is {how}: {', '.join([worst.figures, *worst.details, *others])}."
+def _describe(changes: Sequence[Change], machine: Machine) -> str:
+    worst, others = max(changes, key=lambda change: abs(change.amount)), len(changes) - 1
+    seen = f"{machine.transfer(worst.now.curve)} is {worst.in_words}: {worst.figures}."
+    too = f"The same mode changed on {words.counted(others, 'other path')} too."
+    return " ".join([seen, *worst.details, *[too] * bool(others)])

@@ -11,7 +11,12 @@ from gpuxfer.analysis.parts import part_of
 from gpuxfer.analysis.steadiness import Scatter, Steadiness
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.diagnose.slowness import devices_of
-from gpuxfer.model import Change, Finding, Kind, Run, Verdict, words
+from gpuxfer.model import Change, Finding, Kind, Run, Verdict, of_one_machine, words
+
+_ADD_EACH_MACHINE = (
+    "These runs are of several machines. Add a passing run of each machine that the baseline "
+    "lacks, which is then judged against its own run alone: `gpuxfer baseline accept --add RUN`."
+)
 
 
 def steadiness_findings(run: Run, found: Steadiness) -> Iterator[Finding]:
@@ -25,13 +30,13 @@ def steadiness_findings(run: Run, found: Steadiness) -> Iterator[Finding]:
             modes[seen.change.now.curve.mode].append(seen)
         for mode, curves in modes.items():
             worst, slow, among = min(curves, key=lambda seen: (-seen.slow, seen.change.amount))
-            how = f"was far slower in {slow} of {among} processes"
+            how = f"was far slower in {slow} of {among} launches"
             how = (
-                f"differs too much among {among} processes to be judged"
+                f"varies too much between {among} launches to be judged"
                 if kind is Kind.NOISY
                 else how
             )
-            text = f"{mode} {worst.now.curve.ends} {how}: {worst.figures}."
+            text = f"{run.machine.transfer(worst.now.curve)} {how}: {worst.figures}."
             finding = cause.finding(
                 kind, text, devices_of([one.change.now.curve for one in curves])
             )
@@ -44,15 +49,16 @@ def steadiness_findings(run: Run, found: Steadiness) -> Iterator[Finding]:
             )
 
 
-def blind_baseline(spots: Sequence[Change]) -> Iterator[Finding]:
+def blind_baseline(bases: Sequence[Run], spots: Sequence[Change]) -> Iterator[Finding]:
     if spots:
         worst = min(spots, key=lambda change: change.amount)
         modes = words.listed(change.now.curve.mode for change in (worst, *spots))
-        yield Cause.BASELINE_BLIND.finding(
+        found = Cause.BASELINE_BLIND.finding(
             Kind.WARNING,
-            f"The baseline disagrees with itself in {modes}: {worst.figures}. So it can show "
-            "only a large drop there.",
+            f"The baseline's own measurements of {modes} disagree: {worst.figures}. Only a large "
+            "slowdown can be detected there.",
         )
+        yield found if of_one_machine(bases) else replace(found, remedy=_ADD_EACH_MACHINE)
 
 
 def stray_copies(bases: Sequence[Run]) -> Iterator[Finding]:
@@ -68,6 +74,7 @@ def stray_copies(bases: Sequence[Run]) -> Iterator[Finding]:
     ]
     if twice:
         text = (
-            f"{words.listed(twice)} hold runs of the same machine, and all count as its baseline."
+            f"{words.listed(twice)} hold runs of the same machine, and each of them counts as its "
+            "baseline."
         )
         yield Cause.BASELINE_COPY.finding(Kind.WARNING, text)

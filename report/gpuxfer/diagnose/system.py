@@ -14,8 +14,12 @@ _CLOCK_EVENTS = {
     "power_brake": (Cause.POWER_BRAKE, "the power brake", True),
     "hardware_thermal": (Cause.OVERHEATING, "overheating", True),
     "hardware_slowdown": (Cause.HARDWARE_SLOWDOWN, "a hardware slowdown", False),
-    "software_thermal": (Cause.OVERHEATING, "heat, which is likely why", False),
-    "clocks_set": (Cause.CLOCKS_SET, "a clock setting, which is likely why", False),
+    "software_thermal": (Cause.OVERHEATING, "heat, which probably explains the slowdown", False),
+    "clocks_set": (
+        Cause.CLOCKS_SET,
+        "a clock setting, which probably explains the slowdown",
+        False,
+    ),
 }
 
 
@@ -26,7 +30,7 @@ def clock_events(_: Situation, gpu: Gpu, before: Gpu | None, who: str) -> Diagno
         if event in (gpu.clock_events or []) and (fault or event not in usual):
             whose = who[0].lower() + who[1:]
             evidence = f"During the run, {whose}'s clocks were held down by {what}."
-            return Diagnosis(cause, (gpu.name,), evidence, fault=fault, advice=cause.advice())
+            return Diagnosis(cause, (gpu.name,), evidence, fault=fault, remedy=cause.remedy())
     return None
 
 
@@ -34,22 +38,21 @@ def compiled_from_ptx(situation: Situation) -> Iterator[Diagnosis]:
     for gpu, before in situation.gpus():
         if gpu.compiled_from_ptx and before and before.compiled_from_ptx is False:
             evidence = (
-                f"The driver compiled the kernels from PTX, and {situation.node or 'the baseline'} "
-                "ran machine code. That is likely why."
+                f"This build has no machine code for sm_{gpu.architecture}, so the driver "
+                f"compiled the kernels from PTX. {situation.opening_reference_has} machine code, "
+                "which probably explains the difference."
             )
-            facts = {"architecture": gpu.architecture}
-            yield Diagnosis(
-                Cause.COMPILED_FROM_PTX, (), evidence, lambda c: c.traits.by_kernel, facts
-            )
+            yield Diagnosis(Cause.COMPILED_FROM_PTX, (), evidence, lambda c: c.traits.by_kernel)
             return
 
 
 def fewer_cpus(situation: Situation) -> Iterator[Diagnosis]:
     now, before = situation.run.machine.usable_cpus, situation.before
     if before and 0 < now < before.usable_cpus:
-        reference = f"{situation.node or 'the baseline'} {before.usable_cpus:g}"
+        reference = f"{situation.reference_has} {before.usable_cpus:g}"
         evidence = (
-            f"The job had {now:g} CPU{'s' * (now != 1)} and {reference}, which is likely why."
+            f"The job had {now:g} CPU{'s' * (now != 1)} and {reference}. That probably explains "
+            "the slowdown."
         )
         yield Diagnosis(Cause.FEWER_CPUS, (), evidence, lambda case: case.traits.engine == "staged")
 
@@ -64,7 +67,7 @@ def software_change(situation: Situation) -> Iterator[Diagnosis]:
     """The last resort: nothing points at the hardware, and the software is not the reference's."""
     before, node = situation.before, situation.node
     if changes := between(before.software, situation.run.machine.software) if before else []:
-        form = "the {0} is {2} instead of {1}" if node else "the {0} went from {1} to {2}"
+        form = "the {0} is {2} instead of {1}" if node else "the {0} changed from {1} to {2}"
         told = words.listed(form.format(*change) for change in changes)
         lead = f"Compared with {node}" if node else "Since the baseline"
         cause = Cause.SOFTWARE_CHANGE if changes[1:] else Cause[f"{changes[0].fact.upper()}_CHANGE"]
@@ -73,8 +76,8 @@ def software_change(situation: Situation) -> Iterator[Diagnosis]:
             parts == {Part.DRIVER_CALLS} and situation.host.measured and not situation.host.slower
         )
         verdict = (
-            "That is the likely cause, as only the driver's calls are slower and the host is not."
+            "That is the likely cause, because only calls to the driver are slower."
             if tied
-            else "That may be the cause, but nothing ties it to this drop."
+            else "That is the first thing to suspect, although the measurements do not prove it."
         )
         yield Diagnosis(cause, (), f"{lead}, {told}. {verdict}")

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
+from typing_extensions import Required, TypedDict
 
 from gpuxfer.model import Evidence, Process, Run, Table
 from gpuxfer.model.evidence import FORMAT
@@ -19,12 +22,12 @@ _CASES = '\n "cases": '
 Positive = Annotated[float, Field(gt=1e-30, lt=1e30)]
 
 
-class StoredCase(Record):
-    ns: list[Positive | None]  # One for each process.
-    payload: Positive | None = None
-    ceiling: Positive | None = None
-    label: str = ""
-    scatter: Annotated[float, Field(ge=0, lt=1e3)] | None = None
+class StoredCase(TypedDict, total=False):  # A fleet's baseline has too many for a model each.
+    ns: Required[list[Positive | None]]  # One for each process.
+    payload: Positive | None
+    ceiling: Positive | None
+    label: str
+    scatter: Annotated[float, Field(ge=0, lt=1e3)] | None
 
 
 class StoredRun(Record):
@@ -42,17 +45,21 @@ def runs_of(content: dict[str, Any], source: str) -> list[Run]:
 
 
 def _run_of(stored: StoredRun, source: str) -> Run:
-    count = max(len(case.ns) for case in stored.cases.values())
-    rows: list[dict[str, float]] = [{} for _ in range(count)]
-    details = {}
-    for name, case in stored.cases.items():
-        for row, nanoseconds in zip(rows, case.ns):
-            if nanoseconds is not None:
-                row[name] = nanoseconds / 1e9
-                details[name] = Details(
-                    case.payload or 0, case.ceiling or 0, case.label, case.scatter or 0
-                )
-    table = Table.of(rows, details, stored.evidence.modes if stored.evidence else {})
+    count = max(len(case["ns"]) for case in stored.cases.values())
+    measured = {name: case for name, case in stored.cases.items() if any(case["ns"])}
+    details = {
+        name: Details(
+            case.get("payload") or 0,
+            case.get("ceiling") or 0,
+            case.get("label", ""),
+            case.get("scatter") or 0,
+        )
+        for name, case in measured.items()
+    }
+    times = [case["ns"] + [None] * (count - len(case["ns"])) for case in measured.values()]
+    seconds = np.array(times, float).reshape(len(measured), count).T.copy() / 1e9
+    modes = stored.evidence.modes if stored.evidence else {}
+    table = replace(Table.of([], details, modes), seconds=seconds)
     processes = tuple(
         Process(evidence=None if index else stored.evidence) for index in range(count)
     )
@@ -67,25 +74,28 @@ def text_of(runs: Sequence[Run]) -> str:
     return f'{{\n"gpuxfer": {header},\n"hardware": {hardware},\n"runs": [\n{body}\n]\n}}\n'
 
 
-def only_runs_with(text: str, gpu_ids: Collection[str]) -> str:
-    """The text with only the runs of these GPUs, or if there are none with only its last run.
+def run_by_run(text: str, gpu_ids: Collection[str] | None) -> Iterator[str]:
+    """The text with one of its runs at a time, which takes far less memory to parse.
 
-    Only a run's own braces begin a line, in the layout that `text_of` writes. Another layout is
-    left whole.
+    With `gpu_ids`, it gives only the runs of those GPUs, or if there are none the last run. Only a
+    run's own braces begin a line, as `text_of` writes them. Any other layout is left whole.
     """
     first, last = text.find(_FIRST_RUN), text.rfind(_LAST_RUN)
-    if not 0 <= first < last:
-        return text
-    first += len(_FIRST_RUN)
-    kept, start = list[str](), first
-    while start < last:
+    start = first + len(_FIRST_RUN)
+    if first < 0 or start >= last:
+        yield text
+        return
+    head, tail, given = text[:start], text[last:], False
+    while start <= last:
         end = found if (found := text.find(_BETWEEN_RUNS, start, last)) >= 0 else last
         facts_end = text.find(_CASES, start, end)
-        ours = any(text.find(f'"{gpu}"', start, facts_end) >= 0 for gpu in gpu_ids)
-        if ours or (end == last and not kept):
-            kept.append(text[start:end])
+        ours = gpu_ids is None or any(
+            text.find(f'"{gpu}"', start, facts_end) >= 0 for gpu in gpu_ids
+        )
+        if ours or (end == last and not given):
+            given = True
+            yield head + text[start:end] + tail
         start = end + len(_BETWEEN_RUNS)
-    return text[:first] + _BETWEEN_RUNS.join(kept) + text[last:]
 
 
 def _run_text(run: Run) -> str:

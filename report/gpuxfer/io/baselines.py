@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from gpuxfer.collector import collector_paused
-from gpuxfer.io.baseline_file import only_runs_with, text_of
+from gpuxfer.io.baseline_file import run_by_run, text_of
 from gpuxfer.io.files import parse_runs
 from gpuxfer.io.text import may_be_read, read_text, write_atomically
 from gpuxfer.model import GpuxferError, Hardware, Run, naming
@@ -39,16 +39,18 @@ def load(folder: Path, gpu_ids: Collection[str] | None = None) -> dict[Path, lis
 
 def _runs_in(path: Path, gpu_ids: Collection[str] | None) -> list[Run]:
     text = read_text(path)
-    if gpu_ids is not None and len(text) > _LARGE:
-        with suppress(GpuxferError):  # The message should name the line in the whole file.
-            return parse_runs(only_runs_with(text, gpu_ids), str(path))
+    if len(text) > _LARGE:
+        # An error is left to the whole text, so that the message names the right line.
+        with suppress(GpuxferError), collector_paused():
+            return [run for one in run_by_run(text, gpu_ids) for run in parse_runs(one, str(path))]
     try:
         with collector_paused():
             return parse_runs(text, str(path))
     except GpuxferError as error:
         raise GpuxferError(
             f"{error} Nothing was changed. Restore the file from version control or a backup, or "
-            f"move it out of {path.parent} and make a new baseline with `gpuxfer baseline accept`."
+            f"move it out of {path.parent} and make a new baseline with `gpuxfer baseline accept "
+            "RUN`."
         ) from error
 
 

@@ -71,32 +71,25 @@ def _as_one_document(text: str, source: str) -> dict[str, Any] | None:
         return None
     if not isinstance(content, dict):
         return None
-    rows = content.get("benchmarks")
-    rows = rows if isinstance(rows, list) else []
-    others = _containers_in([v for v in content.values() if v is not rows], source)
-    # Most of a file is its rows, and counting brackets shows that those hold nothing deep.
-    flat = sum(type(row) is dict for row in rows)
-    if text.count("{") + text.count("[") - others - flat > DEEPEST - 3:
-        _containers_in(content, source)
+    refuse_deep_nesting(content, source)
     return content
 
 
-def _containers_in(value: object, source: str) -> int:
-    """Counts the objects and arrays, and refuses them if they are nested too deeply."""
+def refuse_deep_nesting(value: object, source: str) -> None:
     level: list[Any] = [value] if type(value) in _NESTING else []
-    count = 0
     for _ in range(DEEPEST):
-        count += len(level)
-        held = (one.values() if isinstance(one, dict) else one for one in level)
-        nesting = (items for items in held if not _NESTING.isdisjoint(map(type, items)))
-        level = [item for items in nesting for item in items if type(item) in _NESTING]
+        level = [
+            item
+            for one in level
+            for item in (one.values() if type(one) is dict else one)
+            if type(item) in _NESTING
+        ]
     if level:
         raise _too_deep(source)
-    return count
 
 
 def _too_deep(source: str) -> GpuxferError:
-    return GpuxferError(f"{source}: nested too deeply; the limit is {DEEPEST} levels.")
+    return GpuxferError(f"{source}: the JSON is nested too deeply; the limit is {DEEPEST} levels.")
 
 
 def decoded(text: str, start: int, source: str) -> tuple[Any, int] | None:
@@ -111,8 +104,8 @@ def decoded(text: str, start: int, source: str) -> tuple[Any, int] | None:
     except RecursionError as error:
         raise _too_deep(source) from error
     except ValueError as error:
-        raise GpuxferError(f"{source}: holds a number that is too long.") from error
-    _containers_in(value, source)
+        raise GpuxferError(f"{source}: the file has a number that is too long.") from error
+    refuse_deep_nesting(value, source)
     return value, end
 
 

@@ -45,7 +45,7 @@ def read_run(path: Path) -> Run:
     whole = replace(pooled(runs), source=str(path))
     if not all(_is_part_of(run, whole, runs[0]) for run in runs):
         kinds = " and ".join(sorted({str(run.hardware) for run in runs}))
-        raise GpuxferError(f"{path}: holds runs of different hardware ({kinds}). Name one of them.")
+        raise GpuxferError(f"{path}: its runs are of different hardware ({kinds}). Name one run.")
     return whole
 
 
@@ -91,7 +91,7 @@ def files_in(path: Path, *, may_be_empty: bool = False) -> list[Path]:
             and (file.name.lower().endswith(_ENDINGS) or _is_log(file))
         ]
     if not (files or may_be_empty):
-        raise GpuxferError(f"{path}: the folder holds no .json file and no log of NVIDIA's tools.")
+        raise GpuxferError(f"{path}: the folder has no .json file and no log of NVIDIA's tools.")
     return files
 
 

@@ -1,5 +1,7 @@
 """Reads and writes Google Benchmark JSON: a gpuxfer run, one gpuxfer-bench process or any other."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,14 +9,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from gpuxfer.io.document import UNKNOWN_FORMAT
-from gpuxfer.io.rows import as_a_matrix, gather, lower_quartile
+from gpuxfer.io.rows import gather, lower_quartile
+from gpuxfer.io.run_matrix import PROCESS_STAMP, Matrix
 from gpuxfer.io.text import write_atomically
 from gpuxfer.model import Evidence, Failure, GpuxferError, Process, Run, Table
 from gpuxfer.model.evidence import FORMAT
 from gpuxfer.model.record import Record
-
-# In the context of a file whose repetitions are processes.
-_PROCESS_STAMP = "gpuxfer_repetitions"
 
 
 class _RunBlock(Record):
@@ -26,16 +26,15 @@ class _RunBlock(Record):
     processes: list[Process]
 
 
-def run_of(content: dict[str, Any], source: str, *, cut_short: bool) -> Run:
+def run_of(
+    content: dict[str, Any], source: str, *, cut_short: bool, matrix: Matrix | None = None
+) -> Run:
+    """A `matrix` takes the place of the rows."""
     context, rows = content.get("context", {}), content.get("benchmarks")
     if not isinstance(rows, list) or not isinstance(context, dict):
         raise GpuxferError(f"{source}: {UNKNOWN_FORMAT}")
     block = _block_of(content.get("gpuxfer"))
-    by_process = _PROCESS_STAMP in context
-    matrix = as_a_matrix(rows, len(block.processes)) if by_process else None
-    gathered = gather(matrix[0] if matrix else rows, source, by_process=by_process)
-    if matrix and len(gathered.cases) < len(matrix[0]):  # Two names differ only in their suffixes.
-        matrix, gathered = None, gather(rows, source, by_process=True)
+    gathered = gather(rows, source, by_process=PROCESS_STAMP in context)
 
     stored = dict(enumerate(block.processes))
     numbers = sorted({*stored, *gathered.samples})
@@ -50,10 +49,10 @@ def run_of(content: dict[str, Any], source: str, *, cut_short: bool) -> Run:
         for name, message in gathered.errors.items()
         if name not in explained
     ]
-    table = Table.of(times, gathered.cases, modes)
+    table = Table.of(times, (matrix or gathered).cases, modes)
     return Run(
         source=source,
-        table=replace(table, seconds=matrix[1]) if matrix else table,
+        table=replace(table, seconds=matrix.seconds) if matrix else table,
         processes=tuple(about),
         context=context,
         cut_short=cut_short or not block.finished,
@@ -80,7 +79,7 @@ def write_run(run: Run, path: Path) -> Path:
         failures=list(run.own_failures),
         processes=list(run.processes),
     )
-    context = json.dumps({**run.context, _PROCESS_STAMP: "processes"}, allow_nan=False)
+    context = json.dumps({**run.context, PROCESS_STAMP: "processes"}, allow_nan=False)
     rows = ",\n".join(json.dumps(row, allow_nan=False) for row in _rows(run))
     write_atomically(
         path,

@@ -13,7 +13,7 @@ _ITEM = re.compile(rf"(?:[^\s,\[\]]|\[{_NUMBERS}(?:,{_NUMBERS})*\])+")
 
 def expanded(hostlist: str) -> list[str]:
     """The names in a list such as gpu[01-16],big1."""
-    wrong = GpuxferError(f"{hostlist!r} is no list of nodes. One looks like gpu[01-16],big1.")
+    wrong = GpuxferError(f"{hostlist!r} is not a list of nodes. Write it like gpu[01-16],big1.")
     items = _ITEM.findall(hostlist)
     if not items or _ITEM.sub("", hostlist).replace(",", "").strip():
         raise wrong

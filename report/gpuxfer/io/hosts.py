@@ -21,7 +21,7 @@ from gpuxfer.model.config import host_forms
 # A host's files count back this far from its newest. The rest is its history.
 ONE_NIGHT = timedelta(hours=12)
 
-_NO_FILE = "the folder has no file of this node"
+_NO_FILE = "the folder has no file for this node"
 _HEAD = 4096  # Google Benchmark begins with the date and the host name.
 
 

@@ -26,7 +26,10 @@ def gzipped_run_in(log: str) -> bytes | None:
         return None
     count, text = int(lines[-1][1]), "".join(piece for _, _, piece in lines)
     if len(lines) != count or not re.fullmatch(r"[^=]*={0,2}", text) or len(text) % 4:
-        raise GpuxferError(f"The log has {len(lines):,} of the run's {count:,} lines, or cuts one.")
+        raise GpuxferError(
+            f"The log is incomplete: it has {len(lines):,} of the run's {count:,} lines, or a "
+            "line is cut short."
+        )
     return base64.b64decode(text)
 
 

@@ -64,7 +64,7 @@ def compress_old_runs(results: Path) -> list[str]:
         try:
             compress(file)
         except GpuxferError as error:
-            notes.append(f"An older run stays uncompressed: {error}")
+            notes.append(f"An older run could not be compressed: {error}")
     return notes
 
 

@@ -7,16 +7,12 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import lru_cache
-from operator import itemgetter
 from typing import Any
 
-import numpy as np
-
-from gpuxfer.model import Floats, GpuxferError
+from gpuxfer.model import GpuxferError
 from gpuxfer.model.table import Details
 
-_UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
-_OF_A_RUN = itemgetter("name", "run_type", "time_unit", "repetition_index", "real_time")
+UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
 
 # Before 2018, only the end of its name marked an aggregate.
 _OLD_AGGREGATE = re.compile(r"(.*)_(mean|median|stddev|cv|BigO|RMS)")
@@ -67,33 +63,6 @@ def gather(rows: list[Any], source: str, *, by_process: bool) -> Rows:
     return gathered
 
 
-def as_a_matrix(rows: list[Any], processes: int) -> tuple[list[Any], Floats] | None:
-    """For a run as gpuxfer writes it, with at most one time for each process and case.
-
-    Gives each case's first row, and the seconds by process and case. That is several times as fast
-    as `gather`, which reads all other files and says what is wrong with them.
-    """
-    try:
-        names, kinds, units, numbers, times = zip(*map(_OF_A_RUN, rows))
-        usual = (set(kinds), set(units), set(numbers)) == (
-            {"iteration"},
-            {"ns"},
-            {*range(processes)},
-        )
-        firsts = dict(zip(names[::-1], rows[::-1]))
-    except (KeyError, TypeError, ValueError):
-        return None
-    typed = {*map(type, times)} == {float} and {*map(type, numbers)} == {int}
-    if not (usual and typed) or any("error_occurred" in row or "skipped" in row for row in rows):
-        return None
-    column = {name: index for index, name in enumerate(dict.fromkeys(names))}
-    nanoseconds = np.full((processes, len(column)), np.nan)
-    nanoseconds[list(numbers), [*map(column.__getitem__, names)]] = times
-    if ((nanoseconds > 1e-30) & (nanoseconds < 1e30)).sum() < len(rows):
-        return None
-    return [firsts[name] for name in column], nanoseconds * _UNITS["ns"]
-
-
 def _name_of(row: dict[str, Any]) -> tuple[str, str | None]:
     name, kind = row["name"], row.get("run_type")
     if kind == "iteration":
@@ -109,7 +78,7 @@ def without_suffixes(name: str) -> str:
 
 
 def _add(gathered: Rows, process: int, name: str, row: dict[str, Any], source: str) -> None:
-    time, unit = _positive(row.get("real_time")), _UNITS.get(str(row.get("time_unit", "ns")))
+    time, unit = _positive(row.get("real_time")), UNITS.get(str(row.get("time_unit", "ns")))
     if unit is None:
         raise GpuxferError(f"{source}: {name} has the unknown time unit {row['time_unit']!r}.")
     if not time:

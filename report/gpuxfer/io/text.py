@@ -31,7 +31,9 @@ def read_text(path: Path, first: int | None = None) -> str:
     except (EOFError, lzma.LZMAError, zlib.error) as error:
         raise GpuxferError(f"{path}: the compressed data is damaged or cut short.") from error
     if len(data) > LARGEST_FILE:
-        raise GpuxferError(f"{path}: larger than the limit of {LARGEST_FILE // 2**20} MiB.")
+        raise GpuxferError(
+            f"{path}: the file is larger than the limit of {LARGEST_FILE // 2**20} MiB."
+        )
     return data.decode(json.detect_encoding(data), errors="replace")
 
 
@@ -64,7 +66,7 @@ def check_writable(path: Path) -> None:
     """Finds out before the measuring what would otherwise be found after it."""
     with naming(path):
         if path.is_dir():
-            raise GpuxferError(f"{path}: is a folder, and a file is needed.")
+            raise GpuxferError(f"{path}: this is a folder, and a file is needed.")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -72,4 +74,4 @@ def check_writable(path: Path) -> None:
                 return  # A full disk must not keep a fault from being found.
             raise
         if not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise GpuxferError(f"{path}: no permission to write there.")
+            raise GpuxferError(f"{path}: you have no permission to write there.")

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from gpuxfer.analysis.align import baseline_for
 from gpuxfer.diagnose.causes import Cause
+from gpuxfer.diagnose.confirming import with_commands
 from gpuxfer.diagnose.missing import missing_gpus
 from gpuxfer.diagnose.suggestions import waivers_for
 from gpuxfer.judge.run import examine
@@ -20,7 +21,7 @@ def by_itself(run: Run, stored: Sequence[Run], rules: Config, *, force: bool) ->
     report, baseline = examine(run, rules), baseline_for(run, stored)
     findings = [one for one in report.findings if not (force and one.kind in _SHAKY)]
     if baseline and not any(finding.cause is Cause.GPU_MISSING for finding in findings):
-        findings += missing_gpus(run, baseline.absent)
+        findings += with_commands(run, missing_gpus(run, baseline.absent))
     return replace(report, findings=findings)
 
 
@@ -33,6 +34,19 @@ def with_waiver(report: RunReport) -> RunReport:
 def can_be_forced(report: RunReport) -> bool:
     standing = [f for f in report.findings if f.verdict is not Verdict.PASS and not f.waived]
     return all(finding.kind in _SHAKY for finding in standing)
+
+
+def options_to_accept(report: RunReport, stored: Sequence[Run], rules: Config) -> list[str] | None:
+    """Those with which `baseline accept` takes a run that failed its check. None if it refuses."""
+    run = report.run
+    if not (report.verdict is Verdict.REGRESSION or (report.verdict.rank and report.absent)):
+        return None
+    if not report.baseline or any(losses([s for s in stored if s.hardware == run.hardware], [run])):
+        return None
+    for options, known in (([], stored), (["--fewer-gpus"], [])):
+        if by_itself(run, known, rules, force=False).verdict is Verdict.PASS:
+            return options
+    return None
 
 
 def against(run: Run, before: Sequence[Run], rules: Config) -> RunReport:
@@ -68,7 +82,7 @@ def losses(before: Sequence[Run], after: Sequence[Run]) -> Iterator[Finding]:
     }
     if lost:
         modes = words.listed(case.curve.mode for case in lost.values())
-        text = f"The baseline would lose {words.counted(len(lost), 'case')} of {modes}."
+        text = f"The baseline would lose {words.counted(len(lost), 'measurement')} of {modes}."
         yield Cause.BASELINE_WOULD_SHRINK.finding(Kind.MISSING, text)
     if others := [run for run in before if not any(map(run.same_machine, after))]:
         machines = words.counted(len({run.gpu_ids or run.host for run in others}), "other machine")
@@ -82,20 +96,21 @@ def _plainest_first(finding: Finding) -> tuple[bool, float]:
 
 
 def what_changes(report: RunReport, before: Sequence[Run]) -> Iterator[str]:
-    for word, sign in (("Slower", -1), ("Faster", 1)):
+    for word, sign in (("slower", -1), ("faster", 1)):
         changes: dict[str | None, Change] = {}
         for finding in sorted(report.findings, key=_plainest_first):
             if _is_against_the_baseline(finding) and sign * (finding.change or 0) > 0:
                 changes.setdefault(finding.mode, max(finding.changes, key=lambda c: abs(c.amount)))
         told = [
-            f"{mode} {words.signed(one.amount)} ({one.figures})" for mode, one in changes.items()
+            f"{mode} by {words.percent(abs(one.amount))} ({one.figures})"
+            for mode, one in changes.items()
         ]
         if told:
-            yield f"{word} than the baseline was: {words.listed(told)}."
+            yield f"These modes are {word} than in the old baseline: {words.listed(told)}."
     if report.compared and not report.findings:
-        yield "Its speeds are as in the baseline."
+        yield "The speeds are the same as in the old baseline."
     if report.differences:
-        yield f"Not as in the baseline: {words.listed(report.differences, 5)}."
+        yield f"Also changed: {words.listed((one.in_words for one in report.differences), 5)}."
     known = pooled(before).cases.column
     if new := [case.curve.mode for case in report.run.cases if case.name not in known]:
-        yield f"New in the baseline: {words.counted(len(new), 'case')} of {words.listed(new)}."
+        yield f"The baseline gains {words.counted(len(new), 'measurement')} of {words.listed(new)}."

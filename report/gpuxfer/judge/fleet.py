@@ -13,6 +13,7 @@ from gpuxfer.analysis.facts import differences
 from gpuxfer.analysis.nodes import against_other_nodes, links_of, most_typical
 from gpuxfer.diagnose import missing
 from gpuxfer.diagnose.causes import Cause
+from gpuxfer.diagnose.confirming import with_commands
 from gpuxfer.diagnose.situation import Situation
 from gpuxfer.diagnose.slowness import diagnose, speed_findings
 from gpuxfer.model import Change, Config, Finding, Hardware, Kind, Node, Verdict, words
@@ -60,7 +61,8 @@ def _with(node: Node, findings: Sequence[Finding], config: Config) -> Node:
     subjects = {subject for one in findings for subject in (one.mode, one.cause) if subject}
     own = [f for f in node.findings if (f.kind, f.mode, f.cause) not in told]
     own = [f for f in own if f.kind is not Kind.WARNING or (f.mode or f.cause) not in subjects]
-    return replace(node, findings=[*own, *(config.waived(one, node.run.host) for one in findings)])
+    new = [config.waived(one, node.run.host) for one in with_commands(node.run, findings)]
+    return replace(node, findings=[*own, *new])
 
 
 def _lost_gpus(node: Node, kinds: dict[Hardware, list[Node]], whole: bool) -> Iterator[Finding]:
@@ -74,7 +76,7 @@ def _lost_gpus(node: Node, kinds: dict[Hardware, list[Node]], whole: bool) -> It
     larger = [some for k, some in kinds.items() if len(k.gpus) > has and kind.is_part_of(k)]
     if machine.allocation and not machine.narrowed:
         given = words.counted(machine.allocation.gpus, "GPU")
-        yield missing.lost_gpus([], f"The job was given {given} and found {has}.")
+        yield missing.lost_gpus([], f"The job was given {given}, but found only {has}.")
     elif node.absent:
         yield missing.lost_gpus(node.absent)
     elif larger and not node.baseline:
@@ -82,8 +84,8 @@ def _lost_gpus(node: Node, kinds: dict[Hardware, list[Node]], whole: bool) -> It
         count, full = max(map(len, larger)), max(larger, key=len)[0].run.machine
         divides = len(full.gpus) % has == 0
         enough = min(count, max(3, count / 10)) if divides else max(3, count + 1)
-        others = f"{len(full.gpus)} on {words.counted(count, 'node')} like it"
-        text = f"It has {words.counted(has, 'GPU')}, against {others}."
+        others = f"{words.counted(count, 'similar node')} {words.agreeing(count, 'has', 'have')}"
+        text = f"This node has {words.counted(has, 'GPU')}, and {others} {len(full.gpus)}."
         if len(kinds[kind]) < enough and divides and len(full.gpus) - has > 1:
             yield Cause.FEWER_GPUS.finding(Kind.INCOMPARABLE, text)
         elif len(kinds[kind]) < enough:
@@ -144,7 +146,7 @@ def _joined(runs: Sequence[Node]) -> Node:
         ):
             findings.append(finding)
         elif not covered:
-            alone = "No other sound node of its hardware measured the same cases."
+            alone = "No other healthy node with this hardware made the same measurements."
             findings.append(replace(finding, observation=f"{finding.observation} {alone}"))
     return replace(
         max(runs, key=lambda node: (node.verdict.rank, len(node.run.cases))),

@@ -19,7 +19,7 @@ from gpuxfer.diagnose.slowness import diagnose, speed_findings
 from gpuxfer.model import Case, Config, Finding, PeerRoute, Run, Verdict
 
 _ACCEPTED = (
-    "This machine's baseline was accepted with the same shortfall, so the run does not fail."
+    "This machine's baseline was accepted with the same problem, so it does not fail the run."
 )
 
 

@@ -10,6 +10,7 @@ from gpuxfer.analysis.noise import SLOW_PAIR
 from gpuxfer.analysis.pairs import Evidence, Pair
 from gpuxfer.diagnose import network
 from gpuxfer.diagnose.causes import Cause
+from gpuxfer.diagnose.confirming import with_commands
 from gpuxfer.judge.node import no_result
 from gpuxfer.judge.run import judge
 from gpuxfer.model import Config, Finding, Kind, Node, Run, RunReport, Verdict, words
@@ -22,7 +23,7 @@ _ALONE = "No other node with the same GPUs could be paired with it, so its netwo
 _NOTHING_TO_COMPARE = (
     "No other pair with the same GPUs was measured, and there is no baseline for such a pair."
 )
-_TO_COMPARE = "Test more nodes together, or state `network_bus_gb_per_s` under [expect]."
+_TO_COMPARE = "Test more nodes together, or state network_bus_gb_per_s under [expect]."
 
 
 def judged_pair(runs: Sequence[Run], candidates: Sequence[Run], config: Config) -> RunReport | None:
@@ -80,10 +81,11 @@ def judge_by_pairs(name: str, evidence: Evidence, config: Config) -> tuple[Node,
 
     best = max(measured, key=lambda trial: trial.speed, default=None)
     absent = [trial.state for trial in proofs or trials if trial.state and not measured]
+    run = _as_its_own(name, best.run if best else next((t.run for t in trials), Run()))
     node = Node(
-        [config.waived(finding, name) for finding in findings],
+        [config.waived(finding, name) for finding in with_commands(run, findings)],
         [_rests_on(name, trials)] * bool(trials),
-        run=_as_its_own(name, best.run if best else next((t.run for t in trials), Run())),
+        run=run,
         name=name,
         state=absent[-1] if absent else MEASURED if trials else "untested",
         headlines=[best.result] if best and best.result else [],
@@ -96,7 +98,7 @@ def _as_its_own(name: str, run: Run) -> Run:
     """A job's facts are those of its first node."""
     if not (run.evidence and (member := _member(run, name))):
         return run
-    evidence = run.evidence.with_gpus(run.machine.gpus, driver=member.driver)
+    evidence = run.evidence.with_machine(driver=member.driver)
     return replace(run.summarised(run.table, evidence), context=run.context | {"host_name": name})
 
 
@@ -105,8 +107,7 @@ def _member(run: Run, name: str) -> Member | None:
 
 
 def _rests_on(name: str, trials: Sequence[Trial]) -> str:
-    told = (f"with {trial.partner_of(name)} {what_happened(trial)}" for trial in trials)
-    return f"The job {'; '.join(told)}."
+    return " ".join(f"The job with {one.partner_of(name)} {what_happened(one)}." for one in trials)
 
 
 def what_happened(trial: Trial) -> str:
@@ -114,7 +115,7 @@ def what_happened(trial: Trial) -> str:
     return {
         "healthy": speed,
         "not_compared": speed,
-        "slow": f"was slow, and {speed}",
+        "slow": f"was slow at {words.number(trial.speed)} bus GB/s",
         "wrong_data": "gave wrong values",
         "failed": "failed",
         "not_run": "gave no measurement",
@@ -127,11 +128,13 @@ def _convictions(name: str, proofs: Sequence[Trial], evidence: Evidence) -> Iter
         partners = words.listed(trial.partner_of(name) for trial in some)
         last = some[-1]
         if outcome == "slow":
-            yield _slow(name, some, f"It was slow with {partners}, which did well with others")
+            yield _slow(
+                name, some, f"{name} was slow with {partners}, which did well with other nodes"
+            )
         elif last.trouble and last.blamed:
             yield last.trouble
         elif last.trouble:
-            lead = f"The job {what_happened(last)} with {partners}, which worked with others."
+            lead = f"The job {what_happened(last)} with {partners}, which worked with other nodes."
             yield replace(
                 last.trouble, observation=f"{lead} {last.trouble.observation}", devices=()
             )
@@ -144,7 +147,7 @@ def _slow(name: str, trials: Sequence[Trial], lead: str) -> Finding:
     why = next((one for member in members for one in network.of_a_node(member, healthy)), None)
     if not why:
         return finding
-    return replace(finding, cause=why.cause, explanation=f"{why.evidence} {why.cause.advice()}")
+    return replace(finding, cause=why.cause, explanation=why.evidence, remedy=why.cause.remedy())
 
 
 def _slowness(trials: Sequence[Trial], cause: Cause, lead: str) -> Finding:
@@ -168,28 +171,28 @@ def _doubts(name: str, evidence: Evidence) -> Iterator[Finding]:
         if trial.bad and not evidence.is_explained(trial):
             open_ones.setdefault((trial.partner_of(name), trial.outcome), []).append(trial)
     for (partner, outcome), some in open_ones.items():
-        which = f"The evidence cannot tell whether {name} or {partner} is at fault."
+        which = f"The measurements do not show whether {name} or {partner} is at fault."
         both_well = {name, partner} <= evidence.cleared
         if outcome != "slow" and (trouble := some[-1].trouble):
             seen = f"The job with {partner} {what_happened(some[-1])}. {trouble.observation}"
-            advice = f"{which} {Cause.NETWORK_UNDECIDED.advice()}"
-            doubt = replace(trouble, observation=seen, explanation=advice, devices=())
-            yield replace(doubt, cause=Cause.NETWORK_UNDECIDED)
+            doubt = replace(trouble, observation=seen, explanation=which, devices=(), command="")
+            undecided = Cause.NETWORK_UNDECIDED
+            yield replace(doubt, cause=undecided, remedy=undecided.remedy())
         elif both_well and some[1:]:
-            lead = f"It was slow with {partner} twice, although both were fast with other nodes"
+            lead = f"{name} was slow with {partner} twice, although both were fast with other nodes"
             yield _slowness(some, Cause.NETWORK_PATH_SLOW, lead)
         elif both_well:
-            lead = f"It was slow with {partner} once, and both were fast otherwise"
+            lead = f"{name} was slow with {partner} once, and both were fast otherwise"
             yield _slowness(some, Cause.NETWORK_PATH_SLOW, lead).as_warning()
         else:
-            slow = _slowness(some, Cause.NETWORK_UNDECIDED, f"It was slow with {partner}")
-            yield replace(slow, explanation=f"{which} {slow.explanation}")
+            slow = _slowness(some, Cause.NETWORK_UNDECIDED, f"{name} was slow with {partner}")
+            yield replace(slow, explanation=which)
 
 
 def _why_not_judged(trials: Sequence[Trial], measured: Sequence[Trial]) -> Finding:
     if measured and any(trial.outcome == "not_compared" for trial in measured):
         finding = Cause.NO_BASELINE.finding(Kind.NO_BASELINE, _NOTHING_TO_COMPARE)
-        return replace(finding, explanation=_TO_COMPARE)
+        return replace(finding, remedy=_TO_COMPARE)
     if idle := [trial.trouble for trial in trials if trial.outcome == "not_run" and trial.trouble]:
         return idle[-1]
     seen = "Each of its partners was at fault, so its own network is untested."

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gpuxfer.diagnose.causes import Cause
+from gpuxfer.diagnose.causes import KUBERNETES_NODE, Cause
+from gpuxfer.diagnose.confirming import filled
 from gpuxfer.judge.run import judge
 from gpuxfer.model import Config, Finding, Kind, Node, Run, RunReport, stacked
 from gpuxfer.model.table import EMPTY
@@ -12,10 +13,15 @@ _KINDS = dict.fromkeys(("died", "hung", "preempted", "cancelled", "evicted"), Ki
 _KINDS |= dict.fromkeys(("refused", "unreadable", "oom_killed", "unpullable"), Kind.ERROR)
 
 
-def no_result(state: str, detail: str, scheduler: str = "Slurm") -> Finding:
+def no_result(state: str, detail: str, scheduler: str = "Slurm", node: str = "") -> Finding:
+    """`node` is given where the scheduler knows it by that name."""
     cause = Cause[f"NODE_{state.upper()}"]
-    told = ": ".join(filter(None, (cause.advice(scheduler=scheduler), detail.rstrip("."))))
-    return Finding(_KINDS.get(state, Kind.MISSING), cause.verdict, f"{told}.", cause=cause)
+    told = ": ".join(filter(None, (cause.meaning.rstrip("."), detail.rstrip("."))))
+    command = (
+        KUBERNETES_NODE if scheduler == "Kubernetes" and "NODE" in cause.command else cause.command
+    )
+    found = cause.finding(_KINDS.get(state, Kind.MISSING), f"{told}.")
+    return replace(found, command=filled(command, node=node))
 
 
 def judge_node(runs: Sequence[Run], candidates: Sequence[Run], config: Config) -> list[Node]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gpuxfer.analysis.limits import path_speeds
+from gpuxfer.analysis.limits import expected_speeds
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.diagnose.expectations import largest_of
 from gpuxfer.diagnose.suggestions import expectation_of
@@ -19,17 +19,19 @@ def judge_health(run: Run, config: Config) -> HealthReport:
         replace(one, kind=Kind.UNHEALTHY) if one.kind is Kind.REGRESSION else one
         for one in report.findings
     ]
-    paths = []
-    for path in path_speeds(run, config.expect, repaired=True):
-        least = max(path.should_reach, config.expect.least(path.result))
-        path = path._replace(should_reach=least)
-        paths.append(path._replace(status="" if run.disturbed else _status(path, findings)))
+    paths = [
+        path._replace(status="" if run.disturbed else _status(path, findings))
+        for path in expected_speeds(run, config.expect)
+    ]
 
     limited = {path.path for path in paths if path.should_reach} - {"duplex"}
     lacks_the_host = any(path.path == "host" for path in paths) and "host" not in limited
     too_little = (lacks_the_host or not limited) and not any(largest_of(run, m) for m in asked)
     if too_little and report.verdict is not Verdict.BROKEN:
-        findings.append(Cause.TOO_FEW_FACTS.finding(Kind.INCOMPARABLE, _why_not_judged(run, paths)))
+        seen, remedy = _why_not_judged(run, paths)
+        findings.append(
+            replace(Cause.TOO_FEW_FACTS.finding(Kind.INCOMPARABLE, seen), remedy=remedy)
+        )
     fields = vars(replace(report, findings=findings))
     return HealthReport(**fields, paths=paths, expect=expectation_of(run, paths))
 
@@ -47,16 +49,18 @@ def _status(path: PathSpeed, findings: Sequence[Finding]) -> str:
     return "warning" if own or short else "ok" if path.should_reach else ""
 
 
-def _why_not_judged(run: Run, paths: Sequence[PathSpeed]) -> str:
+def _why_not_judged(run: Run, paths: Sequence[PathSpeed]) -> tuple[str, str]:
+    """With the remedy."""
+    state = "State the speeds that you expect as {} under [expect] in gpuxfer.toml."
+    unknown = "so gpuxfer cannot tell what speeds to expect."
     if run.machine.confidential:
-        return "In confidential mode every copy is encrypted, so no limit of the hardware applies."
+        return f"In confidential mode every copy is encrypted, {unknown}", state.format("gb_per_s")
     if paths and all(path.result.case.traits.collective for path in paths):
-        why = "Nothing says how the GPUs are linked to each other"
+        why = "The run does not record how the GPUs are connected to each other"
         why = "Only an all-reduce through NVSwitches has a known limit" if run.knows.links else why
-        return (
-            f"{why}, so the right speeds are unknown. "
-            "Under [expect], `bus_gb_per_s` states them for collectives."
-        )
+        return f"{why}, {unknown}", state.format("bus_gb_per_s")
     if run.knows.links and not paths:
-        return "The run has no large plain copies, which are what is held to the hardware's limits."
-    return "Nothing says how the GPUs are linked to the host, so the right speeds are unknown."
+        seen = "The run has no large plain copies, and only those have a known hardware limit."
+        return seen, "Run `gpuxfer health` with its default modes and sizes."
+    seen = f"The run does not record how the GPUs are connected to the host, {unknown}"
+    return seen, state.format("gb_per_s") if run.knows.links else Cause.TOO_FEW_FACTS.remedy()

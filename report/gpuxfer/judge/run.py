@@ -12,6 +12,7 @@ from gpuxfer.analysis.facts import differences
 from gpuxfer.analysis.routes import peer_routes
 from gpuxfer.diagnose import collectives, missing, network
 from gpuxfer.diagnose.causes import Cause
+from gpuxfer.diagnose.confirming import with_commands
 from gpuxfer.diagnose.counters import counter_notes
 from gpuxfer.diagnose.failures import disturbance_findings, failure_findings
 from gpuxfer.diagnose.notes import comparison_notes
@@ -32,21 +33,19 @@ def judge(run: Run, candidates: Sequence[Run], config: Config) -> RunReport:
     report = examine(run, config, baseline)
     # `compare` takes any file as its base, even one that would be refused as a baseline.
     more = [
-        replace(finding, observation=f"In the base: {finding.observation}")
+        replace(finding, observation=f"In the baseline: {finding.observation}")
         for base in (baseline.runs if baseline else [b for b in candidates if not b.cases])
         for finding in (*failure_findings(base), *disturbance_findings(base))
     ]
     broken = any(finding.verdict is Verdict.BROKEN for finding in more)
     if not baseline and judged and not broken and report.verdict is not Verdict.BROKEN:
-        more.append(missing.no_baseline(run, candidates))
+        more.append(missing.no_baseline(report, candidates))
     elif (
         baseline
         and all(b.cases and b.only_scripted for b in baseline.runs)
         and not run.only_scripted
     ):
-        text = "The baseline holds only replays, and none of the other modes."
-        add = "Add them with `gpuxfer baseline accept` or `gpuxfer check --init`."
-        more.append(replace(Cause.NO_BASELINE.finding(Kind.NO_BASELINE, text), explanation=add))
+        more.append(missing.only_replays(report))
     return replace(report, findings=[*report.findings, *more])
 
 
@@ -55,7 +54,7 @@ def examine(run: Run, config: Config, baseline: Reference | None = None) -> RunR
     bases, absent = (baseline.runs, baseline.absent) if baseline else ([], [])
     notes = [*(run.evidence.notes if run.evidence else []), *counter_notes(run)]
     for name, why in list(run.skipped.items())[:1]:
-        skipped = words.counted(len(run.skipped), "case")
+        skipped = words.counted(len(run.skipped), "benchmark")
         notes.append(f"The program skipped {skipped}, such as {name}: {why.rstrip('.')}.")
     findings = [
         *failure_findings(run),
@@ -83,11 +82,12 @@ def examine(run: Run, config: Config, baseline: Reference | None = None) -> RunR
     # Lost peer access explains more than any measurement, so it comes first.
     findings.sort(key=lambda finding: finding.cause is not Cause.PEER_ACCESS_LOST)
     return RunReport(
-        [config.waived(finding, run.host) for finding in findings],
+        [config.waived(finding, run.host) for finding in with_commands(run, findings)],
         notes,
         run=run,
         baseline=bases,
         absent=absent,
+        expectation=config.expect,
         differences=differences(bases[-1].machine, run.machine) if bases else [],
         routes=routes,
         compared=len(coverage.shared),
@@ -106,9 +106,10 @@ def _coverage_findings(run: Run, coverage: Coverage) -> Iterator[Finding]:
     if coverage.shared or coverage.skipped or coverage.other_method:
         yield from missing.missing_cases(run, coverage)
     if not coverage.shared and not coverage.other_method:
-        alike = " that was measured alike" * any(
+        alike = " that their tools make in the same way" * any(
             case.curve.tool for case in (*coverage.new, *coverage.left_out)
         )
-        text = f"The run and the baseline have no case in common{alike}."
+        text = f"The run and the baseline have no measurement in common{alike}."
         why = collectives.why_apart(coverage.left_out, coverage.new)
-        yield Finding(Kind.INCOMPARABLE, Verdict.NO_VERDICT, text, explanation=why)
+        remedy = "Measure both sides with the same tool, modes and sizes."
+        yield Finding(Kind.INCOMPARABLE, Verdict.NO_VERDICT, text, explanation=why, remedy=remedy)

@@ -9,7 +9,7 @@ from gpuxfer.analysis.baseline import Speeds, creep
 from gpuxfer.analysis.routes import peer_routes
 from gpuxfer.analysis.steadiness import blind_spots, steadiness
 from gpuxfer.diagnose.causes import Cause
-from gpuxfer.diagnose.host import host_diagnosis
+from gpuxfer.diagnose.host import host_diagnosis, other_cpu
 from gpuxfer.diagnose.situation import Diagnosis, Situation
 from gpuxfer.diagnose.slowness import diagnose, speed_findings
 from gpuxfer.diagnose.steadiness import blind_baseline, steadiness_findings, stray_copies
@@ -32,7 +32,9 @@ def findings_on_speed(
     if of_host := host_diagnosis(speeds.host, speeds.by_host):
         # Buffers on a far node are slow memory too, and that has a remedy.
         far = [one for one in diagnoses if one.cause is Cause.FAR_NUMA_NODE]
-        findings += speed_findings(situation, [*far, of_host], speeds.by_host)
+        findings += speed_findings(
+            situation, [*far, *other_cpu(situation), of_host], speeds.by_host
+        )
     return findings
 
 
@@ -51,7 +53,7 @@ def findings_on_steadiness(
 def findings_on_baseline(
     bases: Sequence[Run], rules: Sequence[Tolerance] = ()
 ) -> Iterator[Finding]:
-    yield from blind_baseline(blind_spots(bases, rules))
+    yield from blind_baseline(bases, blind_spots(bases, rules))
     yield from stray_copies(bases)
 
 
@@ -66,8 +68,8 @@ def findings_on_creep(
     found = [] if run.disturbed else creep(run, baseline, shared, rules)
     dated = f", of {first.date:%F}" if first.date else ""
     evidence = (
-        f"That is against the baseline's first run{dated}. The runs that were added since have "
-        "been getting slower too."
+        f"This compares with the baseline's first run{dated}. The runs added to the baseline "
+        "since then have been getting slower too."
     )
     situation = Situation(run, [], host=speeds.host)
     new = [change for change in found if change.now.curve not in told]

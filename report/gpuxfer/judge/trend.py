@@ -35,7 +35,7 @@ def judge_nights(
     findings = [finding for history in found for _, finding in history.steps]
     findings += [finding for history in found for _, finding in history.incidents]
     findings += [finding for _, finding in faults]
-    notes = [f"Left out: {message}" for message in unreadable.values()]
+    notes = [f"Left out because it cannot be read: {message}" for message in unreadable.values()]
     notes += [*_notes(nights, undated, found)]
     judged: list[tuple[Run, list[Finding]]] = [(night, []) for night in nights]
     by_host = {night.host: night for night in nights}
@@ -45,15 +45,11 @@ def judge_nights(
 
 def _finding(history: History, step: Step) -> Finding:
     change, night, stepped = step.change, history.nights[step.night], step.until is None
-    mode, amount = change.now.curve.mode, words.signed(change.amount)
-    how = (
-        f"stepped by {amount} on {history.when(step.night)}" if stepped else f"drifted by {amount}"
-    )
     return Finding(
         Kind.CHANGE if stepped else Kind.DRIFT,
         Verdict.PASS,
-        f"{mode} {how}: {history.evidence(step)}.",
-        mode,
+        history.evidence(step),
+        change.now.curve.mode,
         in_order(gpu for case in change.cases for gpu in case.curve.gpus),
         explanation=history.circumstances(step),
         changes=(change,),
@@ -66,7 +62,7 @@ def _notes(
     nights: Sequence[Run], undated: Sequence[Run], found: Sequence[History]
 ) -> Iterator[str]:
     for why, some in (
-        ("for lack of a date", undated),
+        ("because no date is recorded", undated),
         ("because another process was active", [night for night in nights if night.disturbed]),
         ("because nothing was measured", [night for night in nights if not night.cases]),
     ):
@@ -74,6 +70,9 @@ def _notes(
             yield f"Left out {why}: {words.listed((night.source for night in some), 8)}."
     for history in found:
         if not history.nights[0].date:
-            yield f"The runs of {history.title} have no dates, and go by their file names."
+            yield f"The runs of {history.title} have no dates, so they are ordered by file name."
         if len(history.nights) < 2 * SHORTEST_LEVEL:
-            yield f"A step needs {2 * SHORTEST_LEVEL} runs, and {history.title} has fewer."
+            yield (
+                f"Finding a lasting change takes at least {2 * SHORTEST_LEVEL} runs, and "
+                f"{history.title} has fewer."
+            )

@@ -16,5 +16,5 @@ from gpuxfer.model.report import (
     Report,
     RunReport,
 )
-from gpuxfer.model.run import Process, Run, pooled
+from gpuxfer.model.run import Process, Run, of_one_machine, pooled
 from gpuxfer.model.table import Floats, Table, stacked

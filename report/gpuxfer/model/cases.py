@@ -98,8 +98,9 @@ class Result(NamedTuple):
 
     @property
     def size(self) -> int | None:
-        inferred = self.case.size is None and self.payload and not self.curve.tool
-        return round(self.payload) if inferred else self.case.size
+        if (named := self.case.size) is not None:
+            return named
+        return round(self.payload) if self.payload and not self.curve.tool else None
 
     @property
     def duration(self) -> float | None:
@@ -109,7 +110,7 @@ class Result(NamedTuple):
     @property
     def bulk(self) -> bool:
         """The tools that print no size copy 40 MB or more, unless told otherwise."""
-        return bool(self.curve.tool) if self.size is None else self.size >= BULK
+        return bool(self.curve.tool) if (size := self.size) is None else size >= BULK
 
     @property
     def gb_per_s(self) -> float:

@@ -91,7 +91,7 @@ class Waiver(Rule):
     @model_validator(mode="after")
     def _is_specific(self) -> Waiver:
         if not (self.mode or self.devices or self.cause):
-            raise ValueError("a waiver needs a mode, devices or a cause")
+            raise ValueError("a waiver needs at least one of mode, devices and cause")
         return self
 
     def matches(self, finding: Finding) -> bool:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import permutations
 from statistics import fmean
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, field_validator, model_validator
 
 from gpuxfer.model import words
-from gpuxfer.model.cases import in_order
+from gpuxfer.model.cases import Curve, in_order
 from gpuxfer.model.network import Member, Nccl, Port, merged_members
-from gpuxfer.model.record import Counting, Record, errors_after
+from gpuxfer.model.record import Counting, Integer, Record, errors_after
 from gpuxfer.model.traits import traits_of
 
 FORMAT = 1
@@ -22,8 +24,8 @@ UNKNOWN_GPU = "unnamed GPU"  # The model, in a log without a device list.
 
 
 class PcieLink(Record):
-    generation: int | None = None
-    width: int | None = None
+    generation: Integer | None = None
+    width: Integer | None = None
 
     def __str__(self) -> str:
         return f"PCIe {self.generation or '?'} x{self.width or '?'}"
@@ -42,7 +44,7 @@ class PciDevice(Record):
 
 
 class NvLink(Record):
-    index: int
+    index: Integer
     active: bool
     version: str | None = None
     gb_per_s: float | None = None
@@ -55,33 +57,33 @@ class Gpu(Counting):
     model: str
     id: str = ""  # A hash of its UUID.
     pci_address: str = ""
-    architecture: int = 0
-    multiprocessors: int = 0
-    memory: int = 0
-    free_memory: int = 0
-    l2_bytes: int = 0
+    architecture: Integer = 0
+    multiprocessors: Integer = 0
+    memory: Integer = 0
+    free_memory: Integer = 0
+    l2_bytes: Integer = 0
     host_link_is_pcie: bool = True
-    properties: dict[str, int] = {}
+    properties: dict[str, Integer] = {}
     compiled_from_ptx: bool | None = None
-    numa_node: int | None = None
+    numa_node: Integer | None = None
     iommu: str | None = None
-    bar1: int | None = None
+    bar1: Integer | None = None
     mig: bool | None = None
     best_link: PcieLink = PcieLink()
     pcie_path: list[PciDevice] = []  # The GPU, and then each bridge above it.
-    card_generation: int | None = None
+    card_generation: Integer | None = None
     nvlinks: list[NvLink] | None = None
     can_access: list[str] = []
     access_told: list[str] | None = None  # The peers that the file tells of. None is all.
     pcie_to: dict[str, str] = {}
     link: PcieLink = PcieLink()
-    replays: int | None = None
+    replays: Integer | None = None
     clock_events: list[str] | None = None
-    buffer_node: int | None = None
-    other_processes: int | None = None
-    others_memory: int | None = None
+    buffer_node: Integer | None = None
+    other_processes: Integer | None = None
+    others_memory: Integer | None = None
     disturbance: str | None = None
-    xids: list[int] | None = None
+    xids: list[Integer] | None = None
 
     @model_validator(mode="after")
     def _without_a_made_up_id(self) -> Gpu:
@@ -89,6 +91,11 @@ class Gpu(Counting):
         return self.model_copy(update={"id": ""}) if self.id == self.name else self
 
     @property
+    def label(self) -> str:
+        """The number is gpuxfer's own, and the address is what other tools know the GPU by."""
+        return f"{self.name} ({self.pci_address})" if self.pci_address else self.name
+
+    @cached_property
     def active_nvlinks(self) -> int | None:
         return None if self.nvlinks is None else sum(link.active for link in self.nvlinks)
 
@@ -109,36 +116,52 @@ class Gpu(Counting):
         far = {names.get(peer, peer): level for peer, level in self.pcie_to.items()}
         return self.model_copy(update={**update, "pcie_to": far})
 
+    @cached_property
+    def _remotes(self) -> list[str | None]:
+        return [link.remote for link in self.nvlinks or []]
+
     def nvlinks_to(self, other: Gpu) -> int:
-        if not (self.nvlinks and other.nvlinks and any(link.active for link in other.nvlinks)):
+        if not other.active_nvlinks:
             return 0
-        remotes = [link.remote for link in self.nvlinks]
-        return remotes.count("switch") + remotes.count(other.pci_address)
+        return self._remotes.count("switch") + self._remotes.count(other.pci_address)
+
+
+class Wiring(NamedTuple):
+    """Equal for machines that are built alike, so that a fleet works out once what follows."""
+
+    gpus: tuple[str, ...]
+    nvlinked: frozenset[tuple[str, str]]
+
+    def over_nvlink(self, curve: Curve) -> bool:
+        gpus = [gpu for gpu in self.gpus if curve.touches(gpu)]
+        one_node = (curve.nodes or 1) == 1
+        return bool(gpus) and one_node and self.nvlinked.issuperset(permutations(gpus, 2))
 
 
 class Allocation(Record):
     variable: str
-    gpus: int
+    gpus: Integer
 
 
 class Machine(Record):
     cpu: str | None = None
-    cpus: int = 0
+    cpu_cache: Integer | None = None  # The bytes of its largest, from Google Benchmark's context.
+    cpus: Integer = 0
     virtualized: bool | None = None
     cpu_quota: float | None = None
-    memory_limit: int | None = None
+    memory_limit: Integer | None = None
     other_cpus: float | None = None  # How many were busy with other work, on average.
     busy_gpus: list[str] | None = None  # Those outside the job, by PCI address.
     cuda_variables: dict[str, str] | None = None
     kernel: str | None = None
-    numa_nodes: list[int] = []
+    numa_nodes: list[Integer] = []
     driver: str | None = None
-    driver_cuda: int = 0
-    toolkit: int = 0
-    architectures: list[int] = []
+    driver_cuda: Integer = 0
+    toolkit: Integer = 0
+    architectures: list[Integer] = []
     confidential: bool | None = None
-    installed_gpus: int | None = None
-    nvswitches: int | None = None
+    installed_gpus: Integer | None = None
+    nvswitches: Integer | None = None
     allocation: Allocation | None = None
     gpus: list[Gpu] = []
     nccl: Nccl | None = None
@@ -147,12 +170,42 @@ class Machine(Record):
     members: list[Member] = []
 
     def gpu(self, name: str | None) -> Gpu | None:
-        return next((gpu for gpu in self.gpus if gpu.name == name), None)
+        return self._by_name.get(name)
+
+    @cached_property
+    def _by_name(self) -> dict[str | None, Gpu]:
+        return {gpu.name: gpu for gpu in reversed(self.gpus)}
+
+    @cached_property
+    def wiring(self) -> Wiring:
+        pairs = ((a.name, b.name) for a, b in permutations(self.gpus, 2) if a.nvlinks_to(b))
+        return Wiring(tuple(gpu.name for gpu in self.gpus), frozenset(pairs))
+
+    def label(self, name: str) -> str:
+        return gpu.label if (gpu := self.gpu(name)) else name
+
+    def named(self, names: Sequence[str]) -> str:
+        """Those GPUs with their addresses, unless they are all of many."""
+        if len(names) > 2 and set(names) == {gpu.name for gpu in self.gpus}:
+            return f"all {len(names)} GPUs"
+        return words.listed(map(self.label, names), 8)
+
+    def transfer(self, curve: Curve) -> str:
+        """The mode, with its source and destination in words."""
+        if curve.ranks or not (curve.src and curve.dst):
+            return f"{curve.mode} {curve.ends}".rstrip()
+        places = {"host": "the host", "all": "all GPUs"}
+        src, dst = (places.get(end) or self.label(end) for end in (curve.src, curve.dst))
+        return f"{curve.mode} on {src}" if src == dst else f"{curve.mode} from {src} to {dst}"
 
     @property
     def software(self) -> dict[str, str | None]:
         toolkit = words.cuda_version(self.toolkit) if self.toolkit else None
         return {"driver": self.driver, "toolkit": toolkit, "kernel": self.kernel}
+
+    def has_another_cpu_than(self, other: Machine) -> bool:
+        """Hypervisors give several generations of CPU one name. Their caches tell them apart."""
+        return len({self.cpu_cache, other.cpu_cache} - {None}) > 1
 
     @property
     def usable_cpus(self) -> float:
@@ -172,8 +225,8 @@ class Machine(Record):
 class Request(Record):
     profile: str = "default"
     modes: list[str] = []
-    devices: list[int] = []
-    sizes: list[int] = []
+    devices: list[Integer] = []
+    sizes: list[Integer] = []
     filter: str = ""
 
 
@@ -186,9 +239,9 @@ class Skip(Record):
 class WrongBytes(Record):
     src: str
     dst: str
-    first: int | None
-    count: int | None
-    outside: int
+    first: Integer | None
+    count: Integer | None
+    outside: Integer
     what: str
 
 
@@ -196,8 +249,8 @@ class Failure(Record):
     kind: Literal["wrong_data", "error", "hang", "interrupted", "not_run"]
     name: str = ""
     message: str
-    cuda_error: int | None = None
-    nccl_error: int | None = None
+    cuda_error: Integer | None = None
+    nccl_error: Integer | None = None
     node: str | None = None  # In a job, the one at fault, where that is known.
     lost: bool = False  # Whether a task of the job never came, or left.
     wrong: WrongBytes | None = None
@@ -215,17 +268,18 @@ class Knowledge(Record):
 
 
 class Evidence(Record):
-    format: int = FORMAT
+    format: Integer = FORMAT
     kind: Literal["process"]
     version: str = ""
     simulated: bool
     finished: bool
     seconds: float = 0
+    spent: dict[str, float] = {}  # Those seconds, by activity.
     request: Request = Request()
     machine: Machine
     modes: dict[str, dict[str, Any]] = {}  # Each one's traits.
     ranks: list[str] = []  # The GPUs that one process brought to a job of several.
-    planned: int = 0
+    planned: Integer = 0
     listed: list[str] | None = None
     skips: list[Skip] = []
     failures: list[Failure]
@@ -240,9 +294,11 @@ class Evidence(Record):
             traits_of(mode, recorded)
         return modes
 
+    def with_machine(self, **facts: object) -> Evidence:
+        return self.model_copy(update={"machine": self.machine.model_copy(update=facts)})
+
     def with_gpus(self, gpus: Sequence[Gpu], **facts: object) -> Evidence:
-        machine = self.machine.model_copy(update={"gpus": list(gpus), **facts})
-        return self.model_copy(update={"machine": machine})
+        return self.with_machine(gpus=list(gpus), **facts)
 
 
 def merged(blocks: Sequence[Evidence]) -> Evidence:
@@ -264,6 +320,9 @@ def merged(blocks: Sequence[Evidence]) -> Evidence:
         "simulated": any(block.simulated for block in blocks),
         "finished": all(block.finished for block in blocks),
         "seconds": sum(block.seconds for block in blocks),
+        "spent": {
+            what: sum(block.spent.get(what, 0) for block in blocks) for what in blocks[0].spent
+        },
         "modes": {name: mode for block in blocks for name, mode in block.modes.items()},
         "workloads": {job: one for block in blocks for job, one in block.workloads.items()},
         "skips": list({skip.name: skip for block in blocks for skip in block.skips}.values()),

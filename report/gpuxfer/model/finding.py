@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import Enum, auto
@@ -33,6 +33,10 @@ class Change:
         return small or not self.now.payload
 
     @property
+    def in_words(self) -> str:
+        return f"{words.percent(abs(self.amount))} {'slower' if self.amount < 0 else 'faster'}"
+
+    @property
     def figures(self) -> str:
         size = self.now.size
         now, was = words.duration(self.now.seconds), words.duration(self.was.seconds)
@@ -43,17 +47,31 @@ class Change:
         return f"{now}{at}, " + (f"against {was} {self.against}" if self.against else f"was {was}")
 
     @property
+    def remarks(self) -> list[str]:
+        """Sentences on what changed, and on whether it was measured again."""
+        rose, fell = ("rose", "fell") if self.amount < 0 else ("fell", "rose")
+        what = {
+            "bandwidth": f"Bandwidth {fell}, and latency did not change.",
+            "latency": f"Latency {rose}, and bandwidth did not change.",
+            "latency and bandwidth": f"Latency {rose} and bandwidth {fell}.",
+        }
+        again = ["Confirmed by measuring again."] * bool(self.confirmed_in)
+        return [what[self.moved], *again] if self.moved else again
+
+    @property
     def details(self) -> list[str]:
-        details = []
-        sizes = sorted({case.size for case in self.cases if case.size})
-        if sizes[1:]:
-            end = "up" if self.to_the_end else f"to {words.size(sizes[-1])}"
-            details.append(f"from {words.size(sizes[0])} {end}")
-        if self.moved:
-            details.append(f"{self.moved} moved")
-        if self.confirmed_in:
-            details.append(f"confirmed in {words.counted(self.confirmed_in, 'more process')}")
-        return details
+        """Sentences that follow `figures`."""
+        several = len({case.size for case in self.cases}) > 1
+        return [f"Affects {sizes_of([self])}."] * several + self.remarks
+
+
+def sizes_of(changes: Sequence[Change]) -> str:
+    """The range of sizes that they cover, or nothing if their cases have no size."""
+    sizes = sorted({case.size for change in changes for case in change.cases if case.size})
+    if not sizes[1:]:
+        return "".join(map(words.size, sizes))
+    to_the_end = any(change.to_the_end for change in changes)
+    return f"{words.size(sizes[0])} {'and larger' if to_the_end else f'to {words.size(sizes[-1])}'}"
 
 
 class Keyword(str, Enum):
@@ -126,7 +144,9 @@ class Finding:
     mode: str | None = None
     devices: tuple[str, ...] = ()
     cause: str | None = None  # One of the catalogue in diagnose/causes.py.
-    explanation: str = ""  # The evidence for the cause, and the remedy.
+    explanation: str = ""  # The evidence for the cause.
+    remedy: str = ""
+    command: str = ""  # For a shell, to confirm the finding.
     changes: tuple[Change, ...] = field(default=(), repr=False)
     waived: str | None = None  # The reason given.
     host: str | None = None
@@ -144,9 +164,9 @@ class Finding:
     @property
     def message(self) -> str:
         waiver = f"Waived: {self.waived}" if self.waived else ""
-        return " ".join(
-            filter(None, (self.observation, self.part_evidence, self.explanation, waiver))
-        )
+        confirm = f"To confirm: `{self.command}`" if self.command else ""
+        seen = (self.observation, self.part_evidence, self.explanation)
+        return " ".join(filter(None, (*seen, self.remedy, confirm, waiver)))
 
     def as_warning(self, why: str = "") -> Finding:
         explanation = f"{self.explanation} {why}".strip()

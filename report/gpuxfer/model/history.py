@@ -31,6 +31,7 @@ class History:
     steps: list[tuple[Step, Finding]] = field(default_factory=list)
     # Red nights and flapping links, each with its night.
     incidents: list[tuple[int, Finding]] = field(default_factory=list)
+    baseline: Sequence[Run] = ()  # What `check` holds its newest run against. It is only drawn.
 
     @cached_property
     def table(self) -> Table:
@@ -63,24 +64,25 @@ class History:
         return f"{date:%F}" if len(days) * 2 > len(self.nights) else f"{date:%F %T}"
 
     def evidence(self, step: Step) -> str:
-        parts, everyone = [step.change.figures, *step.change.details], self.nights[0].hardware.gpus
+        """Sentences on what changed, on which GPUs and by how much."""
+        change, machine = step.change, self.nights[step.night].machine
         # Every pair of a slow GPU has another GPU at its other end.
-        ends = [case.curve.gpus for case in step.change.cases]
+        ends = [case.curve.gpus for case in change.cases]
         common, named = frozenset.intersection(*ends), frozenset.union(*ends)
-        if everyone[1:] and named:
-            everywhere = not common and len(named) == len(everyone)
-            parts.append(
-                f"on {'every GPU' if everywhere else words.listed(in_order(common or named))}"
-            )
+        where = f" on {machine.named(in_order(common or named))}" if named and machine.gpus else ""
+        how = f"became {change.in_words} on {self.when(step.night)}"
         if step.until is not None:
-            parts.append(f"between {self.when(step.night)} and {self.when(step.until)}")
-        return ", ".join(parts)
+            span = f"between {self.when(step.night)} and {self.when(step.until)}"
+            how = f"gradually became {change.in_words} {span}"
+        seen = f"{change.now.curve.mode}{where} {how}: {change.figures}."
+        return " ".join([seen, *change.details])
 
     @staticmethod
     def circumstances(*steps: Step) -> str:
-        told = words.listed((event for step in steps for event in step.events), 6)
-        when = "That night" if steps[0].until is None else "Meanwhile"
-        return f"{when}: {told}." if told else "No recorded fact changed."
+        told = words.listed((event.in_words for step in steps for event in step.events), 6)
+        when = "that night" if steps[0].until is None else "in that time"
+        nothing = f"No change to the hardware or software was recorded {when}."
+        return f"Also changed {when}: {told}." if told else nothing
 
 
 @dataclass(frozen=True, repr=False)

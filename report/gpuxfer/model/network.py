@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gpuxfer.model.record import Counting, Record, errors_after
+from gpuxfer.model.record import Counting, Integer, Record, errors_after
 
 REMOTE_ERROR = 6  # ncclRemoteError: another rank has gone, or the network has failed.
 _MOST_NODES_IN_A_NAME = 4
@@ -51,7 +51,7 @@ class Member(Record):
     """A node of the job."""
 
     name: str
-    tasks: int = 1  # Its processes.
+    tasks: Integer = 1  # Its processes.
     gpus: list[str] = []  # The model of each of its ranks.
     driver: str | None = None
     nccl: Nccl = Nccl()

@@ -1,9 +1,18 @@
 """What the parts of the evidence have in common."""
 
-from collections import Counter
-from collections.abc import Sequence
+from __future__ import annotations
 
-from pydantic import BaseModel, ConfigDict
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+# No program writes a larger one, and it would overflow where it meets a float.
+Integer = Annotated[int, Field(gt=-(2**64), lt=2**64)]
 
 
 class Record(BaseModel):
@@ -12,12 +21,19 @@ class Record(BaseModel):
     # Keys from a later release of the same format are kept, so that storing a run loses none.
     model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
 
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Leaves behind what was cached, which may not hold for the copy."""
+        copy = super().model_copy(update=update, deep=deep)
+        for name in copy.__dict__.keys() - type(self).model_fields.keys():
+            del copy.__dict__[name]
+        return copy
+
 
 class Counting(Record):
     """A device whose error counters were read before and after."""
 
-    errors_before: dict[str, int] = {}
-    errors_after: dict[str, int] = {}
+    errors_before: dict[str, Integer] = {}
+    errors_after: dict[str, Integer] = {}
 
     @property
     def new_errors(self) -> dict[str, int]:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from gpuxfer.model.cases import Result
+from gpuxfer.model.config import Expectation
 from gpuxfer.model.evidence import Gpu
 from gpuxfer.model.finding import Finding, Part, Verdict, worst
 from gpuxfer.model.run import Run
@@ -62,6 +63,10 @@ class Difference(NamedTuple):
     def __str__(self) -> str:
         return f"{self.fact} {self.was} → {self.now}"
 
+    @property
+    def in_words(self) -> str:
+        return f"{self.fact} from {self.was} to {self.now}"
+
 
 class PeerRoute(NamedTuple):
     src: str
@@ -77,6 +82,7 @@ class RunReport(Report):
     run: Run = field(default_factory=Run)
     baseline: Sequence[Run] = ()  # With each GPU under the name that it has in the run.
     absent: Sequence[Gpu] = ()  # The baseline's GPUs that the run lacks.
+    expectation: Expectation = field(default_factory=Expectation)  # What it was held to.
     differences: Sequence[Difference] = ()
     routes: Sequence[PeerRoute] = ()
     compared: int = 0

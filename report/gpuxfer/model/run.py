@@ -10,15 +10,23 @@ from datetime import datetime, timezone
 from functools import cached_property
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from gpuxfer.model.cases import Result
 from gpuxfer.model.evidence import Evidence, Failure, Gpu, Knowledge, Machine, Skip, merged
 from gpuxfer.model.hardware import Hardware, arrangement_of
 from gpuxfer.model.network import Member
-from gpuxfer.model.record import Record
+from gpuxfer.model.record import Integer, Record
 from gpuxfer.model.table import EMPTY, Cases, Table, stacked
 
+
+class _Cache(Record):
+    type: str
+    level: Integer
+    size: Integer
+
+
+_CACHES = TypeAdapter(list[_Cache], config=ConfigDict(defer_build=True))
 _DATE = TypeAdapter(datetime)
 _SOFTWARE = re.compile("driver|cuda|toolkit|kernel|rocm", re.IGNORECASE)
 
@@ -63,7 +71,22 @@ class Run:
     @cached_property
     def evidence(self) -> Evidence | None:
         blocks = [process.evidence for process in self.processes if process.evidence]
-        return merged(blocks) if blocks else None
+        whole = merged(blocks) if blocks else None
+        # A simulation's context has the caches of the real machine that ran it.
+        if not (whole and self.caches) or whole.simulated:
+            return whole
+        return whole.with_machine(cpu_cache=max(self.caches.values()))
+
+    @cached_property
+    def caches(self) -> dict[str, int]:
+        """The bytes of each of the CPU's data caches, by names such as L1d and L3."""
+        with suppress(ValidationError):
+            return {
+                f"L{cache.level}{'d' * (cache.type == 'Data')}": cache.size
+                for cache in _CACHES.validate_python(self.context.get("caches", ()))
+                if cache.type != "Instruction"
+            }
+        return {}
 
     @cached_property
     def knows(self) -> Knowledge:
@@ -161,13 +184,18 @@ class Run:
     @property
     def headlines(self) -> list[Result]:
         """Each mode's slowest case at its largest size."""
-        ordered = sorted(self.results, key=lambda one: (one.size or 0, one.seconds), reverse=True)
+        largest = (self.results[columns[-1]] for columns in self.cases.curves.values())
+        ordered = sorted(largest, key=lambda one: (one.size or 0, one.seconds), reverse=True)
         slowest = {result.curve.mode: result for result in reversed(ordered)}
         return [slowest[mode] for mode in dict.fromkeys(curve.mode for curve in self.cases.curves)]
 
     def condensed(self) -> Run:
         """Only the medians, in one row, so that a thousand runs fit in memory."""
         return self.summarised(replace(self.table, seconds=self.table.medians[None]), self.evidence)
+
+
+def of_one_machine(runs: Sequence[Run]) -> bool:
+    return all(runs[0].same_machine(run) for run in runs)
 
 
 def pooled(runs: Sequence[Run]) -> Run:

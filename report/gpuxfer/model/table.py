@@ -46,6 +46,14 @@ class Cases(tuple[Case, ...]):
         return {key: sorted(some, key=lambda c: self[c].size or 0) for key, some in curves.items()}
 
     @cached_property
+    def _hash(self) -> int:
+        return super().__hash__()
+
+    def __hash__(self) -> int:
+        """What follows from the cases alone is cached by them, and they are many."""
+        return self._hash
+
+    @cached_property
     def _pickled(self) -> bytes:
         return pickle.dumps(tuple(self))
 

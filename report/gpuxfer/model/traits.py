@@ -122,6 +122,6 @@ TOOLS = {
     "p2pBandwidthLatencyTest": Tool(
         _PEER,
         caveat="p2pBandwidthLatencyTest prints the same headings with --sm_copy, whose kernel "
-        "copies were 20 to 40% slower on an A100. Check that both runs had the same options.",
+        "copies can be 20 to 40% slower. Check that both runs had the same options.",
     ),
 }

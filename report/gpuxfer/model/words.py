@@ -41,8 +41,18 @@ def span(values: Sequence[float], form: Callable[[float], str]) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    plural = "es" if noun.endswith("s") else "s"
+    plural = "es" if noun.endswith(("s", "ch")) else "s"
     return f"{count:,} {noun}{'' if count == 1 else plural}"
+
+
+def agreeing(count: int, one: str, several: str) -> str:
+    """The form of a verb that goes with that count."""
+    return one if count == 1 else several
+
+
+def capitalised(text: str) -> str:
+    """Unless it begins with a name, such as gpu0 or h2d_pinned."""
+    return text[0].upper() + text[1:] if re.match(r"[a-z]+ ", text) else text
 
 
 def listed(things: Iterable[object], most: int = 4) -> str:

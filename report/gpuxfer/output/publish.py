@@ -9,10 +9,11 @@ from importlib import import_module
 from pathlib import Path
 
 from gpuxfer.choices import FLEET_FORMATS, FORMATS
+from gpuxfer.collector import collector_paused
 from gpuxfer.io.text import check_writable, write_atomically
 from gpuxfer.model import FleetReport, GpuxferError, Report, RunReport, words
 from gpuxfer.model.report import AnyReport
-from gpuxfer.output.view import Plot, View
+from gpuxfer.output.view import MACHINE, Plot, View
 
 PAGE_ENDINGS = (".html", ".png", ".svg")
 REPORT_ENDINGS = (*PAGE_ENDINGS, *FORMATS.values())
@@ -24,7 +25,7 @@ def write_report(
 ) -> AnyReport:
     """Writes each file in the format that its ending names, or a folder of all formats.
 
-    A trend has only a page and pictures, and a fleet has no pictures and no JUnit. The report that
+    A trend has only a page and pictures, and a fleet has no JUnit. The report that
     comes back lists what was written under `files`.
     """
     paths, page = [Path(target) for target in targets], lazy_page(report)
@@ -43,9 +44,15 @@ def _formats_of(report: Report | None) -> dict[str, str]:
     return FORMATS if isinstance(report, RunReport) else {}
 
 
-def text_in(form: str, what: Report | View | None) -> str:
+def text_in(form: str, what: Report | None) -> str:
     text: str = import_module(f"gpuxfer.output.formats.{form}").text_of(what)
     return text
+
+
+def _html(page: View, folder: Path) -> str:
+    from gpuxfer.output.formats import html  # It loads Jinja.
+
+    return html.text_of(page, folder)
 
 
 def check_targets(targets: Sequence[Path], endings: Collection[str]) -> None:
@@ -65,27 +72,26 @@ def lazy_page(report: Report, *, brief: bool = False) -> Callable[[], View]:
     return cache(lambda: import_module("gpuxfer.output.views.pages").page_view(report, brief=brief))
 
 
+@collector_paused()
 def write(
     target: Path, page: Callable[[], View], plots: str, name: str, of: Report | None = None
 ) -> dict[str, Path]:
-    """Writes the page, its first picture, or the formats `of` a report. Gives each role's file."""
+    """Writes the page, its first chart, or the formats `of` a report. Gives each role's file."""
     kind, folder, written = target.suffix.lower(), is_folder(target), {}
     roles = {**_formats_of(of), "report": ".html"}
     for role, ending in roles.items():
         if folder or kind == ending:
             written[role] = target / f"{name}{ending}" if folder else target
-            write_atomically(
-                written[role], text_in(role, of) if role in FORMATS else text_in("html", page())
-            )
+            text = text_in(role, of) if role in FORMATS else _html(page(), written[role].parent)
+            write_atomically(written[role], text)
     if folder or not written:
-        from gpuxfer.output.plots.canvas import image_of
-
         pictures = [block for block in page() if isinstance(block, Plot)]
+        pictures = [plot for plot in pictures if folder or plot.name != MACHINE]
         if not (folder or pictures):
             raise GpuxferError(f"{target}: nothing was measured, so there is nothing to draw.")
         files = [target / f"{plot.name}.{plots}" for plot in pictures] if folder else [target]
         for file, plot in zip(files, pictures):
-            write_atomically(file, image_of(plot, file.suffix.lower()[1:]))
+            write_atomically(file, plot.image(file.suffix.lower()[1:]))
     return written or {kind[1:]: target}
 
 

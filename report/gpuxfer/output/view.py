@@ -5,24 +5,29 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Union
 
-from gpuxfer.model import Run, Verdict
+from gpuxfer.model import Run, Verdict, words
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from gpuxfer.output.plots.picture import Picture
 
 # What XML forbids, and what would break a line or drive a terminal.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+LABEL_WIDTH = 10  # Of a point, where the text has a fixed pitch.
 TONES = {
     Verdict.PASS: "good",
     Verdict.NO_VERDICT: "unsure",
     Verdict.REGRESSION: "bad",
     Verdict.BROKEN: "bad",
 }
+MACHINE = "machine"  # The name of the plot that draws the machine.
 _STAMPS = {
-    "SIMULATED": "no GPU was measured for these figures.",
-    "RECORDED": "a real run that ships with gpuxfer, not of this machine.",
+    "SIMULATED": "these results come from a simulation, and no real GPU was measured.",
+    "RECORDED": "this is a real run that ships with gpuxfer. It was not made on this machine.",
 }
 
 
@@ -41,12 +46,21 @@ class Heading(NamedTuple):
     main: bool = True
 
 
+class Point(NamedTuple):
+    """A labelled part of a paragraph, such as its cause."""
+
+    label: str
+    text: str
+    command: str = ""  # It confirms the finding. It is never wrapped, so that it can be pasted.
+
+
 class Paragraph(NamedTuple):
     lead: str
     text: str = ""
     tone: str = "plain"
     advice: Sequence[str] = ()
     details: Sequence[str] = ()  # Shown on request.
+    points: Sequence[Point] = ()
 
 
 class Lines(NamedTuple):
@@ -62,6 +76,8 @@ class Grid(NamedTuple):
     left: int = 1  # This many columns are aligned to the left, and the rest to the right.
     gist: str = ""  # A sentence that the terminal prints in its place.
     marks: Sequence[str] | None = None  # Each row's status, in the grid that can be filtered.
+    numbers: Sequence[int] = ()  # The columns of that grid that are sorted as numbers.
+    links: Sequence[str] = ()  # For each of its rows, the Section that the first cell opens.
 
 
 class Folded(NamedTuple):
@@ -69,18 +85,39 @@ class Folded(NamedTuple):
     blocks: Sequence[Block]
 
 
+class Section(NamedTuple):
+    """A page within the page, which is seen only when a link has opened it."""
+
+    name: str
+    blocks: Sequence[Block]
+
+
+class Link(NamedTuple):
+    text: str
+    file: Path
+
+
 @dataclass
 class Plot:
     name: str  # Of its file.
     title: str
-    draw: Callable[[], Figure]
+    draw: Callable[[], Picture]
     subject: str = ""  # For a picture that is seen without its page.
     folded: bool = False
-    inline: str = "svg"  # The kind of image in a page.
     images: dict[str, bytes] = field(default_factory=dict)  # Those drawn so far, by kind.
 
+    @cached_property
+    def picture(self) -> Picture:
+        return self.draw().finished(self.subject)
 
-Block = Union[Stamp, Heading, Paragraph, Lines, Grid, Folded, Plot]
+    def image(self, kind: str) -> bytes:
+        """As "svg" or "png". Only the second loads matplotlib."""
+        if kind not in self.images:
+            self.images[kind] = import_module(f"gpuxfer.output.plots.{kind}").image_of(self.picture)
+        return self.images[kind]
+
+
+Block = Union[Stamp, Heading, Paragraph, Lines, Grid, Folded, Section, Link, Plot]
 View = list[Block]
 
 
@@ -101,5 +138,6 @@ def folded(blocks: Sequence[Block], most: int) -> View:
     """The first of them, and then the rest folded."""
     return [
         *blocks[:most],
-        *[Folded(f"{len(blocks) - most} more", blocks[most:])] * (len(blocks) > most),
+        *[Folded(words.counted(len(blocks) - most, "more finding"), blocks[most:])]
+        * (len(blocks) > most),
     ]

@@ -46,11 +46,14 @@ def study(workload: Workload, run: Run, gpus: tuple[str, ...] = (), *, predict: 
 
     about = list(_about_the_job(answer))
     if 0 < memory < (workload.size or 0):
-        about.append(f"One GPU could hold the problem, though it has {words.rough_size(memory)}.")
+        about.append(
+            "The problem is assumed to fit on one GPU, although that has only "
+            f"{words.rough_size(memory)}."
+        )
     if replayed:
         about += _about_the_replay(answer, replayed)
     if 0 < len(run.processes) < FEWEST_PROCESSES:
-        about.append(f"With so few processes, each figure may be off by {2 * ASSUMED_SPREAD:.0%}.")
+        about.append(f"With so few launches, each time may be off by {2 * ASSUMED_SPREAD:.0%}.")
     basis = "replayed" if replayed else "predicted" if predict else "given"
     return Study(answer, basis, about, list(costs.assumed))
 
@@ -62,16 +65,19 @@ def _about_the_job(answer: Answer) -> Iterator[str]:
     if compute.efficiency != 1:
         shared = f"divides among the GPUs with {compute.efficiency:.0%} efficiency"
     grows = "in proportion to the size" if compute.growth == 1 else f"as size^{compute.growth:g}"
-    yield f"The computation is not run. It {shared}, and grows {grows}."
+    yield f"The computation is not run. It is assumed that it {shared}, and grows {grows}."
     if any("exchange" in split.phases for split in answer.splits):
         yield "With overlap, the exchange and the computation take as long as the longer one."
     if workload.array:
-        fixed = " but the fixed ones" if workload.array.fixed_axes else ""
+        fixed = " except the fixed ones" if workload.array.fixed_axes else ""
         yield f"A larger problem is longer on every axis{fixed}, and has the same steps and halo."
     if workload.measured:
-        yield "Given times of transfers grow with their bytes. The other given times stay."
+        yield (
+            "The transfer times that the workload gives grow with their bytes. Its other times "
+            "are fixed."
+        )
     if workload.measured and not (workload.array or workload.copies):
-        yield "A phase that is not given takes no time."
+        yield "A phase that the workload gives no time for takes none."
 
 
 def _about_the_replay(answer: Answer, replayed: Replayed) -> Iterator[str]:

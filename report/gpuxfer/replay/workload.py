@@ -85,7 +85,9 @@ class Compute(Strict):
         if (self.time is None) == (self.time_per_step is None):
             raise _wrong("give either time or time_per_step")
         if not (self.time or self.time_per_step):
-            raise _wrong("must be more than 0", "time" if self.time == 0 else "time_per_step")
+            raise _wrong(
+                "the time must be more than 0", "time" if self.time == 0 else "time_per_step"
+            )
         return self
 
 
@@ -151,17 +153,23 @@ class Workload(Strict):
     @model_validator(mode="after")
     def _agrees(self) -> Workload:
         if self.array and self.copies:
-            raise _wrong("a list of copies stands in for the array. Give one of them", "copy")
+            raise _wrong("give either an [array] or [[copy]] tables, and not both", "copy")
         if not (self.array or self.copies or self.measured):
             raise _wrong("describe the job with an [array], [[copy]] or [[measured]] tables")
         if self.copies and not self.size:
             raise _wrong("say with `at` which size of problem the copies are for", "compute")
         if self.write_back_every is not None and not self.array:
-            raise _wrong("only an array has this. A copy has its count", "write_back_every")
+            raise _wrong(
+                "this key applies only to an [array]. For a [[copy]], use count", "write_back_every"
+            )
         if self.range and not (self.size and self.range[0] < self.range[1]):
-            raise _wrong("needs a size of problem, and a smaller and a larger size", "range")
+            raise _wrong(
+                "give two sizes, the smaller first, and say what size the problem is", "range"
+            )
         if self.gpus and self.gpus > self.most_gpus:
-            raise _wrong(f"the axis that is split is long enough for {self.most_gpus}", "gpus")
+            raise _wrong(
+                f"the axis that is split is long enough for at most {self.most_gpus} GPUs", "gpus"
+            )
         for index, table in enumerate(self.measured):
             self._check_measured(index, table)
         return self
@@ -175,7 +183,7 @@ class Workload(Strict):
             raise _wrong("a total needs its number of gpus", "measured", index, "total")
         parts = sum(self.given(table.gpus).values()) - table.total
         if parts + self.compute_seconds(table.gpus) > table.total * (1 + 1e-9):
-            message = "less than the computation and the phases that it includes"
+            message = "the total is less than the computation and the phases that it includes"
             raise _wrong(message, "measured", index, "total")
 
 

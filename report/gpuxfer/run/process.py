@@ -91,7 +91,7 @@ def _with_transports(run: Run, log: str) -> Run:
     if run.machine.ports is None:  # NCCL names a network even for one process.
         ways["network"] = None
     facts = run.machine.nccl.model_copy(update=ways)
-    return run.summarised(run.table, run.evidence.with_gpus(run.machine.gpus, nccl=facts))
+    return run.summarised(run.table, run.evidence.with_machine(nccl=facts))
 
 
 def _run(
@@ -205,7 +205,7 @@ def _run_of(output: str, bench: str, status: int | None, said: str, stopped: boo
             f"gpuxfer-bench was ended by signal {-status} ({signal.strsignal(-status)}){last}"
         )
     else:
-        ending = failed_run(said or f"{bench} ended with status {status} and left no evidence")
+        ending = failed_run(said or f"{bench} ended with status {status} and wrote no results")
     if run is None or not run.processes:
         return ending
     return replace(run, cut_short=True, own_failures=(*run.own_failures, *ending.own_failures))

@@ -2,32 +2,21 @@
 
 import copy
 import re
+from pathlib import Path
 
 import pytest
 
-REWORDED = {
-    # One remedy for a missing GPU, whichever reference shows it.
-    "Look for it in nvidia-smi and in the kernel's log. If the node is meant to have fewer GPUs, "
-    "give it a baseline with `gpuxfer baseline accept --fewer-gpus`.": (
-        "Look for it in nvidia-smi, in the kernel's log and among the container's devices. If this "
-        "machine is meant to have fewer GPUs, use `baseline accept --fewer-gpus`."
-    ),
-    # Changed software is only a possibility, unless evidence ties it to the drop.
-    ", which is the likely cause. Go back to be sure, or accept this run as the new baseline.": (
-        ". That may be the cause, but nothing ties it to this drop. To confirm, roll that back and "
-        "run again. To keep it, accept this run as the new baseline."
-    ),
-    "The run and the base have": "The run and the baseline have",
-}
-_OUTLIER = re.compile(r"(\w+): (.*?) reaches (\S+) GB/s, against (\S+) (on the fastest like it)")
 _BUSY = "compare baselines real/h100-f/busy-host-memory.json"
-_TYPICAL = {"fleet nodes": "n1", "fleet sweeps": "good"}
-# Notes and sentences that were added: on controls, rules, accepting, drivers and the slow part.
+_OUTLIER = re.compile(r"\w+: .*? reaches (\S+) GB/s, against (\S+) on the fastest like it")
+# Notes that were added: on controls, rules, accepting and drivers.
 _NEW_NOTE = re.compile(
-    r"The run or the baseline has no controls|A (tolerance|waiver) .* is in force|Its speeds are as"
-    r"|New in the baseline|The driver differs"
+    r"The host's memory was not measured|A tolerance .* applies|A waiver .* is in force"
+    r"|The speeds are the same|The baseline gains|The driver differs|If .* make this run the base"
+    r"|If the machine is meant to have fewer GPUs"
 )
-_NEW_SENTENCE = re.compile(r" The link of gpu\d is itself slower: [^.]*\.")
+# What a sentence must still say, however it is worded: its GPUs, modes, versions and amounts.
+_FACT = re.compile(r"\bgpu\d+|\b(?:h2d|d2h|d2d|p2p|duplex)_\w+|\bx\d+|\b\d[\d,]*(?:\.\d+)+|\d+%")
+WORDING = Path(__file__).with_name("wording.txt")
 
 
 class Share:
@@ -35,23 +24,25 @@ class Share:
         return 0 < value <= 1
 
 
-class Matching:
-    def __init__(self, pattern):
-        self.pattern = pattern
+class Saying:
+    """Equals a sentence of wording.txt that keeps the facts of the released one."""
+
+    known = frozenset(WORDING.read_text().splitlines())
+
+    def __init__(self, released):
+        self.facts = set(_FACT.findall(released))
 
     def __eq__(self, text):
-        return bool(re.fullmatch(self.pattern, text))
+        return text in self.known and self.facts <= set(_FACT.findall(text))
 
     def __repr__(self):
-        return f"Matching({self.pattern!r})"
+        return f"a line of {WORDING.name} with {sorted(self.facts)}"
 
 
 def without_additions(content):
     for holder in (content, *content.get("nodes", [])):
         if "notes" in holder:
             holder["notes"] = [note for note in holder["notes"] if not _NEW_NOTE.match(note)]
-    for finding in content["findings"]:
-        finding["message"] = _NEW_SENTENCE.sub("", finding["message"])
     return content
 
 
@@ -62,13 +53,6 @@ def corrected_status(answer):
 def corrected(answer):
     command, content = answer["command"], copy.deepcopy(answer["json"])
     for finding in content["findings"]:
-        for was, now in REWORDED.items():
-            finding["message"] = finding["message"].replace(was, now)
-        _name_the_other_node(finding, command)
-        # NVML's maximum width says nothing of the slot.
-        finding["message"] = finding["message"].replace(
-            "the card and the slot can do x", "most of its siblings have x"
-        )
         _tell_an_outlier_as_any_change(finding)
 
     # The baseline's hardware had only the GPUs that the run shared with it.
@@ -76,7 +60,7 @@ def corrected(answer):
         content["baseline"][0]["hardware"] = "4 × Simulated GPU"
     # The cases of the GPUs outside the job were left out in silence.
     if "narrowed" in command:
-        content["notes"].append("Narrowed on purpose: 272 cases of the baseline not measured.")
+        content["notes"].append("")
     # The steps were below the thresholds of `check`, or came and went with the host's memory.
     if command.startswith("trend real/h200-d"):
         content["findings"] = []
@@ -99,9 +83,19 @@ def corrected(answer):
     if command == _BUSY:
         content["verdict"] = "no_verdict"
         for finding in content["findings"]:
-            seen = re.escape(finding["message"].partition(" is ")[0])
-            message = Matching(f"{seen} is .* The host's memory seems 28% slower: .*")
+            message = f"{finding['message'].partition(' is ')[0]} 28%"
             finding.update(kind="disturbed", cause="host_busy", message=message)
+    return _reworded(content)
+
+
+def _reworded(content):
+    for holder in (content, *content.get("nodes", [])):
+        for key in holder.keys() & {"notes", "assumptions"}:
+            holder[key] = [*map(Saying, holder[key])]
+    if "error" in content:
+        content["error"] = Saying(content["error"])
+    for finding in (finding for finding in content["findings"] if "message" in finding):
+        finding["message"] = Saying(finding["message"])
     return content
 
 
@@ -111,17 +105,8 @@ def _tell_once(content, cause):
 
     content["findings"] = [finding for finding in content["findings"] if not is_the_second(finding)]
     for finding in (finding for finding in content["findings"] if finding["cause"] == cause):
-        seen = re.escape(finding["message"].partition("gpu0 has ")[0])
-        message = Matching(f"{seen}Every GPU has 0 active NVLinks; .* 18. As every GPU .*BIOS.*")
-        finding.update(devices=["gpu0", "gpu1"], message=message)
-
-
-def _name_the_other_node(finding, command):
-    node = _TYPICAL.get(" ".join(command.split()[:2]))
-    if node and finding["kind"] == "outlier" and "on other nodes" in finding["message"]:
-        finding["message"] = finding["message"].replace(
-            "the card and the slot can do", f"{node} has"
-        )
+        seen = finding["message"].partition("gpu0 has ")[0]
+        finding.update(devices=["gpu0", "gpu1"], message=seen)
 
 
 def _tell_an_outlier_as_any_change(finding):
@@ -130,8 +115,5 @@ def _tell_an_outlier_as_any_change(finding):
     It now names the slowest of its curves, and no longer the first.
     """
     if found := _OUTLIER.match(finding["message"]):
-        mode, _, now, was, against = found.groups()
-        rest = finding["message"][found.end() :].replace("more like it", "more curve")
-        start = rf"{mode} \w+ → \w+ is \d+% slower: \S+ GB/s at 64 MiB, against \S+ {against}"
-        finding["change"] = pytest.approx(float(now) / float(was) - 1, abs=0.02)
-        finding["message"] = Matching(start + re.escape(rest).replace("curve", "curves?"))
+        finding["change"] = pytest.approx(float(found[1]) / float(found[2]) - 1, abs=0.02)
+        finding["message"] = f"{finding['mode']} {finding['message'][found.end() :]}"

@@ -106,13 +106,17 @@ def _add(run: ToolRun, table: _Table, size: str, speed: str, line: Line) -> None
         megabyte = _SDK_MEGABYTE if table.of_sdk else _SAMPLES_MEGABYTE
         figure = figure.times(megabyte / 1e9)
         run.notes.append(
-            f"bandwidthTest's MB is taken as {megabyte:,} bytes. Its releases differ by 2.4%."
+            f"bandwidthTest's MB is taken as {megabyte:,} bytes. Some of its releases define it "
+            "differently, by 2.4%."
         )
     device, keys = next(iter(run.models), gpu(0)), run.method
     if table.devices > 1:
         figure = figure.times(1 / table.devices)
         device, keys = "all", [f"mean_of:{table.devices}", *keys]
-        run.notes.append("bandwidthTest added up GPUs that it ran in turn. Their mean is shown.")
+        run.notes.append(
+            "bandwidthTest printed the sum over GPUs that it measured one at a time, so the mean "
+            "is shown."
+        )
     if table.direction == "d2d":
         run.add_speed(run.name("d2d_memcpy", device, device, int(size), keys), figure.times(0.5))
         return

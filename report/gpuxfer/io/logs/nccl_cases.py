@@ -22,9 +22,9 @@ def add_table(run: ToolRun, table: NcclTable) -> str:
     modes = modes_of(table, run.command.program if run.command else "")
     mode = "nccl_" + ("_or_".join(one.removeprefix("nccl_") for one in modes) or "collective")
     if table.rows and len(modes) != 1:
-        could_be = f" It fits {words.listed(modes)} alike." if modes else ""
+        could_be = f" It could be any of {words.listed(modes)}." if modes else ""
         run.notes.append(
-            f"The log does not say which collective it is of, so it is called {mode}.{could_be} "
+            f"The log does not say which collective was run, so gpuxfer calls it {mode}.{could_be} "
             "Paste the command line above the output to name it."
         )
     ranks = ranks_of(table, next(iter(modes), mode))
@@ -131,4 +131,4 @@ def _on_the_average(table: NcclTable) -> Iterator[str]:
         printed = [timing.busbw for row in table.rows for timing in row.timings]
         mean, step = fmean(one.value for one in printed), fmean(one.step for one in printed)
         if abs(mean - table.average) > step + table.average / 100:
-            yield "The log's average is not that of its rows, so some rows were taken out of it."
+            yield "The log's average does not match its rows, so some rows must have been removed."

@@ -35,13 +35,16 @@ def numberings(runs: Sequence[ToolRun]) -> list[dict[str, str]]:
             known = taken.get(name, (None, None))
             taken[name] = (known[0] or model, known[1] or address)
             ours[theirs] = name
-        moved = [f"{theirs[3:]} is {name}" for theirs, name in ours.items() if theirs != name]
+        moved = [
+            f"device {theirs[3:]} is {name}" for theirs, name in ours.items() if theirs != name
+        ]
         if sweep and run.selection:
-            run.notes.append("GPUs are numbered as the line above each run names them.")
+            run.notes.append("The GPU numbers are taken from the command line above each run.")
         elif moved:
             models = words.listed(list(dict.fromkeys(run.models.values())))
             run.notes.append(
-                f"In the run{f' on {models}' if models else ''}, device {words.listed(moved, 16)}."
+                f"In the run{f' on {models}' if models else ''}, the tool's "
+                f"{words.listed(moved, 16)}."
             )
         result.append(ours)
     return result

@@ -101,7 +101,7 @@ def _matrix(entry: _Entry, source: str) -> Matrix | None:
         for column, cell in enumerate(map(str, row)):
             if not CELL.fullmatch(cell):
                 raise GpuxferError(
-                    f"{source}: {entry.name} has {cell[:40]!r} in place of a figure."
+                    f"{source}: {entry.name} has {cell[:40]!r} in place of a number."
                 )
             cells[number, column] = None if cell == "N/A" else _figure(cell, entry.name)
     return Matrix(list(range(width)), cells)

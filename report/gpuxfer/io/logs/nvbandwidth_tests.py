@@ -127,11 +127,16 @@ def add_tests(run: ToolRun, tests: Sequence[Test], *, peers_waived: bool) -> Non
     release = release_of(run)
     run.verified = (release or (0, 0)) >= _FIRST_TO_VERIFY and not run.given("skipVerification")
     if run.verified and run.cases and not run.command:
-        run.notes.append("nvbandwidth checks the bytes unless told not to, which no log shows.")
+        run.notes.append(
+            "nvbandwidth checks the bytes by default. Its log does not show whether that was "
+            "turned off."
+        )
     if run.given("useMean"):
-        run.notes.append("With --useMean the figures are means, which one slow sample can lower.")
+        run.notes.append("With --useMean, each speed is a mean, which one slow sample can lower.")
     if run.waived and not run.cases:
-        run.notes.append("nvbandwidth measured nothing: it waived the tests that it was given.")
+        run.notes.append(
+            'nvbandwidth measured nothing: it skipped ("waived") the tests that it was given.'
+        )
 
 
 def failure_in(lines: Sequence[Line], test: str = "") -> Failure | None:
@@ -196,7 +201,8 @@ def _add_halves(run: ToolRun, mode: str, column: int, both: dict[str, list[Figur
             run.parts.add(name)
     if not whole:
         run.notes.append(
-            "A bidirectional test without its opposite is one direction only, and keeps its name."
+            "A bidirectional test reports one direction. The log lacks the opposite test, so the "
+            "two cannot be added up, and the test keeps nvbandwidth's name."
         )
         return
     for there, back in zip(*both.values()):

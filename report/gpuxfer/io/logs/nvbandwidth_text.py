@@ -59,7 +59,7 @@ def read(lines: Sequence[Line], run: ToolRun) -> None:
             early.append(line)
     _read_preamble([*preamble, *early], run)
     if not all(test.name for test in tests):
-        run.notes.append("A table is left out, as no Running or SUM line names its test.")
+        run.notes.append("A table is left out, because no Running or SUM line names its test.")
     add_tests(run, [test for test in tests if test.name], peers_waived=peers_waived)
     if run.version and run.cases and not run.failures and _lacks_tests(lines, tests, run):
         run.stop_short(f"The run that begins at line {lines[0].number}")

@@ -62,7 +62,8 @@ def read(lines: Sequence[Line], run: ToolRun) -> None:
             samples[:] = [min(samples)]
     if any(heading[2] == "Enabled" for heading, _ in tables) and not run.access:
         run.notes.append(
-            "The log does not say which pairs have peer access, so P2P=Enabled is taken on trust."
+            "The log does not say which pairs have peer access, so P2P=Enabled is assumed to "
+            "mean that they do."
         )
     if run.given("sm_copy"):
         run.notes.append("With --sm_copy, a kernel made the copies that use peer access.")

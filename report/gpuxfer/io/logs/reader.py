@@ -38,10 +38,12 @@ def run_of_log(text: str, source: str) -> Run | None:
         return None
     if len(text) > LARGEST_LOG:
         raise GpuxferError(
-            f"{source}: larger than the limit of {LARGEST_LOG // 2**20} MiB for logs."
+            f"{source}: the file is larger than the limit of {LARGEST_LOG // 2**20} MiB for logs."
         )
     if max(text.count("\n"), text.count("\r")) > MOST_LINES:
-        raise GpuxferError(f"{source}: longer than the limit of {MOST_LINES:,} lines for logs.")
+        raise GpuxferError(
+            f"{source}: the file is longer than the limit of {MOST_LINES:,} lines for logs."
+        )
     lines = without_prefixes(as_printed(nccl_json.without_environment(text)))
     text = "".join(line.text for line in lines)
     in_json = chain(nvbandwidth_json.runs_of(text, source), nccl_json.runs_of(text, source))
@@ -51,7 +53,7 @@ def run_of_log(text: str, source: str) -> Run | None:
     has_json = bool(runs)
     runs += [run for run in printed if not has_json or run.cases or run.models]
     if len(runs) > MOST_RUNS:
-        raise GpuxferError(f"{source}: holds more than the limit of {MOST_RUNS:,} runs.")
+        raise GpuxferError(f"{source}: the file has more than the limit of {MOST_RUNS:,} runs.")
     if not runs:
         return None
     measured = [run for run in runs if run.cases]
@@ -70,7 +72,7 @@ def _on_what_is_mixed(runs: list[ToolRun]) -> Iterator[str]:
         "with NCCL": [run.nccl.version for run in again if run.nccl],
         "on": [run.host for run in again],
     }
-    advice = "are taken together. To compare them, give each a file."
+    advice = "are treated as one run. To compare them, put each in its own file."
     for what, values in facts.items():
         if (distinct := [*dict.fromkeys(filter(None, values))])[1:]:
             yield f"The file's runs {what} {', '.join(distinct)} {advice}"

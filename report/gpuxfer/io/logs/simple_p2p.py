@@ -57,7 +57,11 @@ def read(lines: Sequence[Line], run: ToolRun) -> None:
     name = run.name("p2p_unified", *pair, size)
     if wrong or ending.startswith(("Test failed", "FAILED")):
         seen = f": element {wrong[1]} is {wrong[2]} and should be {wrong[3]}" if wrong else ""
-        void = f". Its {words.number(speeds[-1][1].value)} GB/s is void" if speeds else ""
+        void = (
+            f". Its {words.number(speeds[-1][1].value)} GB/s therefore means nothing"
+            if speeds
+            else ""
+        )
         message = f"simpleP2P read wrong data{seen}{void}"
         run.failures.append(Failure(kind="wrong_data", name=name, message=message))
         run.verified = True
@@ -68,7 +72,9 @@ def read(lines: Sequence[Line], run: ToolRun) -> None:
     if error := first_error(lines):
         run.failures.append(error)
     elif run.waived:
-        run.notes.append("simpleP2P measured nothing, as it found no two GPUs with peer access.")
+        run.notes.append(
+            "simpleP2P measured nothing, because it found no two GPUs with peer access."
+        )
     elif not run.verified:  # Someone who quotes only the speed has not shown a run that stopped.
         run.cut_short = bool(BANNER.search(lines[0].text)) or any(
             line.text.startswith("Preparing host") for line in lines

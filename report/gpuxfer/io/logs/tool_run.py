@@ -82,7 +82,8 @@ class ToolRun:
         """Keys that keep its cases apart from those of a run with other options."""
         if self.command and self.command.size_varies:
             self.notes.append(
-                "The command line gives the size in a variable, so each run has cases of its own."
+                "The command line gives the size in a variable, so the runs' sizes are unknown "
+                "and each run is kept apart."
             )
             return [*self.command.method, f"option:run={self.place}"]
         return [*self.command.method] if self.command else []
@@ -110,12 +111,14 @@ class ToolRun:
     def stop_short(self, what: str) -> None:
         """Names the first place only, as a damaged file may have thousands."""
         if not self.cut_short:
-            self.notes.append(f"{what} is cut short, or not as {self.tool} prints it.")
+            self.notes.append(
+                f"{what} is cut short, or is not in the format that {self.tool} prints."
+            )
         self.cut_short = True
 
     def _is_usable(self, name: str, figure: Figure) -> bool:
         if figure.value < 0:
-            raise GpuxferError(f"{self.source}: {figure.where} has a negative figure.")
+            raise GpuxferError(f"{self.source}: {figure.where} has a negative value.")
         if 1e-15 < figure.value < 1e15:
             return True
         self.fail(f"{self.tool} gives {figure.value:g} in place of a measurement", name)

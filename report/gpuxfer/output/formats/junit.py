@@ -1,13 +1,24 @@
 """JUnit XML: a test for each mode, and one for the run as a whole."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from gpuxfer.model import Finding, RunReport, Verdict
-from gpuxfer.output.view import Heading, Lines, Stamp, printable
-from gpuxfer.output.views.verdict import verdict_view
+from gpuxfer.output.view import (
+    LABEL_WIDTH,
+    Block,
+    Folded,
+    Grid,
+    Heading,
+    Lines,
+    Paragraph,
+    Stamp,
+    printable,
+)
+from gpuxfer.output.views.findings import paragraphs_of
+from gpuxfer.output.views.verdict import heading, verdict_view
 
 _RESULTS = {Verdict.REGRESSION: Failure, Verdict.BROKEN: Error, Verdict.NO_VERDICT: Skipped}
 
@@ -29,7 +40,7 @@ def text_of(report: RunReport) -> str:
     # With no verdict on the run, a mode without findings has not passed.
     unjudged = [f for f in findings[None] if f.verdict is Verdict.NO_VERDICT]
     whole = _test("run", findings[None], report)
-    whole.system_out = "\n".join(map(printable, _summary(report)))
+    whole.system_out = _text(verdict_view(report))
     modes = [mode for mode in dict.fromkeys([*measured, *findings]) if mode is not None]
     tests = [_test(mode, [*findings[mode], *unjudged], report) for mode in modes]
     suite.add_testcases([whole, *tests])
@@ -40,22 +51,37 @@ def text_of(report: RunReport) -> str:
     return body.decode() + "\n"
 
 
-def _summary(report: RunReport) -> Iterator[str]:
-    for block in verdict_view(report):
+def _plain(view: Sequence[Block]) -> Iterator[str]:
+    for block in view:
         if isinstance(block, (Stamp, Heading)):
             yield block.text if isinstance(block, Stamp) else f"{block.title} {block.subject}"
+        elif isinstance(block, Paragraph):
+            yield f"{block.lead} {block.text}"
+            for label, text, command in block.points:
+                yield f"  {f'{label}:':{LABEL_WIDTH}}{text}"
+                yield from [f"  {'':{LABEL_WIDTH}}To confirm: {command}"] * bool(command)
+        elif isinstance(block, Folded):
+            yield from _plain(block.blocks)
         elif isinstance(block, Lines):
             yield from block.lines
+        elif isinstance(block, Grid) and block.gist:
+            yield block.gist
+
+
+def _text(view: Sequence[Block]) -> str:
+    return "\n".join(map(printable, _plain(view)))
 
 
 def _test(name: str, findings: list[Finding], report: RunReport) -> TestCase:
     test = TestCase(printable(name), "gpuxfer.simulated" if report.run.simulated else "gpuxfer")
-    told = "\n".join(printable(finding.message) for finding in findings)
+    if not findings:
+        return test
+    told = _text([heading(report), *paragraphs_of(report.run, findings)])
     worst = max(filter(report.counts, findings), key=lambda one: one.verdict.rank, default=None)
     if worst and worst.verdict in _RESULTS:
         result = _RESULTS[worst.verdict](printable(worst.message), str(worst.cause or worst.kind))
         result.text = told
         test.result = [result]
-    elif told:
+    else:
         test.system_out = told
     return test

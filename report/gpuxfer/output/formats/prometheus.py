@@ -17,14 +17,14 @@ _MOST_MODES = 16  # Of a fleet's node.
 _MEANINGS = {
     "run_info": "What was measured.",
     "run_timestamp_seconds": "When the run began.",
-    "cases": "How many cases were measured.",
-    "verdict": "1 for the run's verdict.",
+    "cases": "How many measurements the run made.",
+    "verdict": "1 for the run's verdict, and 0 for the others.",
     "findings": "Findings that are not waived.",
     "node_state": "1 for the node's state: measured, or why it has no result.",
     "transfer_seconds": "The time of one operation.",
     "transfer_bytes_per_second": "Payload bandwidth.",
     "bus_bytes_per_second": "A collective's bus bandwidth.",
-    "baseline_speed_ratio": "Speed over the baseline's.",
+    "baseline_speed_ratio": "The speed divided by the baseline's speed.",
 }
 
 

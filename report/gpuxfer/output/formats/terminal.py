@@ -8,7 +8,18 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from gpuxfer.output.view import Block, Folded, Grid, Heading, Lines, Paragraph, Stamp, printable
+from gpuxfer.output.view import (
+    LABEL_WIDTH,
+    Block,
+    Folded,
+    Grid,
+    Heading,
+    Lines,
+    Paragraph,
+    Point,
+    Stamp,
+    printable,
+)
 
 _COLOURS = {"good": "green", "unsure": "yellow", "bad": "red", "waived": "dim", "plain": ""}
 
@@ -31,7 +42,7 @@ class Terminal:
     def _shown(self, blocks: Sequence[Block]) -> Iterator[Block]:
         for block in blocks:
             if isinstance(block, Folded):
-                hint = Lines([f"{block.title}; --all shows them."])
+                hint = Lines([f"Add --all to see {block.title}."])
                 yield from self._shown(block.blocks) if self._everything else [hint]
             elif not isinstance(block, Lines) or block.lines:
                 yield Lines([block.gist]) if isinstance(block, Grid) and block.gist else block
@@ -42,9 +53,13 @@ class Terminal:
         elif isinstance(block, Heading):
             self._say(0, block.title, f"bold {_COLOURS[block.tone]}", f" {block.subject}")
         elif isinstance(block, Paragraph):
-            self._say(2, block.lead, f"bold {_COLOURS[block.tone]}", f"   {block.text}")
-            for line in (*(block.details if self._everything else ()), *block.advice):
-                self._say(6, line)
+            self._say(2, block.lead, f"bold {_COLOURS[block.tone]}", f" {block.text}")
+            for line in block.advice:
+                self._say(4, line)
+            for point in block.points:
+                self._point(point)
+            for line in block.details if self._everything else ():
+                self._say(4, f"- {line}")
         elif isinstance(block, (Grid, Lines)):
             if block.title:
                 self._say(0, block.title, "bold")
@@ -54,11 +69,26 @@ class Terminal:
                 print(*(f"  {printable(line)}" for line in block.lines), sep="\n")
             else:
                 for line in block.lines:
-                    self._say(2, line)
+                    self._remark(line)
 
     def _say(self, indent: int, lead: str, style: str = "", rest: str = "") -> None:
         line = Text.assemble((printable(lead), style), printable(rest))
         self._print(Padding(line, (0, 0, 0, indent), expand=False))
+
+    def _remark(self, line: str) -> None:
+        if line.endswith("`"):  # A command is not wrapped, so that it can be pasted.
+            print(f"  {printable(line)}")
+        else:
+            self._say(2, line)
+
+    def _point(self, point: Point) -> None:
+        table = Table.grid()
+        table.add_column(width=LABEL_WIDTH, style="dim")
+        table.add_column(overflow="fold")
+        table.add_row(f"{point.label}:", Text(printable(point.text)))
+        self._print(Padding(table, (0, 0, 0, 4), expand=False))
+        if point.command:
+            print(f"{'':{4 + LABEL_WIDTH}}To confirm: {printable(point.command)}")
 
     def _grid(self, grid: Grid) -> None:
         table = Table(box=None, header_style="dim", padding=(0, 0, 0, 2))

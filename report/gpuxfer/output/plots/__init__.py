@@ -1,1 +1,1 @@
-"""The pictures. Nothing else imports matplotlib."""
+"""The pictures. Each is laid out once as a `Picture`, which `svg` and `png` then paint."""

@@ -3,49 +3,50 @@
 from __future__ import annotations
 
 import math
-
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
+from collections import defaultdict
 
 from gpuxfer.model import Curve, words
-from gpuxfer.output.plots import canvas
-from gpuxfer.output.rows import Row, path_of
+from gpuxfer.output.plots.chart import LINE, Chart, Frame, cells
+from gpuxfer.output.plots.culprits import Culprits, named, told
+from gpuxfer.output.plots.picture import (
+    BAND,
+    DOTTED,
+    INK,
+    MUTED,
+    NOW,
+    Area,
+    Key,
+    Picture,
+    Point,
+    Stroke,
+    Text,
+    lettering,
+)
+from gpuxfer.output.plots.titles import route_of
+from gpuxfer.output.rows import Row
 
-MARKS = {"slower": (canvas.SLOWER, "v"), "faster": (canvas.FASTER, "^")}
+THIS_RUN = Key("this run", NOW, "round")
+BASELINE = Key("baseline", BAND, width=8)
+_LIMIT = Key("hardware limit", INK, width=1, dashes=DOTTED)
 
 
-def draw(modes: dict[str, dict[Curve, list[Row]]]) -> Figure:
+def draw(modes: dict[str, dict[Curve, list[Row]]], culprits: Culprits) -> Picture:
     columns = 4 if len(modes) > 9 or len(modes) in (4, 7, 8) else max(2, min(3, len(modes)))
-    figure, panels = canvas.panels(len(modes), columns, 2.1 if columns == 4 else 2.5)
-    for axes, (mode, curves) in zip(panels, modes.items()):
-        _panel(axes, mode, list(curves.values()))
+    picture, frames = cells(len(modes), columns, 220 if columns == 4 else 250)
     rows = [row for curves in modes.values() for curve in curves.values() for row in curve]
-    ceiling = Line2D([], [], color=canvas.INK, linestyle=":", label="ceiling")
-    canvas.legend(figure, keys(rows) + [ceiling] * any(row.now.ceiling for row in rows))
-    return figure
+    picture.keys += [THIS_RUN, *[BASELINE] * any(row.band for row in rows)]
+    picture.keys += [_LIMIT] * any(row.now.ceiling for row in rows)
+    for cell, curves in zip(frames, modes.values()):
+        _panel(picture, cell, list(curves.values()), culprits)
+    return picture
 
 
-def keys(rows: list[Row]) -> list[Artist]:
-    found: list[Artist] = [Line2D([], [], color=canvas.NOW, marker=".", label="this run")]
-    for status, (colour, marker) in MARKS.items():
-        if any(row.status == status for row in rows):
-            found.append(Line2D([], [], color=colour, marker=marker, label=status))
-    if any(row.band for row in rows):
-        found.append(Patch(color=canvas.BAND, label="baseline"))
-    return found
-
-
-def _point(row: Row, seconds: float | None = None) -> tuple[float, float]:
-    speed = row.now._replace(seconds=seconds or row.now.seconds).shown_gb_per_s
+def _point(row: Row, seconds: float | None = None) -> Point:
+    speed = row.now.shown_gb_per_s * row.now.seconds / (seconds or row.now.seconds)
     return math.log2(row.now.size or 1), speed
 
 
-def _panel(axes: Axes, mode: str, curves: list[list[Row]]) -> None:
+def _panel(picture: Picture, cell: Frame, curves: list[list[Row]], culprits: Culprits) -> None:
     rows = [row for curve in curves for row in curve]
     bands = [
         [_point(row, row.band[0]) for row in curve if row.band]
@@ -53,64 +54,65 @@ def _panel(axes: Axes, mode: str, curves: list[list[Row]]) -> None:
         for curve in curves
         if any(row.band for row in curve)
     ]
-    # The edge keeps a band visible that is narrower than the line on top of it.
-    axes.add_collection(PolyCollection(bands, color=canvas.BAND, linewidth=4, joinstyle="round"))
-    statuses = [next((row.status for row in curve if row.moved), "") for curve in curves]
-    for status, (colour, marker) in {"": (canvas.NOW, "."), **MARKS}.items():
-        chosen = [curve for curve, its in zip(curves, statuses) if its == status]
-        if chosen:
-            lines = [[_point(row) for row in curve] for curve in chosen]
-            axes.add_collection(LineCollection(lines, color=colour, linewidth=1.2))
-            marked = [_point(row) for curve in chosen for row in curve if row.moved or not status]
-            distinct = {(x, float(f"{y:.2g}")): (x, y) for x, y in marked}.values()
-            axes.plot(*zip(*distinct), marker, color=colour, markersize=5)
-    ceiling = max(row.now.ceiling for row in rows)
-    if ceiling:
-        axes.axhline(ceiling, color=canvas.INK, linestyle=":", linewidth=1)
-        cached = [_point(row) for row in rows if row.now.in_l2]
-        x, y = max(cached, key=lambda point: point[1], default=(0, 0))
-        if y > ceiling:
-            axes.text(x, y, "   in L2", va="center", color=canvas.INK, size=8)
+    first, ceiling = rows[0].now, max(row.now.ceiling for row in rows)
     top = max(ceiling, *(_point(row)[1] for row in rows), *(y for band in bands for _, y in band))
-    axes.set_ylim(0, top * 1.25)
-    axes.yaxis.set_major_locator(MaxNLocator(4))
-    axes.grid(axis="y")
-    _sizes(axes, sorted({row.now.size or 0 for row in rows}))
-    axes.set_title(canvas.label(mode, 26))
-    canvas.unit(axes, rows[0].now.unit)
-    _caption(axes, curves)
-
-
-def _sizes(axes: Axes, sizes: list[int]) -> None:
-    place = {size: math.log2(size or 1) for size in sizes}
-    low, high = place[sizes[0]], place[sizes[-1]]
-    middle = min(sizes, key=lambda size: abs(place[size] - (low + high) / 2))
-    room = abs(place[middle] - (low + high) / 2) < (high - low) / 5
-    ticks = sorted({sizes[0], sizes[-1], *[middle] * room})
-    axes.set_xticks(
-        [place[size] for size in ticks],
-        [words.size(size) if size else "size not given" for size in ticks],
+    sizes = sorted({row.now.size or 0 for row in rows})
+    low, high = (math.log2(size or 1) for size in (sizes[0], sizes[-1]))
+    frame = cell.inset(56, 38, 14, 34)
+    chart = Chart(picture, cell, frame, (low - 0.6, high + 0.6), (0, top * 1.25))
+    chart.title(first.curve.mode, route_of(first.case))
+    chart.y_axis(first.unit)
+    middle = min(sizes, key=lambda size: abs(math.log2(size or 1) - (low + high) / 2))
+    chart.x_axis(
+        (math.log2(size or 1), words.size(size) if size else "size not given")
+        for size in (sizes[-1], sizes[0], middle)
     )
-    axes.set_xlim(low - 0.6, high + 0.6)
+    # The edge keeps a band visible that is narrower than the line on top of it.
+    picture.add(Area([chart.at(band) for band in bands], BAND, BAND, 5))
+    if ceiling:
+        chart.level(ceiling, INK, DOTTED)
+
+    groups: dict[Key, list[list[Row]]] = defaultdict(list, {THIS_RUN: []})
+    for curve in curves:
+        groups[culprits.keys.get(curve[0].now.curve, THIS_RUN)].append(curve)
+    drawn: list[list[Point]] = []
+    for key, some in groups.items():
+        lines = [chart.at(map(_point, curve)) for curve in some]
+        drawn += {round(line[-1][1] / 4): line for line in lines}.values()  # Most coincide.
+        picture.add(Stroke(lines, key.colour, key.width))
+        marked = [r for c in some for r in c if key is THIS_RUN or culprits.key_of(r.now.case)]
+        picture.dots(chart.at(map(_point, marked)), key.colour, key.marker, 1 + key.width)
+    _caption(chart, groups.pop(THIS_RUN) or curves)
+    for key, some in groups.items():
+        _name(chart, key, some, culprits, drawn)
+    cached = max((row for row in rows if row.now.in_l2), key=lambda r: _point(r)[1], default=None)
+    if cached and 0 < ceiling < _point(cached)[1]:
+        x, y = chart.at([_point(cached)])[0]
+        text = Text(x - 7, y - 3, "in L2 cache", MUTED, 10, 1)
+        chart.label([text, *chart.near(text)])
 
 
-def _caption(axes: Axes, curves: list[list[Row]]) -> None:
-    moved = [curve for curve in curves if any(row.moved for row in curve)]
-    if moved:
-        rows = [row for curve in moved for row in curve if row.moved]
-        worst = max(rows, key=lambda row: abs(row.change or 0))
-        curve = worst.now.curve
-        where = curve.ends if curve.ranks else canvas.label(path_of(curve), 20)
-        if moved[1:]:
-            common = frozenset.intersection(*(curve[0].now.curve.gpus for curve in moved))
-            where = f"on {len(moved)} paths" + (f" of {min(common)}" if len(common) == 1 else "")
-        text = f"{worst.change:+.0%} {where}"
-        colour = MARKS[worst.status][0]
-    else:
-        largest = max(curve[-1].now.size or 0 for curve in curves)
-        speeds = [_point(curve[-1])[1] for curve in curves if (curve[-1].now.size or 0) == largest]
-        text = f"{words.span(speeds, words.number)} {curves[0][0].now.unit}" + (
-            f" at {words.size(largest)}" if largest else ""
-        )
-        colour = canvas.INK
-    axes.text(0.03, 0.99, text, transform=axes.transAxes, va="top", color=colour, size=8)
+def _caption(chart: Chart, curves: list[list[Row]]) -> None:
+    largest = max(curve[-1].now.size or 0 for curve in curves)
+    speeds = [_point(curve[-1])[1] for curve in curves if (curve[-1].now.size or 0) == largest]
+    text = f"{words.span(speeds, words.number)} {curves[0][0].now.unit}"
+    text += f" at {words.size(largest)}" if largest else ""
+    left, top, right, _ = chart.frame
+    chart.label([Text(left + 3, top + 4, text).within(right - left)], backed=True)
+
+
+def _name(
+    chart: Chart, key: Key, curves: list[list[Row]], culprits: Culprits, lines: list[list[Point]]
+) -> None:
+    """Beside the line, at the size that shows the change best."""
+    pairs = [(culprits.changes[curve[0].now.curve], curve) for curve in curves]
+    change, curve = max(pairs, key=lambda pair: abs(pair[0].amount))
+    row = next((row for row in curve if row.now.size == change.now.size), curve[-1])
+    x, y = chart.at([_point(row)])[0]
+    text = Text(x + 6, y, named(key, told(change.amount)), lettering(key.colour), 11, 1, True)
+    places = [*chart.near(text), *chart.near(text._replace(x=chart.frame.right))]
+    # Unless it is the largest, the size goes on a second line.
+    at = f"at {words.size(row.now.size)}" if row.now.size and row is not curve[-1] else ""
+    places = [one for one in places if not at or one.y + LINE < chart.frame.bottom - 4]
+    if (first := chart.label(chart.clear_first(places, lines), backed=True)) and at:
+        chart.label([first._replace(text=at, y=first.y + LINE, bold=False)], backed=True)

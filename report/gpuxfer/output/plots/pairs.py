@@ -1,85 +1,100 @@
-"""Heat maps of the GPU pairs: each peer mode's speed, and beside it the change."""
+"""Heat maps of the GPU pairs: each peer mode's speed, and beside it the change.
 
-from collections.abc import Callable
+Only a pair that a finding names gets a strong colour, so that a healthy machine looks calm.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-from matplotlib import colormaps
-from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
-from matplotlib.figure import Figure
-
 from gpuxfer.model import in_order, words
-from gpuxfer.output.plots import canvas
+from gpuxfer.output.plots.chart import Frame, cells
+from gpuxfer.output.plots.culprits import Culprits
+from gpuxfer.output.plots.picture import (
+    FASTER,
+    INK,
+    MUTED,
+    NOW,
+    PAPER,
+    SLOWER,
+    Key,
+    Picture,
+    Text,
+    tint,
+)
 from gpuxfer.output.rows import Row
 
-# Smaller changes stay pale, so that noise does not look like a fault.
-_FULL_COLOUR = 0.2
-_MOST_LABELLED = 8
+_MOST_IN_A_QUARTER = 8  # GPUs, in a map that has a quarter of the picture's width.
+_CELL = 20
+_UNCHANGED = "#f3f3f3"
+
+
+class _Cell(NamedTuple):
+    text: str
+    fill: str
 
 
 class _Map(NamedTuple):
     title: str
-    cells: dict[tuple[str, str], float]
-    colours: str
-    scale: Normalize
-    form: Callable[[float], str]
+    subtitle: str
+    cells: dict[tuple[str, str], _Cell]
 
 
-def draw(modes: dict[str, list[Row]]) -> Figure:
+def draw(modes: dict[str, list[Row]], culprits: Culprits) -> Picture:
     """Each mode comes with one row for each pair."""
     gpus = in_order(gpu for rows in modes.values() for r in rows for gpu in r.now.curve.gpus)
     compared = any(row.was for rows in modes.values() for row in rows)
-    maps = [one for mode, rows in modes.items() for one in _maps(mode, rows)[: 1 + compared]]
-    columns = 4 if len(gpus) <= _MOST_LABELLED else 2
-    height = 1.2 + 0.2 * len(gpus)
-    figure, panels = canvas.panels(len(maps), columns, height, left=0.3, bottom=0.6)
-    for axes, one in zip(panels, maps):
-        _panel(axes, one, gpus)
-    where = 1 - 0.25 / figure.get_figheight()
-    figure.text(0.99, where, "from the row's GPU to the column's", ha="right")
-    return figure
+    maps = [one for rows in modes.values() for one in [*_maps(rows, culprits)][: 1 + compared]]
+    columns = 4 if len(gpus) <= _MOST_IN_A_QUARTER else 2
+    picture, frames = cells(len(maps), columns, 70 + _CELL * len(gpus))
+    for frame, one in zip(frames, maps):
+        _panel(picture, frame, one, gpus)
+    fills = {cell.fill for one in maps for cell in one.cells.values()}
+    picture.keys.append(Key("from the row's GPU to the column's", tint(NOW, 0.25), width=10))
+    for name, colour in (("slower", SLOWER), ("faster", FASTER)):
+        picture.keys += [Key(name, colour, width=10)] * (colour in fills)
+    return picture
 
 
-def _maps(mode: str, rows: list[Row]) -> list[_Map]:
-    by_pair = {(row.now.curve.src or "", row.now.curve.dst or ""): row for row in rows}
-    speeds = {pair: row.now.gb_per_s or row.now.seconds * 1e6 for pair, row in by_pair.items()}
-    changes = {pair: row.change for pair, row in by_pair.items() if row.change is not None}
-    first = rows[0].now
+def _maps(rows: list[Row], culprits: Culprits) -> Iterator[_Map]:
+    first, quickest = rows[0].now, min(row.now.seconds for row in rows)
+    speeds, changes = {}, {}
+    for row in rows:
+        pair, amount = (
+            (row.now.curve.src or "", row.now.curve.dst or ""),
+            culprits.worst([row.now.case]),
+        )
+        fill = "" if amount is None else SLOWER if amount < 0 else FASTER
+        value = row.now.gb_per_s or row.now.seconds * 1e6
+        text = f"{value:.0f}" if value >= 9.95 else f"{value:.1f}"
+        speeds[pair] = _Cell(text, fill or tint(NOW, 0.04 + 0.21 * quickest / row.now.seconds))
+        if row.change is not None:
+            text = f"{round(row.change * 100):+}".replace("+0", "0")
+            changes[pair] = _Cell(text, fill or _UNCHANGED)
     at = f" at {words.size(first.size)}" if first.size else ""
-    reach = max([_FULL_COLOUR, *map(abs, changes.values())])
-    return [
-        _Map(
-            f"{canvas.label(mode, 28)}\n{'GB/s' if first.gb_per_s else 'µs'}{at}",
-            speeds,
-            "cividis" if first.gb_per_s else "cividis_r",
-            Normalize(0, max(speeds.values())),
-            lambda value: f"{value:.0f}" if value >= 9.95 else f"{value:.1f}",
-        ),
-        _Map(
-            "\nchange of speed, %",
-            changes,
-            "PuOr",
-            Normalize(-reach * 1.4, reach * 1.4),
-            lambda value: f"{round(value * 100):+}".replace("+0", "0"),
-        ),
-    ]
+    yield _Map(first.curve.mode, f"{'GB/s' if first.gb_per_s else 'Time in µs'}{at}", speeds)
+    yield _Map("", "Change in speed against the baseline, %", changes)
 
 
-def _panel(axes: Axes, one: _Map, gpus: tuple[str, ...]) -> None:
-    grid = np.array([[one.cells.get((src, dst), np.nan) for dst in gpus] for src in gpus])
-    colours = colormaps[one.colours](one.scale(np.ma.masked_invalid(grid)))
-    axes.imshow(colours, aspect="auto", interpolation="none")
-    # Plain text is several times as fast to draw as ticks are.
-    axes.set_axis_off()
-    size = 7 if len(gpus) <= _MOST_LABELLED else 6
-    for index, gpu in enumerate(gpus):
-        number = gpu.removeprefix("gpu")
-        axes.text(-0.6, index, number, ha="right", va="center", size=8, color="#555555")
-        axes.text(index, len(gpus) - 0.35, number, ha="center", va="top", size=8, color="#555555")
-    for row, column in np.argwhere(~np.isnan(grid)).tolist():
-        text = one.form(grid[row, column])
-        if text != "0":
-            ink = "black" if colours[row, column, :3] @ (0.3, 0.6, 0.1) > 0.5 else "white"
-            axes.text(column, row, text, ha="center", va="center", size=size, color=ink)
-    axes.set_title(one.title, size=9)
+def _panel(picture: Picture, cell: Frame, one: _Map, gpus: tuple[str, ...]) -> None:
+    left, top, right, _ = cell.inset(42, 56, 6, 0)
+    width = min(56, (right - left) / len(gpus))
+    picture.add(
+        Text(cell.left + 8, cell.top + 10, one.title, size=13, bold=True).within(right - left),
+        Text(cell.left + 8, cell.top + 26, one.subtitle, MUTED),
+    )
+    size = min(10, round(width / 2.9))
+    for row, src in enumerate(gpus):
+        y = top + row * _CELL
+        head = src if width > 40 else src.removeprefix("gpu")
+        picture.add(
+            Text(left - 4, y + _CELL / 2, src, MUTED, 10, 1),
+            Text(left + (row + 0.5) * width, top - 9, head, MUTED, size, 0.5),
+        )
+        for column, dst in enumerate(gpus):
+            if found := one.cells.get((src, dst)):
+                x, strong = left + column * width, found.fill in (SLOWER, FASTER)
+                picture.box(x, y, width - 1, _CELL - 1, found.fill)
+                ink = PAPER if strong else MUTED if found.fill == _UNCHANGED else INK
+                picture.add(Text(x + width / 2, y + _CELL / 2, found.text, ink, size, 0.5, strong))

@@ -1,45 +1,38 @@
-"""Each pair's speed, with a panel for each round."""
+"""Each pair of nodes' speed, with a panel for each round."""
 
 from collections.abc import Sequence
 
-from matplotlib.figure import Figure
-
 from gpuxfer.analysis.noise import SLOW_PAIR
 from gpuxfer.model.pairs import Trial
-from gpuxfer.output.plots import canvas
+from gpuxfer.output.plots.chart import Chart, cells
+from gpuxfer.output.plots.picture import DASHED, MUTED, NOW, SLOWER, Key, Picture, Text
 
-_MOST_LABELS = 16
+_HEALTHY, _BAD = Key("healthy pair", NOW, "round", 0), Key("slow or failed", SLOWER, "down", 0)
+_THRESHOLD = Key("slow below this", MUTED, width=1, dashes=DASHED)
 
 
-def draw(trials: Sequence[Trial]) -> Figure:
+def draw(trials: Sequence[Trial]) -> Picture:
     rounds = sorted({trial.round for trial in trials})
-    figure, panels = canvas.panels(len(rounds), len(rounds), 3.4, bottom=0.3)
+    picture, frames = cells(len(rounds), min(3, len(rounds)), 320)
+    picture.keys += [_HEALTHY, _BAD, _THRESHOLD]
     top = 1.1 * max(trial.speed for trial in trials)
-    for number, axes in zip(rounds, panels):
+    for number, cell in zip(rounds, frames):
         placed = [*enumerate(trial for trial in trials if trial.round == number)]
-        for bad, colour, marker in ((False, canvas.NOW, "o"), (True, canvas.SLOWER, "v")):
-            dots = [
-                (x, trial.speed) for x, trial in placed if trial.bad == bad and (bad or trial.speed)
-            ]
-            if dots:
-                axes.plot(*zip(*dots), marker, color=colour, markersize=5, clip_on=False)
-        for x, trial in [(x, trial) for x, trial in placed if trial.bad][:_MOST_LABELS]:
-            names = " + ".join(canvas.label(node, 14) for node in trial.nodes)
-            axes.annotate(
-                names if trial.speed else f"{names}: {trial.outcome.replace('_', ' ')}",
-                (x, trial.speed),
-                (0, 6),
-                textcoords="offset points",
-                rotation=90,
-                ha="center",
-                size=8,
-                color=canvas.SLOWER,
-            )
-        for usual in {trial.usual for _, trial in placed if trial.usual}:
-            axes.axhline(SLOW_PAIR * usual, color=canvas.BAND, linestyle="--", zorder=0)
         margin = 0.5 + len(placed) / 50
-        axes.set(xticks=[], xlim=(-margin, len(placed) - 1 + margin), ylim=(0, top))
-        axes.set(title=f"Round {number}", xlabel="pairs; those below the dashed line are slow")
-        axes.xaxis.set_label_coords(0.5, -0.03)
-    panels[0].set_ylabel("bus GB/s")
-    return figure
+        across = -margin, len(placed) - 1 + margin
+        chart = Chart(picture, cell, cell.inset(56, 38, 14, 16), across, (0, top))
+        chart.title(f"Round {number}", "A dot for each pair of nodes")
+        chart.y_axis("bus GB/s")
+        chart.x_axis([])
+        for usual in {trial.usual for _, trial in placed if trial.usual}:
+            chart.level(SLOW_PAIR * usual, MUTED, DASHED)
+        good = [(x, trial.speed) for x, trial in placed if trial.speed and not trial.bad]
+        bad = [(x, trial) for x, trial in placed if trial.bad]
+        picture.dots(chart.at(good), NOW)
+        picture.dots(chart.at((x, trial.speed) for x, trial in bad), SLOWER, _BAD.marker, 4)
+        for x, trial in bad:
+            names = " + ".join(trial.nodes)
+            told = names if trial.speed else f"{names}: {trial.outcome.replace('_', ' ')}"
+            text = Text(chart.x(x), chart.y(trial.speed), told, SLOWER, 10, 0.5, True)
+            chart.label(chart.near(text), backed=True)
+    return picture

@@ -1,5 +1,4 @@
-"use strict";
-const table = document.getElementById("cases");
+const table = document.querySelector("table.sorted");
 const body = table.tBodies[0];
 const filter = document.getElementById("filter");
 const rows = Array.from(body.rows, (row) => {
@@ -21,7 +20,7 @@ function applyFilter() {
     shown += !row.hidden;
   }
   document.getElementById("shown").textContent =
-    `${shown.toLocaleString("en")} of ${rows.length.toLocaleString("en")} cases`;
+    `${shown.toLocaleString("en")} of ${rows.length.toLocaleString("en")} rows`;
 }
 
 const UNITS = { KiB: 2 ** 10, MiB: 2 ** 20, ms: 1e-3, "µs": 1e-6, ns: 1e-9 };

@@ -1,8 +1,11 @@
 """A fleet's verdict: the worst nodes with their causes, then the rest."""
 
+from __future__ import annotations
+
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from gpuxfer.diagnose.causes import Cause
 from gpuxfer.model import FleetReport, Kind, Node, Verdict, words
 from gpuxfer.model.pairs import NetworkReport
 from gpuxfer.model.report import MEASURED
@@ -11,23 +14,20 @@ from gpuxfer.output.views.pairs import footer, node_paragraphs, pair_tables
 from gpuxfer.output.views.verdict import differing, paragraphs, title_of
 
 _MOST_NODES = 10  # That get paragraphs. The others that did not pass get a line.
-_TALLY = {
-    Verdict.BROKEN: "broken",
-    Verdict.REGRESSION: "slow or faulty",
-    None: "without a result",
-    Verdict.NO_VERDICT: "without a verdict",
-    Verdict.PASS: "passed",
+_TALLY = {  # For one node, and for several.
+    Verdict.BROKEN: ("is broken", "are broken"),
+    Verdict.REGRESSION: ("is slow or faulty", "are slow or faulty"),
+    None: ("has no result", "have no result"),
+    Verdict.NO_VERDICT: ("has no verdict", "have no verdict"),
+    Verdict.PASS: ("passed", "passed"),
 }
 _HEADS = ("node", "verdict", "cause", "hardware", "judged against", "measured")
 
 
 def fleet_view(fleet: FleetReport, *, everything: bool = True) -> View:
-    tally = Counter(node.verdict if node.state == MEASURED else None for node in fleet.nodes)
-    counts = ", ".join(f"{tally[key]:,} {text}" for key, text in _TALLY.items() if tally[key])
-    subject = f"on {words.counted(len(fleet.nodes), 'node')} · {counts}"
     view = stamps(*(node.run for node in fleet.nodes))
     worst = [title_of(node) for node in fleet.nodes if node.verdict is fleet.verdict]
-    view.append(Heading(min(worst, default="PASS"), subject, TONES[fleet.verdict]))
+    view.append(Heading(min(worst, default="PASS"), _tally(fleet), TONES[fleet.verdict]))
 
     measured = [node for node in fleet.nodes if node.state == MEASURED]
     told = [
@@ -37,7 +37,7 @@ def fleet_view(fleet: FleetReport, *, everything: bool = True) -> View:
         if isinstance(fleet, NetworkReport):
             view += node_paragraphs(node)
             continue
-        on = f"on {node.run.hardware}" if node.run.hardware.gpus else ""
+        on = f"({node.run.hardware})" if node.run.hardware.gpus else ""
         view.append(Heading(f"{node.name}: {title_of(node)}", on, TONES[node.verdict], main=False))
         view += [*paragraphs(node), *differing(node.differences, f"on {node.typical}")]
     if isinstance(fleet, NetworkReport):
@@ -55,15 +55,33 @@ def fleet_view(fleet: FleetReport, *, everything: bool = True) -> View:
     return [*view, *_absent(fleet), *_ending(fleet, _footer(measured))]
 
 
+def node_table(nodes: Iterable[Node]) -> Grid:
+    return Grid(_HEADS, [*map(_row, nodes)], left=len(_HEADS))
+
+
+def _tally(fleet: FleetReport) -> str:
+    tally = Counter(node.verdict if node.state == MEASURED else None for node in fleet.nodes)
+    whole = f" of {words.counted(len(fleet.nodes), 'node')}"
+    told = [
+        f"{tally[key]:,}{whole * (n == 0)} {words.agreeing(tally[key], *_TALLY[key])}"
+        for n, key in enumerate(key for key in _TALLY if tally[key])
+    ]
+    return f"in the fleet: {words.listed(told, len(_TALLY))}"
+
+
 def _absent(fleet: FleetReport) -> View:
     absent = [node for node in fleet.nodes if node.state != MEASURED]
-    lines = [f"{node.name}   {node.state}   {node.findings[0].message}" for node in absent]
-    return [Lines(lines, "Without a result")] if absent else []
+    lines = [f"{node.name} ({node.state}): {node.findings[0].message}" for node in absent]
+    return [Lines(lines, "Nodes without a result")] if absent else []
 
 
 def _ending(fleet: FleetReport, remarks: Iterable[str]) -> View:
     commands = [node.drain for node in fleet.nodes if node.drain]
-    drains = Lines(commands, "To drain the bad nodes (gpuxfer has not run these)", verbatim=True)
+    drains = Lines(
+        commands,
+        "To take the bad nodes out of service (gpuxfer has not run these commands)",
+        verbatim=True,
+    )
     return [*[drains] * bool(commands), Lines([*remarks, *fleet.notes])]
 
 
@@ -96,20 +114,26 @@ def _footer(measured: list[Node]) -> Iterator[str]:
     yield f"Hardware: {words.listed(told, 6)}."
     by_baseline = words.counted(sum(bool(node.compared) for node in measured), "node")
     yield (
-        f"Judged against a baseline: {by_baseline}. Against the others of their hardware, which "
-        f"shows only large drops: {sum(bool(node.peers) for node in measured):,}."
+        f"gpuxfer compared {by_baseline} with a baseline, and "
+        f"{sum(bool(node.peers) for node in measured):,} with other nodes of the same hardware. "
+        "A comparison between nodes shows only large slowdowns."
     )
-    warned: dict[object, list[str]] = defaultdict(list)
+    warned: dict[str | None, list[str]] = defaultdict(list)
     for name, finding in ((node.name, one) for node in measured for one in node.findings):
         if finding.kind is Kind.WARNING:
             warned[finding.cause].append(name)
     for cause, names in warned.items():
-        yield f"Warning of {cause} on {words.listed(names)}. `gpuxfer report` on its run says more."
+        meaning = f" [{cause}]: {Cause.named(cause).meaning}" if cause else "."
+        details = "For details, run `gpuxfer report RUN` on the node's run."
+        yield f"Warning on {words.listed(names)}{meaning} {details}"
     timed = [node for node in measured if node.headlines]
     if unverified := [node.name for node in timed if not node.run.knows.verified]:
-        yield f"Not verified, as the tool did not check the bytes: {words.listed(unverified)}."
+        yield (
+            f"The bytes were not verified on {words.listed(unverified)}: the tool does not check "
+            "them."
+        )
     elif timed:
-        yield "Every figure is of verified bytes."
+        yield "The bytes were verified in every measurement."
     if dates := sorted(filter(None, (node.run.date for node in measured))):
         ends = dict.fromkeys(f"{date:%Y-%m-%d %H:%M}" for date in (dates[0], dates[-1]))
-        yield f"Measured {' to '.join(ends)}."
+        yield f"Measured {'between' if len(ends) > 1 else 'on'} {' and '.join(ends)}."

@@ -20,13 +20,15 @@ _TITLES = {
     "staged_peer": "GPU to GPU through the host",
 }
 _STATUS = {"ok": "OK", "warning": "WARNING", "failure": "FAILURE", "": "not judged"}
-_HEADS = ("path", "GPUs", "reached GB/s", "should reach", "")
+_HEADS = ("path", "GPUs", "reached GB/s", "should reach", "status")
 
 
 def path_grid(report: HealthReport) -> View:
     lines: dict[str, dict[tuple[str, str], list[PathSpeed]]] = defaultdict(
         lambda: defaultdict(list)
     )
+    on_the_host = (path for path in report.paths if path.path == "host")
+    failing = {gpu for p in on_the_host if p.status == "failure" for gpu in p.result.curve.gpus}
     for path in report.paths:
         down = path.result.curve.dst == "host"
         title = _TITLES.get(path.path, "GPU to host" if down else "Host to GPU")
@@ -34,6 +36,8 @@ def path_grid(report: HealthReport) -> View:
             title = f"{path.result.curve.mode} {path.result.curve.ends}"
         # The limit of duplex copies follows each GPU's own speed, and so sets no GPU apart.
         limit = "" if path.path == "duplex" else words.number(path.should_reach)
+        if path.path == "duplex" and path.status == "ok" and path.result.curve.gpus & failing:
+            path = path._replace(status="", should_reach=0)
         lines[title][path.status, limit].append(path)
     rows = [
         _row(report, title, some) for title, groups in lines.items() for some in groups.values()

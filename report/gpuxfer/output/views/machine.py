@@ -51,7 +51,11 @@ def machine_view(machine: Machine) -> View:
         like = next((name for name, other in shown.items() if other["Model"] == gpu.model), None)
         shown[gpu.name] = facts
         own = [fact for fact in facts.items() if not like or fact not in shown[like].items()]
-        view.append(Grid(("", ""), own, gpu.name + (f"  as {like}, except for" if like else ""), 2))
+        view.append(
+            Grid(
+                ("", ""), own, gpu.name + (f" is the same as {like}, except for" if like else ""), 2
+            )
+        )
     return view + _peers(machine.gpus) if machine.gpus[1:] else view
 
 
@@ -69,23 +73,26 @@ def _facts(machine: Machine, gpu: Gpu) -> dict[str, str]:
     has = defaultdict(int, gpu.properties)
     ecc, cores = "on" if has["ecc"] else "off", cores_of(gpu) or "an unknown number of"
     toolkits = suitable_toolkits(gpu) or "unknown"
-    link = f"{gpu.link} under load; the slot allows {_slot(machine, gpu)}, the card generation "
+    link = (
+        f"{gpu.link} under load; the slot allows {_slot(machine, gpu)}, and the card supports "
+        "generation "
+    )
     return {
         "Model": gpu.model,
         "PCI address": gpu.pci_address,
         "Compute capability": f"{gpu.architecture // 10}.{gpu.architecture % 10}",
-        "Fits this build": _fit(machine, gpu),
+        "Runs this build": _fit(machine, gpu),
         "Suitable toolkits": f"{toolkits}, with -arch=sm_{gpu.architecture}",
-        "Memory": f"{gpu.memory // 2**20:,} MiB on {has['memory_bus_bits']} bits, ECC {ecc}",
+        "Memory": f"{gpu.memory // 2**20:,} MiB on a {has['memory_bus_bits']}-bit bus, ECC {ecc}",
         "L2 cache": words.size(gpu.l2_bytes),
         "Multiprocessors": f"{gpu.multiprocessors}, with {cores} cores",
         "Clocks": f"{has['clock_khz'] // 1000} MHz, memory {has['memory_clock_khz'] // 1000} MHz",
         "Constant memory": words.size(has["constant_memory"]),
-        "Shared memory": f"{words.size(has['shared_memory_per_block'])} a block, "
-        f"{words.size(has['shared_memory_per_multiprocessor'])} a multiprocessor",
-        "Registers": f"{has['registers_per_block']:,} a block",
-        "Threads": f"{has['warp_size']} a warp, {has['threads_per_block']:,} a block, "
-        f"{has['threads_per_multiprocessor']:,} a multiprocessor",
+        "Shared memory": f"{words.size(has['shared_memory_per_block'])} per block, "
+        f"{words.size(has['shared_memory_per_multiprocessor'])} per multiprocessor",
+        "Registers": f"{has['registers_per_block']:,} per block",
+        "Threads": f"{has['warp_size']} per warp, {has['threads_per_block']:,} per block, "
+        f"{has['threads_per_multiprocessor']:,} per multiprocessor",
         "Largest block": " × ".join(f"{has[f'block_{axis}']:,}" for axis in "xyz"),
         "Largest grid": " × ".join(f"{has[f'grid_{axis}']:,}" for axis in "xyz"),
         "Largest pitch": f"{has['max_pitch']:,} B",
@@ -94,7 +101,7 @@ def _facts(machine: Machine, gpu: Gpu) -> dict[str, str]:
         "Unified addressing": _yes(bool(has["unified_addressing"])),
         "MIG": _yes(gpu.mig),
         "Host link": f"{link}{gpu.card_generation or '?'}" if gpu.host_link_is_pcie else "not PCIe",
-        "Bridges above it": ", ".join(map(_bridge, gpu.pcie_path[1:])) or "none, or unknown",
+        "PCIe bridges to the CPU": ", ".join(map(_bridge, gpu.pcie_path[1:])) or "none, or unknown",
         "NUMA node": "unknown" if gpu.numa_node is None else str(gpu.numa_node),
         "IOMMU": gpu.iommu or "none, or unknown",
         "BAR1": words.size(gpu.bar1) if gpu.bar1 else "unknown",
@@ -126,7 +133,7 @@ def _nvlinks(machine: Machine, gpu: Gpu) -> Iterator[tuple[str, str]]:
     names = {other.pci_address: other.name for other in machine.gpus}
     states: dict[str, list[int]] = {}
     for link in gpu.nvlinks:
-        remote = names.get(link.remote or "", link.remote or "an unknown end")
+        remote = names.get(link.remote or "", link.remote or "an unknown device")
         about = f"version {link.version or '?'} to {remote}: {', '.join(link.capabilities)}"
         states.setdefault(f"active, {about}" if link.active else "inactive", []).append(link.index)
     for state, links in states.items():
@@ -144,7 +151,7 @@ def _peers(gpus: list[Gpu]) -> View:
         return path if other.name in gpu.can_access else f"({path})"
 
     rows = [[gpu.name, *(cell(gpu, other) for other in gpus)] for gpu in gpus]
-    title = "Peers, from row to column, and in brackets where there is no peer access"
+    title = "How each GPU (row) reaches each other GPU (column). Brackets mean no peer access"
     used = {text.strip("()") for row in rows for text in row}
     key = [f"{level}: {meaning}" for level, meaning in _LEVELS.items() if level in used]
     return [

@@ -19,13 +19,14 @@ def main_modes(run: Run) -> View:
         modes[name + (f" ({curve.tool})" if run.knows.tools[1:] else "")].append(result)
     core = [name for name, results in modes.items() if results[0].case.traits.core]
     shown = (core if core and len(modes) > _MOST_MODES else list(modes))[:_MOST_MODES]
-    rest = [words.counted(len(modes) - len(shown), "more mode")] * (len(shown) < len(modes))
+    rest = len(modes) - len(shown)
+    told = [f"The table leaves out {words.counted(rest, 'more mode')}."] * bool(rest)
     for reason, count in Counter(skip.reason for skip in run.skips).most_common(1):
-        rest.append(
-            f"{len(run.skips):,} skipped ({'such as: ' * (count < len(run.skips))}{reason})"
-        )
-    heads = ("", "smallest", "time", "largest", "GB/s", "of ceiling")
-    more = [Lines([f"{words.listed(rest)}; `gpuxfer show --all` lists every case."])] * bool(rest)
+        skips, were = len(run.skips), words.agreeing(len(run.skips), "was", "were")
+        why = "The most common reason" if count < skips else "The reason"
+        told.append(f"{words.counted(skips, 'measurement')} {were} skipped. {why}: {reason}.")
+    heads = ("mode", "smallest", "time", "largest", "GB/s", "of hardware limit")
+    more = [Lines([" ".join([*told, "Add --all to list every measurement."])])] * bool(told)
     return [Grid(heads, [_mode_row(name, modes[name]) for name in shown]), *more] if shown else []
 
 
@@ -49,7 +50,11 @@ def every_case(run: Run) -> Lines:
     lines = [
         f"{result.case.name:{width}}  {words.duration(result.seconds) * bool(result.duration):>9}"
         + (f"  {words.number(result.shown_gb_per_s):>7} {result.unit}" if result.payload else "")
-        + (f"  {result.share_of_ceiling:4.0%} of ceiling" if result.share_of_ceiling else "")
+        + (
+            f"  {result.share_of_ceiling:4.0%} of the hardware limit"
+            if result.share_of_ceiling
+            else ""
+        )
         + (f"  {result.label}" if result.label else "")
         for result in run.results
     ]
@@ -62,12 +67,17 @@ def skipped(run: Run) -> list[str]:
 
 
 def highlights(report: RunReport) -> Iterator[Folded]:
-    """For a comment on a pull request, which cannot hold every case."""
-    rows, heads = rows_of(report), ("Mode", "Path", "Size", "Time", "GB/s", "Change")
+    """For a ticket or a comment, which cannot hold every measurement."""
+    rows = rows_of(report)
+    compared = any(row.change is not None for row in rows)
+    heads = ("Mode", "Path", "Size", "Time", "GB/s", *["Change"] * compared)
     largest = [rows[report.run.cases.column[result.case.name]] for result in report.run.headlines]
+    changed = {row.now.curve: row for row in reversed(moved_first(rows)) if row.moved}
+    pairs = moved_first(row for curve, row in changed.items() if len(curve.gpus) == 2)
     for title, some in (
-        ("What moved: the worst case of each mode", [*worst_by_mode(rows).values()]),
-        ("The slowest curve of each mode, at its largest size", largest),
+        ("What changed: the worst measurement of each mode", [*worst_by_mode(rows).values()]),
+        ("The slowest path of each mode, at its largest size", largest),
+        ("What changed between GPUs: the worst measurement of each mode and pair", pairs),
     ):
         if some:
             yield Folded(title, [Grid(heads, [[row.cells()[h] for h in heads] for row in some])])
@@ -75,7 +85,7 @@ def highlights(report: RunReport) -> Iterator[Folded]:
 
 def case_grid(rows: Sequence[Row]) -> View:
     ordered = moved_first(rows)
-    title = "Every case" + ", those that moved first" * any(row.moved for row in rows)
+    title = "Every measurement" + ", those that changed first" * any(row.moved for row in rows)
     cells, marks = (
         [[*row.cells().values()] for row in ordered],
         [r.status * r.moved for r in ordered],

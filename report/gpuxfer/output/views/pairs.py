@@ -7,25 +7,21 @@ from collections.abc import Iterator
 from gpuxfer.analysis.noise import SLOW_PAIR
 from gpuxfer.model import Kind, Node, Verdict, words
 from gpuxfer.model.pairs import NetworkReport, Trial
-from gpuxfer.output.view import TONES, Grid, Heading, Paragraph, View
+from gpuxfer.output.view import TONES, Grid, Heading, Lines, Paragraph, View
+from gpuxfer.output.views.findings import points_of, tone_of
 from gpuxfer.output.views.verdict import title_of
 
 _MOST_PAIRS = 30  # In the terminal.
 _OF_A_PAIR = ("round", "pair", "outcome", "transport", "bus GB/s", "healthy pairs")
-_OF_A_NODE = ("node", "verdict", "what it rests on")
+_OF_A_NODE = ("node", "verdict", "evidence")
 
 
 def node_paragraphs(node: Node) -> View:
     view: View = [Heading(f"{node.name}: {title_of(node)}", "", TONES[node.verdict], main=False)]
     for finding in node.findings:
-        tone = "unsure" if finding.kind is Kind.WARNING else TONES[finding.verdict]
-        advice = [
-            *filter(None, [finding.explanation, finding.waived and f"Waived: {finding.waived}"])
-        ]
-        lead = (finding.cause or finding.kind).replace("_", " ")
-        view.append(
-            Paragraph(lead, finding.observation, "waived" if finding.waived else tone, advice)
-        )
+        lead = words.capitalised(f"{finding.cause or finding.kind} ".replace("_", " ")).strip()
+        points = points_of(finding)
+        view.append(Paragraph(f"{lead}:", finding.observation, tone_of(finding), points=points))
     return view
 
 
@@ -36,8 +32,11 @@ def pair_tables(report: NetworkReport, *, everything: bool) -> View:
     }
     telling = [t for t in report.trials if t.outcome != "healthy" or suspects.intersection(t.nodes)]
     shown = report.trials if everything else telling[:_MOST_PAIRS]
-    title = "Every pair" if everything else "The pairs that this rests on"
+    title = "Every pair" if everything else "The pairs behind this verdict"
     view: View = [Grid(_OF_A_PAIR, [*map(_pair, shown)], title, 4)] * bool(shown)
+    if not everything and (rest := len(telling) - len(shown)):
+        more = words.counted(rest, "more pair")
+        view.append(Lines([f"The table leaves out {more}. The HTML report and the JSON have all."]))
     if everything:
         rows = [(n.name, n.verdict.replace("_", " "), " ".join(n.notes)) for n in report.nodes]
         view.append(Grid(_OF_A_NODE, rows, "Every node, worst first", len(_OF_A_NODE)))
@@ -66,12 +65,12 @@ def footer(report: NetworkReport) -> Iterator[str]:
         speeds = words.span([trial.speed for trial in healthy], words.number)
         yield (
             f"Healthy pairs reached {speeds} bus GB/s in {first.curve.mode} at "
-            f"{words.size(first.size or 0)}, and every element was verified. A pair is slow below "
-            f"{SLOW_PAIR:.0%} of what healthy pairs with its GPUs reach."
+            f"{words.size(first.size or 0)}, and every element was verified. A pair counts as slow "
+            f"below {SLOW_PAIR:.0%} of what healthy pairs with the same GPUs reach."
         )
     warned: dict[object, list[tuple[str, str]]] = {}
     for node in (node for node in report.nodes if node.verdict is Verdict.PASS):
         for finding in (one for one in node.findings if one.kind is Kind.WARNING):
             warned.setdefault(finding.cause, []).append((node.name, finding.message))
     for cause, some in warned.items():
-        yield f"Warning of {cause} on {words.listed(name for name, _ in some)}. {some[0][1]}"
+        yield f"Warning on {words.listed(name for name, _ in some)} [{cause}]: {some[0][1]}"

@@ -19,7 +19,7 @@ _ROUTES = {"local": "within the GPU", "direct": "direct", "through_host": "throu
 def replay_view(study: Study, report: RunReport, *pictures: Block, everything: bool = True) -> View:
     answer = study.answer
     splits = answer.splits if everything else main_splits(answer)
-    more = " --all shows every number of GPUs." if len(splits) < len(answer.splits) else ""
+    more = " Add --all to see every number of GPUs." if len(splits) < len(answer.splits) else ""
     return [
         *stamps(report.run),
         heading(study, report),
@@ -46,14 +46,14 @@ def heading(study: Study, report: RunReport) -> Heading:
     workload, run = study.answer.workload, report.run
     size = f", {words.rough_size(workload.size)}" if workload.size else ""
     where = f" on {run.hardware}" if run.hardware.gpus else ""
-    source = f" · from {run.source}" if study.basis == "predicted" else ""
+    source = f", from {run.source}" if study.basis == "predicted" else ""
     return Heading(_TITLES[study.basis], f"of {workload.name}{size}{where}{source}")
 
 
 def conclusion(answer: Answer) -> str:
     fastest = answer.fastest
     if fastest is None:
-        return "Only one number of GPUs has figures, so there is nothing to compare."
+        return "Only one number of GPUs has timings, so there is nothing to compare."
     alone = answer.splits[0]
     rival = min(answer.splits[1:], key=lambda split: split.in_turn.seconds.value)
     one, more = (_time(split.in_turn.seconds.value) for split in (alone, rival))
@@ -105,11 +105,14 @@ def _remarks(study: Study) -> Iterator[Lines]:
     counts: dict[str, list[str]] = {}
     for gpus, what in study.answer.lacking.items():
         counts.setdefault(what, []).append(str(gpus))
-    lacking = [f"{words.listed(some)} GPUs: no figure for {what}." for what, some in counts.items()]
+    lacking = [
+        f"{words.listed(some)} GPUs: there is no measurement of {what}."
+        for what, some in counts.items()
+    ]
     for title, lines in (
         ("Left out", lacking),
-        ("Assumed of the job", study.assumptions),
-        ("Assumed for want of a figure", study.assumed_figures),
+        ("Assumptions about the job", study.assumptions),
+        ("Assumptions where a measurement is missing", study.assumed_figures),
     ):
         if lines:
             yield Lines(lines, title)
@@ -145,6 +148,8 @@ def _break_even(answer: Answer, total: Total) -> str:
         ends = f"{low or f'under {first}'} to {high or f'over {last}'}"
         return f"from {size}" + (f" ({ends})" if low != high or not low else "")
     if total.curve[-1] > 1:
-        return f"at every size from {first} to {last}" + (f" (surely from {high})" if high else "")
-    ever = "not for good" if total.curve.max() > 1 else "at no size"
+        return f"at every size from {first} to {last}" + (
+            f" (certainly from {high})" if high else ""
+        )
+    ever = "only at some sizes" if total.curve.max() > 1 else "at no size"
     return f"{ever} from {first} to {last}" + (f" (perhaps from {low})" if low else "")

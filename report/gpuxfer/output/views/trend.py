@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from gpuxfer.model import Finding, words
 from gpuxfer.model.history import History, Step, TrendReport
 from gpuxfer.output.view import Block, Folded, Heading, Lines, Paragraph, View, folded, stamps
+from gpuxfer.output.views.findings import points_of
 
 _MOST_MODES, _MOST_BROKEN = 6, 3
 
@@ -16,13 +17,13 @@ def trend_view(
     view = stamps(*(history.nights[0] for history in report.histories))
     first = {night.source: fault for night, fault in reversed(report.faults)}  # Newest first.
     broken = [
-        Paragraph("BROKEN", f.message, "waived" if f.waived else "bad") for f in first.values()
+        Paragraph("BROKEN:", f.message, "waived" if f.waived else "bad") for f in first.values()
     ]
     view += folded(broken, _MOST_BROKEN)
     for history in report.histories:
         title = f"{'simulated ' * history.nights[0].simulated}{history.title}"
         view += [
-            Heading("TREND", f"of {title} · {_extent(history)}"),
+            Heading("TREND", f"of {title}: {_extent(history)}"),
             *_occasions(history),
             *_incidents(history),
             *more(history),
@@ -33,11 +34,11 @@ def trend_view(
 def _extent(history: History) -> str:
     steps = len({step.night for step, _ in history.steps if step.until is None})
     drifts = sum(step.until is not None for step, _ in history.steps)
-    found = [f"steps on {words.counted(steps, 'night')}"] * bool(steps)
-    found += [f"drift in {words.counted(drifts, 'mode')}"] * bool(drifts)
+    found = [f"lasting changes on {words.counted(steps, 'night')}"] * bool(steps)
+    found += [f"a gradual drift in {words.counted(drifts, 'mode')}"] * bool(drifts)
     span = " to ".join(dict.fromkeys(map(history.when, (0, len(history.nights) - 1))))
     runs = words.counted(len(history.nights), "run")
-    return f"{runs}, {span} · {' and '.join(found) or 'no step or drift'}"
+    return f"{runs}, {span}, with {' and '.join(found) or 'no lasting change of speed'}"
 
 
 def _incidents(history: History) -> Iterator[Block]:
@@ -46,15 +47,19 @@ def _incidents(history: History) -> Iterator[Block]:
         if finding.changes:
             red[night].append(finding)
         else:
-            yield Paragraph("flapping link", finding.message, "unsure")
+            yield Paragraph(
+                "Flapping link:", finding.observation, "unsure", points=points_of(finding)
+            )
     blocks = []
     for night, some in sorted(red.items(), reverse=True):
         worst = min(some, key=lambda finding: finding.change or 0)
         modes = words.listed(finding.mode for finding in (worst, *some))
-        text = f"{words.signed(worst.change or 0)} on {words.listed(worst.devices)} in {modes}"
-        advice = [*filter(None, [worst.explanation, worst.waived and f"Waived: {worst.waived}"])]
+        gpus = history.nights[night].machine.named(worst.devices)
+        drop = words.percent(-(worst.change or 0))
+        text = f"transfers{f' on {gpus}' * bool(gpus)} were up to {drop} slower than usual."
+        lead, points = f"Bad night on {history.when(night)}:", points_of(worst, f"{modes}.")
         tone = "waived" if all(finding.waived for finding in some) else "bad"
-        blocks.append(Paragraph(f"red night {history.when(night)}", text, tone, advice))
+        blocks.append(Paragraph(lead, text, tone, points=points))
     yield from folded(blocks, _MOST_MODES)
 
 
@@ -65,11 +70,10 @@ def _occasions(history: History) -> Iterator[Block]:
         by_night[step.night if step.until is None else -1].append((step, finding))
     for night, some in sorted(by_night.items(), reverse=True):
         lines = [
-            f"{words.signed(step.change.amount)}   {finding.mode}   {history.evidence(step)}"
-            + (f". Waived: {finding.waived}" if finding.waived else "")
+            history.evidence(step) + (f" Waived: {finding.waived}" if finding.waived else "")
             for step, finding in some
         ]
-        when = history.when(night) if night >= 0 else "Slow drift"
+        when = f"Change on {history.when(night)}." if night >= 0 else "Gradual drift."
         events = history.circumstances(*(step for step, _ in some)) if night >= 0 else ""
         slower = any(step.change.amount < 0 and not finding.waived for step, finding in some)
         yield Paragraph(when, events, "bad" if slower else "plain", lines[:_MOST_MODES])

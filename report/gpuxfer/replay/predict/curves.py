@@ -13,7 +13,7 @@ from gpuxfer.replay.draws import Timing, guessed
 
 Ends = tuple[str, str]
 
-_WAIT = 5e-6  # As all that is assumed here, a round figure of H100 and H200 machines.
+_WAIT = 5e-6  # Like every assumed value here, it is typical of H100 and H200 machines.
 
 
 class Path(NamedTuple):
@@ -46,6 +46,7 @@ class Curves:
         self.assumed[sentence] = None
 
     def guess(self, figure: float, sentence: str) -> Floats:
+        """The sentence seeds the draws, so rewording it changes the intervals a little."""
         self.assume(sentence)
         return figure * guessed(sentence)
 
@@ -68,7 +69,7 @@ class Curves:
         if mode is None:
             return None
         if mode != path.modes[0]:
-            self.assume(f"{mode} stands in for {path.modes[0]}.")
+            self.assume(f"{path.modes[0]} was not measured, so {mode} is used in its place.")
         timing = Timing.of(self.run, self.results(mode, ends))
         if timing.sizes[0] <= SMALL and len(timing.sizes) > 1:
             return timing

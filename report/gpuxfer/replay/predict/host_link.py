@@ -51,7 +51,9 @@ def _crowding(curves: Curves, way: str, gpus: Sequence[str], memory: str) -> flo
     if (most := _most_on_a_switch(curves.run.machine, every)) > 1:
         share = _most_on_a_switch(curves.run.machine, gpus) / most
     if len(gpus) < len(every) and slowdown > 1.05:
-        curves.assume("Some GPUs at once share their links to the host as all at once do.")
+        curves.assume(
+            "A subset of the GPUs shares the host links in the same way as all of them do."
+        )
     return max(1, slowdown * share)
 
 

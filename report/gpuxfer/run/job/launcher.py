@@ -11,20 +11,27 @@ from gpuxfer.io.hostlist import expanded
 from gpuxfer.model import GpuxferError
 from gpuxfer.run.options import BenchOptions
 
+
+class Launcher(NamedTuple):
+    """The names of the variables that it sets."""
+
+    rank: str
+    size: str
+    job: tuple[str, ...]  # These are the same in all of a job's tasks, and differ between jobs.
+
+
 # The innermost launcher comes first, as srun may start torchrun or mpirun's daemons.
 LAUNCHERS = (
-    ("RANK", "WORLD_SIZE"),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),  # A batch script has SLURM_NTASKS without a step.
+    Launcher("RANK", "WORLD_SIZE", ("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT")),
+    Launcher(
+        "OMPI_COMM_WORLD_RANK",
+        "OMPI_COMM_WORLD_SIZE",
+        ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"),
+    ),
+    Launcher("PMI_RANK", "PMI_SIZE", ("SLURM_JOB_ID", "SLURM_STEP_ID", "PBS_JOBID", "LSB_JOBID")),
+    # A batch script has SLURM_NTASKS without a step.
+    Launcher("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", ("SLURM_JOB_ID", "SLURM_STEP_ID")),
 )
-# What is the same in all of a job's tasks, and sets it apart from other jobs.
-_IDENTITY = {
-    "RANK": ("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT"),
-    "OMPI_COMM_WORLD_RANK": ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"),
-    "PMI_RANK": ("SLURM_JOB_ID", "SLURM_STEP_ID", "PBS_JOBID", "LSB_JOBID"),
-    "SLURM_PROCID": ("SLURM_JOB_ID", "SLURM_STEP_ID"),
-}
 
 
 class Place(NamedTuple):
@@ -39,20 +46,21 @@ class Place(NamedTuple):
 def place_of(options: BenchOptions) -> Place | None:
     """None for a task that measures by itself, as all do that name no collective."""
     environment = os.environ
-    names = next((pair for pair in LAUNCHERS if environment.keys() >= set(pair)), None)
+    launcher = next((one for one in LAUNCHERS if environment.keys() >= {one.rank, one.size}), None)
     collective = [mode.startswith("nccl_") for mode in options.modes]
-    if not (names and any(collective)):
+    if not (launcher and any(collective)):
         return None
+    names = launcher.rank, launcher.size
     told = " and ".join(f"{name} is {environment[name]!r}" for name in names)
     task, tasks = (int(v) if (v := environment[name]).isdecimal() else -1 for name in names)
     if not 0 <= task < tasks:
-        raise GpuxferError(f"The launcher's variables give this task no place in a job: {told}.")
+        raise GpuxferError(f"The launcher's variables do not say which rank this task is: {told}.")
     if tasks == 1:
         return None
     if not all(collective):
         raise GpuxferError(
-            f"This is one of {tasks:,} tasks, which can run only collectives together. Name only "
-            "nccl_* modes, or name none of them to let each task measure by itself."
+            f"The launcher started {tasks:,} tasks, and only collectives can run across tasks. "
+            "Name only nccl_* modes, or name none of them to let each task measure by itself."
         )
     node = options.node_name or environment.get("NCCL_HOSTID") or environment.get("SLURMD_NODENAME")
     by_srun = environment.get("SLURM_STEP_NUM_TASKS") == str(tasks)  # It may set PMI_RANK too.
@@ -63,7 +71,7 @@ def place_of(options: BenchOptions) -> Place | None:
     return Place(
         task,
         tasks,
-        job=" ".join(environment.get(name, "") for name in _IDENTITY[names[0]]),
+        job=" ".join(environment.get(name, "") for name in launcher.job),
         node=node or socket.gethostname(),
         gpus=f"task {task}" if own_gpus else environment.get("CUDA_VISIBLE_DEVICES", "all"),
         nodes=nodes if len(nodes) == tasks else [],

@@ -151,4 +151,4 @@ class Leader:
         try:
             return parse_runs(read_text(file), str(file))[0]
         except GpuxferError as error:
-            return failed_run(f"its result cannot be read: {error}")
+            return failed_run(f"the task's result cannot be read: {error}")

@@ -116,7 +116,9 @@ def _failures(
 def _told_by(run: Run) -> list[Failure]:
     if run.failures or run.cases or not run.skips:
         return run.failures
-    return [Failure(kind="error", message=f"nothing can be measured, as {run.skips[0].reason}")]
+    return [
+        Failure(kind="error", message=f"nothing can be measured, because {run.skips[0].reason}")
+    ]
 
 
 def _uneven(by_node: Mapping[str, Sequence[Run]]) -> Iterator[Failure]:
@@ -129,7 +131,9 @@ def _uneven(by_node: Mapping[str, Sequence[Run]]) -> Iterator[Failure]:
     other, most = max(counts, key=lambda one: one[1], default=("", 0))
     for node, count in dict.fromkeys(one for one in counts if one[1] < most):
         has = f"a task on {node} has {words.counted(count, 'GPU')}, and one on {other} has {most}"
-        yield Failure(kind="error", message=f"{has}. Every task needs equally many", node=node)
+        yield Failure(
+            kind="error", message=f"{has}. Every task needs the same number of GPUs", node=node
+        )
 
 
 def _grouped(

@@ -1,0 +1,186 @@
+"""Findings as paragraphs: what happened, then its cause, what it affects and what to do."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gpuxfer.diagnose.causes import Cause
+from gpuxfer.model import Change, Finding, Kind, Part, Run, Verdict, in_order, words
+from gpuxfer.model.finding import sizes_of
+from gpuxfer.output.view import TONES, Paragraph, Point
+
+_MOST_OBSERVATIONS = 3
+_NOT_IN_THE_FACTS = "Nothing that gpuxfer records about the machine says why."
+_NOT_IN_THE_FILE = (
+    "The file does not record the state of the links. `gpuxfer health` on the machine reads it."
+)
+_NOT_IN_THE_LOGS = (
+    "The logs do not say why. With NCCL_DEBUG=INFO they show NCCL's version, settings and "
+    "transports, and `gpuxfer health` on each node tests its links."
+)
+_PLACES = {
+    Part.GPU_MEMORY: "Transfers within the memory of {}",
+    Part.NVLINK: "Peer copies over NVLink {}",
+    Part.PCIE_PEER: "Peer copies over PCIe {}",
+    Part.DRIVER_CALLS: "Calls to the driver for {}",
+}
+# ci/nightly.sh looks for the line that begins with "no baseline".
+_LEADS = {
+    Kind.NO_BASELINE: "no baseline  ",
+    Kind.WARNING: "Warning:",
+    Kind.WRONG_DATA: "Wrong data:",
+    Kind.ERROR: "Error:",
+    Kind.MISSING: "Missing:",
+    Kind.UNFINISHED: "Unfinished:",
+    Kind.UNSTEADY: "Unsteady:",
+    Kind.NOISY: "Too noisy:",
+    Kind.DISTURBED: "Disturbed:",
+    Kind.INCOMPARABLE: "Not judged:",
+}
+
+
+def paragraphs_of(run: Run, findings: Sequence[Finding]) -> list[Paragraph]:
+    """One for each cause and part of the machine, worst first."""
+    groups = sorted(_grouped(findings), key=lambda group: -group[0].verdict.rank)
+    groups.sort(key=lambda g: (bool(g[0].waived), g[0].cause is not Cause.PEER_ACCESS_LOST))
+    stories = [_story(group[0]) for group in groups]
+    return [
+        _paragraph(run, group, bool(group[0].explanation) and stories[n] in stories[:n])
+        for n, group in enumerate(groups)
+    ]
+
+
+def tone_of(finding: Finding) -> str:
+    if finding.waived:
+        return "waived"
+    return "unsure" if finding.kind is Kind.WARNING else TONES[finding.verdict]
+
+
+def points_of(finding: Finding, affects: str = "", unknown: str = "") -> list[Point]:
+    """`unknown` stands for the cause of a finding that has none."""
+    why = finding.explanation
+    if finding.cause and not why:
+        meaning = Cause.named(finding.cause).meaning
+        why = "" if meaning.rstrip(".") in finding.observation else meaning
+    name = f"[{finding.cause}]" if finding.cause else ""
+    known = " ".join(filter(None, (why, finding.part_evidence)))
+    told = " ".join(filter(None, (known or (unknown and "Unknown."), unknown, name)))
+    points = [
+        Point("Cause", told),
+        Point("Affects", affects),
+        Point("Do", finding.remedy, finding.command),
+        Point("Waived", finding.waived or ""),
+    ]
+    return [point for point in points if point.text]
+
+
+def _story(finding: Finding) -> tuple[str | None, str, str]:
+    return finding.cause, finding.explanation, finding.remedy
+
+
+def _grouped(findings: Sequence[Finding]) -> list[list[Finding]]:
+    """A cause is told once, though the baseline, the siblings and other nodes may all show it."""
+    first: dict[object, object] = {}
+    for one in sorted(findings, key=lambda finding: not finding.changes):
+        first.setdefault((one.cause, one.devices), (one.kind, _story(one)))
+    groups: dict[object, list[Finding]] = {}
+    for one in findings:
+        of_speed = bool(one.changes) or not one.observation
+        shared = one.cause and one.verdict is Verdict.REGRESSION and of_speed
+        own = one.kind, _story(one)
+        told = first[one.cause, one.devices] if shared else own
+        # A slow link or host slows latency and bandwidth alike, and is one finding to the reader.
+        whole = one.part in (Part.LINK, Part.HOST_MEMORY)
+        latency = not whole and any(change.of_latency for change in one.changes)
+        if told == own or one.waived:
+            groups.setdefault((told, one.waived, one.part, latency), []).append(one)
+    return list(groups.values())
+
+
+def _paragraph(run: Run, group: Sequence[Finding], told_already: bool) -> Paragraph:
+    first = group[0]
+    gpus = in_order(gpu for finding in group for gpu in finding.devices)
+    modes = [finding.mode for finding in group if finding.mode]
+    if changes := [change for finding in group for change in finding.changes]:
+        # The plainest copy makes the clearest headline.
+        clear = [one for one in changes if one.now.case.traits.plain and one.now.case.traits.core]
+        change = max(clear or changes, key=lambda one: abs(one.amount))
+        first = next(finding for finding in group if change in finding.changes)
+        warning = "Warning: " * (first.kind is Kind.WARNING)
+        lead = f"{warning}{_subject(run, first.part, gpus, changes)} {change.in_words}:"
+        mode = change.now.curve.mode
+        text = change.figures + (f" (in {mode})." if len({*modes}) > 1 else ".")
+        if change.of_latency and change.amount < 0:
+            text += f" That is {change.now.seconds / change.was.seconds:.2f} times as long."
+        leading = {one.now.curve.mode for one in changes if one.now.case.traits.leading}
+        modes.sort(key=lambda one: one not in leading)
+        sizes = f", at {told}" if (told := sizes_of(changes)) else ""
+        affects = " ".join([f"{_kinds([mode, *modes])}{sizes}.", *change.remarks])
+    else:
+        lead, text, affects = _LEADS.get(first.kind, "Fault:"), _observed(group), ""
+        # The GPUs that are there are not to blame for there being too few.
+        if gpus and not first.observation and first.cause is not Cause.NOT_AS_EXPECTED:
+            lead = f"{lead.rstrip(':')} on {run.machine.named(gpus)}:"
+        if len({*modes}) > 1:
+            affects = f"{_kinds(modes)}{f', on {run.machine.named(gpus)}' if gpus else ''}."
+        elif first.lost and not first.observation:
+            affects = (
+                f"Every transfer on that path, which has lost {first.lost:.0%} of its capacity."
+            )
+
+    points = points_of(first, affects, _why_unknown(run, first))
+    if told_already:
+        again = " ".join(filter(None, ["The same as above.", first.cause and f"[{first.cause}]"]))
+        points = [Point("Cause", again), *(p for p in points if p.label not in ("Cause", "Do"))]
+    details = [finding.observation for finding in group if changes or group[1:]]
+    return Paragraph(lead, text, tone_of(first), (), [*filter(None, details)], points)
+
+
+def _subject(run: Run, part: Part | None, gpus: Sequence[str], changes: Sequence[Change]) -> str:
+    """With its verb."""
+    curves = list(dict.fromkeys(change.now.curve for change in changes))
+    modes, named = {curve.mode for curve in curves}, run.machine.named(gpus)
+    if part is Part.COLLECTIVE:
+        what = "NCCL" if len(modes) > 1 else curves[0].mode
+        some = f", with {named}," if 0 < len(gpus) < len(run.measured_gpus) else ""
+        return f"{what}{f' {curves[0].ends}' if curves[0].ranks else ''}{some} is"
+    if not (part and gpus):
+        what = words.listed((curve.mode for curve in curves), 3)
+        on = f" on {named}" if gpus else ""
+        return f"{what}{on} {words.agreeing(len(modes), 'is', 'are')}"
+    if part in (Part.NVLINK, Part.PCIE_PEER):
+        named = f"{'between' if gpus[1:] else 'to and from'} {named}"
+    if part in _PLACES:
+        return f"{_PLACES[part].format(named)} are"
+    if not any(change.now.case.traits.duplex for change in changes):
+        if all(curve.src == "host" for curve in curves):
+            return f"Copies from the host to {named} are"
+        if all(curve.dst == "host" for curve in curves):
+            return f"Copies from {named} to the host are"
+    if gpus[1:]:
+        return f"Copies between the host and {named} are"
+    return f"{named} to and from the host is"
+
+
+def _kinds(modes: Sequence[str]) -> str:
+    count = len({*modes})
+    return f"{count:,} kinds of transfer ({words.listed(modes)})" if count > 1 else modes[0]
+
+
+def _observed(group: Sequence[Finding]) -> str:
+    """Of findings that rest on no change of speed. One mode's stands for the other modes'."""
+    first = group[0]
+    if not first.observation:
+        return Cause.named(first.cause).meaning if first.cause else ""
+    seen = list(dict.fromkeys(one.observation for one in group if one is first or not one.mode))
+    more = len(seen) - _MOST_OBSERVATIONS
+    rest = [f"Add --all to see {more:,} more like these."] * (more > 0)
+    return " ".join([*seen[:_MOST_OBSERVATIONS], *rest])
+
+
+def _why_unknown(run: Run, finding: Finding) -> str:
+    if finding.cause or finding.verdict is not Verdict.REGRESSION or not run.evidence:
+        return ""
+    if run.knows.links:
+        return _NOT_IN_THE_FACTS
+    return _NOT_IN_THE_LOGS if finding.part is Part.COLLECTIVE else _NOT_IN_THE_FILE

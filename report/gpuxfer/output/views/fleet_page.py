@@ -1,0 +1,140 @@
+"""A fleet's page: its speeds, the worst nodes, a table of all, and a report for each node.
+
+The nodes' reports are parts of the one file, so their links open wherever it is copied to.
+"""
+
+from __future__ import annotations
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from gpuxfer.model import FleetReport, Node, Verdict, words
+from gpuxfer.model.report import MEASURED
+from gpuxfer.output.plots import nodes as nodes_plot
+from gpuxfer.output.plots.choice import leading_modes, run_plots
+from gpuxfer.output.plots.culprits import Culprits
+from gpuxfer.output.plots.nodes import Speed
+from gpuxfer.output.rows import headline_rows, rows_of, speed_of
+from gpuxfer.output.view import (
+    TONES,
+    Block,
+    Grid,
+    Heading,
+    Lines,
+    Link,
+    Plot,
+    Section,
+    Stamp,
+    View,
+    stamps,
+)
+from gpuxfer.output.views.fleet import fleet_view, node_table
+from gpuxfer.output.views.verdict import differing, paragraphs, title_of
+
+_MOST_DRAWN = 10  # Nodes whose report has plots, which cost a hundred times as much as the rest.
+_MOST_PANELS, _MOST_COLUMNS, _MOST_ROWS = 6, 4, 12
+_Speeds = Mapping[str, Sequence[Speed]]  # By mode.
+
+
+def fleet_page(fleet: FleetReport) -> View:
+    speeds: dict[str, list[Speed]] = defaultdict(list)
+    for node in fleet.nodes:
+        for row in headline_rows(node):
+            speeds[row.now.curve.mode].append(Speed(node, row.now, row.moved))
+    cases = {mode: [*{one.result.case: 0 for one in some}] for mode, some in speeds.items()}
+    changes = (change for finding in fleet.findings for change in finding.changes)
+    culprits = Culprits(changes, ())
+
+    def main(most: int) -> _Speeds:
+        return {mode: speeds[mode] for mode in leading_modes(cases, culprits, most)[0]}
+
+    view = fleet_view(fleet, everything=False)
+    view = [b for b in view if not (isinstance(b, Grid) and b.heads == node_table([]).heads)]
+    top = 1 + next(n for n, block in enumerate(view) if isinstance(block, Heading))
+    plots = []
+    if speeds:
+        marks = [block.word for block in view if isinstance(block, Stamp)]
+        subject = " · ".join([*marks, words.counted(len(fleet.nodes), "node")])
+        draw = partial(nodes_plot.draw, main(_MOST_PANELS))
+        plots.append(Plot("nodes", "The speed of each node", draw, subject))
+    tables = _speed_tables(main(_MOST_ROWS))
+    # One healthy node is enough to compare the others with, unless there is room for all.
+    bad = sum(node.verdict is not Verdict.PASS for node in fleet.nodes)
+    drawn = min(_MOST_DRAWN, bad + 1) if fleet.nodes[_MOST_DRAWN:] else _MOST_DRAWN
+    sections = [
+        Section(f"node-{n + 1}", [*_node_report(node, tables[node.name], drawn=n < drawn)])
+        for n, node in enumerate(fleet.nodes)
+    ]
+    table = _table(fleet.nodes, main(_MOST_COLUMNS), sections)
+    return [*view[:top], *plots, table, *view[top:], *sections]
+
+
+def _table(nodes: Sequence[Node], speeds: _Speeds, sections: Sequence[Section]) -> Grid:
+    grid = node_table(nodes)
+    columns = {
+        f"{mode} {some[0].result.unit}": {
+            one.node.name: words.number(one.result.shown_gb_per_s) for one in some
+        }
+        for mode, some in speeds.items()
+        if all(one.result.payload for one in some)
+    }
+    rows = [
+        [*row[:3], *(column.get(node.name, "") for column in columns.values()), driver, *row[3:]]
+        for node, row in zip(nodes, grid.rows)
+        for driver in [node.run.machine.driver or ""]
+    ]
+    return Grid(
+        [*grid.heads[:3], *columns, "driver", *grid.heads[3:]],
+        rows,
+        "Every node, worst first",
+        marks=[TONES[node.verdict] for node in nodes],
+        numbers=range(3, 3 + len(columns)),
+        links=[section.name for section in sections],
+    )
+
+
+def _speed_tables(speeds: _Speeds) -> dict[str, list[Sequence[str]]]:
+    """The rows of each node's own table."""
+    tables: dict[str, list[Sequence[str]]] = defaultdict(list)
+    for mode, some in speeds.items():
+        alike: dict[object, list[Speed]] = defaultdict(list)
+        for one in some:
+            alike[one.node.run.hardware, one.result.size].append(one)
+        for group in alike.values():
+            usual = group[0].result._replace(seconds=median(one.result.seconds for one in group))
+            shown = [
+                f"{speed_of(result)} GB/s" if result.payload else words.duration(result.seconds)
+                for result in (usual, *(one.result for one in group))
+            ]
+            size = words.size(usual.size) if usual.size else ""
+            for (node, result, _), own in zip(group, shown[1:]):
+                change = words.signed(usual.seconds / result.seconds - 1)
+                row = mode, own, shown[0], change, result.curve.ends, size
+                tables[node.name].append(row)
+    return tables
+
+
+def _node_report(node: Node, speeds: Sequence[Sequence[str]], *, drawn: bool) -> Iterator[Block]:
+    run = node.run
+    yield from stamps(run)
+    name = node.name + f" ({run.hardware})" * bool(run.hardware.gpus)
+    yield Heading(title_of(node), f"on {name}", TONES[node.verdict], main=False)
+    machine, plots = run_plots(node, rows_of(node), name, brief=True) if drawn else ([], [])
+    yield from machine
+    yield from paragraphs(node)
+    yield from differing(node.differences, f"on {node.typical}")
+    if speeds:
+        heads = ("Mode", "This node", "Median node", "Difference", "Slowest path", "Size")
+        yield Grid(heads, speeds, "Its speeds, beside the nodes with the same hardware")
+    yield from plots
+    if node.state == MEASURED and run.source:
+        # `check` gives each run a folder. Beside any other file, the page may be of another node.
+        beside = Path(run.source).with_name("report.html")
+        if Path(run.source).name == "run.json" and beside.is_file():
+            yield Link("The report that this node's own check wrote", beside)
+        command = f"gpuxfer report {shlex.quote(run.source)}"
+        yield Lines([command], "For every plot and measurement of this node", verbatim=True)
