@@ -1,5 +1,5 @@
-# Include this in .gitlab-ci.yml, and add a pipeline schedule. docs/nightly.md says what the runner
-# needs.
+# Include this in .gitlab-ci.yml, and add a pipeline schedule. docs/guides/nightly.md says what the
+# runner needs.
 gpuxfer-nightly:
   tags: [gpu]
   needs: []

@@ -1,4 +1,4 @@
-"""Holds the C++ to the order of docs/architecture.md, as import-linter holds the Python."""
+"""Holds the C++ to the order of docs/contributing/architecture.md, as import-linter does Python."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+
+_PAGE = "docs/contributing/architecture.md"
 
 # Each part may include only those before it.
 PARTS = (
@@ -37,7 +39,7 @@ def violations(root: Path) -> Iterator[str]:
         yield f"{root}: holds no C++ in kernels/ or bench/."
     for file in files:
         if _part(file) is None:
-            yield f"{file}: is in no part. Add its part to docs/architecture.md and ci/layers.py."
+            yield f"{file}: is in no part. Add its part to {_PAGE} and ci/layers.py."
             continue
         text = (root / file).read_text(encoding="utf-8")
         code = _NOT_CODE.sub(lambda found: "\n" * found[0].count("\n"), text)
@@ -56,7 +58,7 @@ def _part(file: str) -> int | None:
 def _broken(file: str, header: str, code: str) -> Iterator[str]:
     own, used = _part(file), _part(header)
     if own is not None and used is not None and used > own:
-        yield f"includes {header}, which comes later in the order of docs/architecture.md"
+        yield f"includes {header}, which comes later in the order of {_PAGE}"
     if header.startswith(("gtest/", "gmock/")) and not file.startswith(_TESTS):
         yield f"includes {header}, which is for {_TESTS}"
     if (header.startswith("benchmark/") or "benchmark::" in code) and file != _REGISTER:

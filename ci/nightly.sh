@@ -5,7 +5,7 @@
 #   GPUXFER_RESULTS   The history.      Default: ~/.local/state/gpuxfer/results
 #   GPUXFER_PUBLISH   Tonight's files.  Default: ./gpuxfer-nightly
 #
-# docs/nightly.md has the rest.
+# docs/guides/nightly.md has the rest.
 
 # Without -e, because only the check decides the exit status.
 set -uo pipefail
@@ -128,8 +128,10 @@ advise() {
     tell "**Nothing was compared: \`--init\` made this run the baseline.** Commit it and drop" \
       "\`--init\`, or a job that starts from a clean checkout passes every night."
   elif grep -q '^  no baseline ' "$publish/check.log"; then
-    tell "To make this run the baseline, $how"
-  elif ((verdict == REGRESSION)); then
+    # The check names a way to accept the run only if the run would not be refused.
+    ! grep -q 'gpuxfer check --init' "$publish/check.log" ||
+      tell "To make this run the baseline, $how"
+  elif ((verdict == REGRESSION)) && grep -q 'make this run the baseline' "$publish/check.log"; then
     tell "If this speed is the new norm, $how"
   fi
 }
@@ -159,8 +161,17 @@ draw_report() {
   draw report "$run" "${same[@]}" && cp "$publish/report.html" "${run%/*}/"
 }
 
+# Takes the check's arguments, so that the plots show the check's baseline.
 draw_trend() {
-  draw trend "$history" || return
+  local same=()
+  while (($#)); do
+    case $1 in
+      --baselines) same=("$1" "${2:-}") ;;
+      --baselines=*) same=("$1") ;;
+    esac
+    shift
+  done
+  draw trend "$history" "${same[@]}" || return
   tell '### Trend'
   grep -v '^  Report: ' "$publish/trend.log" | head -n 40 | as_code | tee -a "$summary"
 }
@@ -178,6 +189,6 @@ check "$@"
 history=${run%/*/*}
 advise
 draw_report "$@"
-draw_trend
+draw_trend "$@"
 tell "The history is in \`$history\`, and tonight's files are in \`$publish\`."
 finish "$verdict"

@@ -8,7 +8,7 @@ source ci/setup.sh
 # CUDA 13 has no code for Pascal or Volta, and needs driver 580. PyPI has no nvcc before it.
 refuse_a_toolkit_that_cannot_fit() {
   local nvcc capability driver
-  if nvcc=$(find_nvcc) && "$nvcc" --version | grep -q 'release 12\.'; then return; fi
+  if nvcc=$(find_nvcc) && [[ $("$nvcc" --version) == *'release 12.'* ]]; then return; fi
   while IFS=', ' read -r capability driver; do
     [[ $capability =~ ^[0-9]+\.[0-9]$ && $driver =~ ^[0-9]+\. ]] || continue
     ((${capability/./} < 75 || ${driver%%.*} < 580)) || continue

@@ -6,7 +6,7 @@ as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
 install_packages() {
   local missing=() package
   for package in "$@"; do
-    dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+    [[ $(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) == *'ok installed' ]] || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
   echo "Installing ${missing[*]}"
@@ -17,7 +17,7 @@ install_packages() {
 find_nvcc() {
   local nvcc
   for nvcc in "${CUDACXX:-}" "$(command -v nvcc)" "${CUDA_HOME:-/usr/local/cuda}/bin/nvcc"; do
-    if "$nvcc" --version 2>/dev/null | grep -Eq 'release (1[2-9]|[2-9][0-9])\.'; then
+    if grep -Eq 'release (1[2-9]|[2-9][0-9])\.' < <("$nvcc" --version 2>/dev/null); then
       echo "$nvcc"
       return
     fi

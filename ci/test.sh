@@ -38,7 +38,7 @@ compilers() {
 unpack_promtool() {
   local package=prometheus
   as_root apt-get update -qq
-  apt-cache show promtool 2>/dev/null | grep -q '^Version' && package=promtool
+  grep -q '^Version' < <(apt-cache show promtool 2>/dev/null) && package=promtool
   mkdir -p build/promtool
   (cd build/promtool && apt-get download -qq "$package" && dpkg -x ./*.deb .)
   cp build/promtool/usr/bin/promtool .venv/bin/
