@@ -200,5 +200,5 @@ def _largest_alike(run: Run) -> list[tuple[object, Result]]:
         alike = curve.mode in TOOLS.get(curve.tool, Tool()).alike
         return alike and len(curve.keys) == bool(curve.tool) and _is_level(result)
 
-    largest = [run.results[columns[-1]] for columns in run.cases.curves.values()]
+    largest = run.largest
     return [(one.curve[:3], one) for one in largest if one.payload and comparable(one.curve, one)]

@@ -169,7 +169,7 @@ class _Comparison:
         case = largest.case
         if case.traits.control and shows_the_link(case):
             return Part.LINK
-        main = case.traits.plain and case.traits.core and (largest.size or 0) >= _LARGE
+        main = case.traits.main_copy and (largest.size or 0) >= _LARGE
         if not main:
             return None
         key = (case.curve.gpus, case.traits.path, case.traits.peer_access)

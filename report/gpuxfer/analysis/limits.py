@@ -129,7 +129,7 @@ def _slower_direction(duplex: Result, on_host: list[Result]) -> float:
     one_way = (
         result.gb_per_s
         for result in on_host
-        if result.case.traits.plain and result.case.traits.core
+        if result.case.traits.main_copy
         if (result.curve.gpus, result.curve.tool) == (duplex.curve.gpus, duplex.curve.tool)
     )
     return min(one_way, default=0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from gpuxfer.model import Case, Curve, Machine, Part
+from gpuxfer.model import Case, Machine, Part
 from gpuxfer.model.cases import BULK, SMALL
 
 # Downloads of these sizes are long enough to measure the link, and stay in a Xeon's cache.
@@ -25,18 +25,13 @@ def part_of(case: Case, machine: Machine) -> Part | None:
     ):
         return Part.DRIVER_CALLS if traits.path else None
     if traits.peer_access:
-        return Part.NVLINK if over_nvlink(case.curve, machine) else Part.PCIE_PEER
+        return Part.NVLINK if machine.wiring.over_nvlink(case.curve) else Part.PCIE_PEER
     return Part.GPU_MEMORY if traits.path == "local" else Part.HOST_PATH if traits.path else None
 
 
 def is_direct(case: Case) -> bool:
     """Whether it goes from GPU to GPU where the machine allows that."""
     return bool(case.traits.peer_access) or case.traits.collective
-
-
-def over_nvlink(curve: Curve, machine: Machine) -> bool:
-    """For a case with peer access, or a collective."""
-    return machine.wiring.over_nvlink(curve)
 
 
 def is_short_download(case: Case) -> bool:
@@ -48,7 +43,7 @@ def is_short_download(case: Case) -> bool:
 def shows_the_link(case: Case) -> bool:
     """The download control, and the plain downloads that stand in for it in an older file."""
     traits = case.traits
-    chosen = traits.control == "link" or (traits.plain and traits.core)
+    chosen = traits.control == "link" or traits.main_copy
     return chosen and is_short_download(case) and (case.size or 0) >= _CACHED_FROM
 
 

@@ -10,7 +10,7 @@ from gpuxfer.analysis import noise
 from gpuxfer.analysis.changes import below
 from gpuxfer.analysis.host import may_be_shared
 from gpuxfer.analysis.links import narrowest_uplink, possible_link
-from gpuxfer.analysis.parts import downloads_stay_in_cache, over_nvlink, shows_the_link
+from gpuxfer.analysis.parts import downloads_stay_in_cache, shows_the_link
 from gpuxfer.model import Case, Change, Gpu, Machine, Result, Run, Tolerance, in_order
 from gpuxfer.model.traits import TOOLS, Tool
 
@@ -55,7 +55,7 @@ def _is_comparable(case: Case) -> bool:
     if traits.control:
         return shows_the_link(case)
     staged = traits.engine == "staged" or (traits.core and traits.peer_access is False)
-    return (traits.plain and traits.core) or traits.duplex or staged
+    return traits.main_copy or traits.duplex or staged
 
 
 def _share_of_the_fastest(result: Result, run: Run) -> float:
@@ -71,7 +71,8 @@ def _share_of_the_fastest(result: Result, run: Run) -> float:
         share = noise.SIBLING_IN_MEMORY if steady else noise.SIBLING_IN_ONE_SAMPLE
         return 0 if run.hardware.mig else share  # Instances of a GPU may differ in size.
     if traits.path == "peer":
-        return noise.SIBLING_ON_NVLINK if over_nvlink(result.curve, machine) else noise.FAR_BELOW
+        nvlink = machine.wiring.over_nvlink(result.curve)
+        return noise.SIBLING_ON_NVLINK if nvlink else noise.FAR_BELOW
     if traits.by_kernel or may_be_shared(machine) or far:
         return noise.FAR_BELOW
     return noise.SIBLING_DOWNLOAD if result.curve.dst == "host" else noise.SIBLING_UPLOAD

@@ -112,7 +112,7 @@ def main_curves(run: Run, table: Table, rules: Sequence[Tolerance]) -> Iterator[
         last = table.cases[columns[-1]]
         if last.curve.dst == "host":
             curves.append([column for column in columns if shows_the_link(table.cases[column])])
-        if last.traits.plain and last.traits.core and (last.size or 0) >= BULK:
+        if last.traits.main_copy and (last.size or 0) >= BULK:
             curves.append([column for column in columns if (table.cases[column].size or 0) >= BULK])
     curves = [columns for columns in curves if any(differs[column] for column in columns)]
     if not curves:

@@ -97,9 +97,9 @@ def accept(
 
 def with_way_to_accept(report: RunReport, folder: Path, rules: Config, config: Place) -> RunReport:
     """For a failed check, and only where `accept` would take its run."""
-    if report.verdict is Verdict.PASS or "run" not in report.files:
+    if not acceptance.has_changed(report) or "run" not in report.files:
         return report
-    options = acceptance.options_to_accept(report, store.all_runs(folder), rules)
+    options = acceptance.options_to_accept(report.run, store.all_runs(folder), rules)
     if options is None:
         return report
     change = "the machine is meant to have fewer GPUs" if options else "this change is intended"

@@ -99,8 +99,7 @@ def _ask(command: Sequence[str], script: str = "") -> str:
     except OSError as error:
         raise ClusterError(
             f"{command[0]}: {error.strerror}. Run this on a host that has Slurm's commands, or "
-            "collect the "
-            "nodes' runs in a folder and run `gpuxfer fleet DIR`."
+            "collect the nodes' runs in a folder and run `gpuxfer fleet DIR`."
         ) from error
     except subprocess.TimeoutExpired as error:
         raise ClusterError(f"{command[0]} gave no answer in {_PATIENCE} s.") from error

@@ -73,8 +73,12 @@ class Cause(Keyword):
         """`node` is given where the reference is another node, and no baseline."""
         return self._remedy.format(reference=node or "the baseline")
 
-    def finding(self, kind: Kind, seen: str, gpus: Iterable[str] = (), why: str = "") -> Finding:
-        return Finding(kind, self.verdict, seen, None, in_order(gpus), self, why, self.remedy())
+    def finding(
+        self, kind: Kind, seen: str, gpus: Iterable[str] = (), why: str = "", remedy: str = ""
+    ) -> Finding:
+        """`remedy` replaces the catalogue's, where more is known."""
+        remedy = remedy or self.remedy()
+        return Finding(kind, self.verdict, seen, None, in_order(gpus), self, why, remedy)
 
     # fmt: off
     PCIE_LINK_NARROW = ("pcie_link_narrow", _SLOW,

@@ -27,7 +27,7 @@ def _copies_beside(situation: Situation, cases: Iterable[Case], collective: Case
     return [
         case
         for case in cases
-        if case.traits.plain and case.traits.core
+        if case.traits.main_copy
         if case.traits.path == "peer" or (by_pcie and case.traits.path == "host")
         if all(map(collective.curve.touches, case.curve.gpus))
     ]

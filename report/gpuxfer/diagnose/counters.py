@@ -55,7 +55,7 @@ def _xid(gpu: Gpu, xid: int) -> Finding:
     known = ((f"NVIDIA advises {to}.", bad) for xids, to, bad in _XID_ACTIONS if xid in xids)
     action, fault = next(known, (Cause.XID.remedy(), False))
     seen = f"{gpu.label} reported Xid {xid} during the run."
-    found = replace(Cause.XID.finding(Kind.UNHEALTHY, seen, [gpu.name]), remedy=action)
+    found = Cause.XID.finding(Kind.UNHEALTHY, seen, [gpu.name], remedy=action)
     return found if fault else found.as_warning()
 
 

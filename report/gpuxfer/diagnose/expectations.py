@@ -128,5 +128,5 @@ def _unchecked(run: Run, expect: Expectation) -> Iterator[Finding]:
             "Measure the whole machine with `gpuxfer health`. If that cannot record it either, "
             "take it out of [expect]."
         )
-        found = replace(Cause.TOO_FEW_FACTS.finding(Kind.INCOMPARABLE, seen), remedy=remedy)
+        found = Cause.TOO_FEW_FACTS.finding(Kind.INCOMPARABLE, seen, remedy=remedy)
         yield found.as_warning() if excused else found

@@ -10,7 +10,6 @@ from gpuxfer.diagnose.confirming import with_commands
 from gpuxfer.diagnose.cuda_errors import Explained, explain_error
 from gpuxfer.diagnose.peers import pcie_obstacle
 from gpuxfer.model import Failure, Finding, Kind, Run, Verdict, case_named, in_order, words
-from gpuxfer.model.traits import traits_of
 
 _KINDS = {"wrong_data": Kind.WRONG_DATA, "error": Kind.ERROR, "hang": Kind.UNFINISHED}
 
@@ -94,7 +93,7 @@ def _gpus_of(failure: Failure) -> frozenset[str]:
 
 def _cause_of(run: Run, failure: Failure) -> Explained | None:
     mode, ends = case_named(failure.name).curve.mode, _gpus_of(failure)
-    traits = traits_of(mode, run.evidence.modes.get(mode, {}) if run.evidence else {})
+    traits = run.traits_of(mode)
     direct = traits.peer_access
     gpus = [gpu for gpu in run.machine.gpus if gpu.name in ends]
     obstacle = direct and len(gpus) == 2 and not gpus[0].nvlinks_to(gpus[1]) and pcie_obstacle(gpus)

@@ -112,8 +112,8 @@ def no_baseline(report: RunReport, candidates: Sequence[Run]) -> Finding:
 
 def only_replays(report: RunReport) -> Finding:
     text = "The baseline holds only replays, and none of the other modes."
-    found = Cause.NO_BASELINE.finding(Kind.NO_BASELINE, text)
-    return _if_acceptable(replace(found, remedy="Add them with `gpuxfer check --init`."), report)
+    remedy = "Add them with `gpuxfer check --init`."
+    return _if_acceptable(Cause.NO_BASELINE.finding(Kind.NO_BASELINE, text, remedy=remedy), report)
 
 
 def _if_acceptable(finding: Finding, report: RunReport) -> Finding:

@@ -39,8 +39,7 @@ def rule_notes(config: Config, judged: Sequence[tuple[Run, Sequence[Finding]]]) 
             limit, drop = (f"{share:.0%}" for share in (waiver.limit_for(worst), drop_of(worst)))
             yield (
                 f"{name} covers a slowdown of up to {limit}, and this one is {drop}. To cover "
-                "more, "
-                "give the waiver a larger `percent`."
+                "more, give the waiver a larger `percent`."
             )
         if not matched:
             yield f"{name} matches no finding. Its reason is: {waiver.reason}"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from gpuxfer.analysis.host import Host
 from gpuxfer.analysis.noise import BEYOND_A_CAUSE
-from gpuxfer.analysis.parts import is_direct, over_nvlink
+from gpuxfer.analysis.parts import is_direct
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.model import (
     Case,
@@ -57,7 +57,7 @@ class Situation:
             yield gpu, self.before.gpu(gpu.name) if self.before else None
 
     def over_nvlink(self, case: Case) -> bool:
-        return is_direct(case) and over_nvlink(case.curve, self.run.machine)
+        return is_direct(case) and self.run.machine.wiring.over_nvlink(case.curve)
 
     def over_pcie(self, case: Case) -> bool:
         return case.traits.path != "local" and not self.over_nvlink(case)
@@ -80,10 +80,8 @@ class Diagnosis:
 
     def as_warning(self) -> Finding:
         """For what is worth a look although nothing is slower."""
-        found = self.cause.finding(Kind.WARNING, "", self.devices, self.evidence).as_warning()
-        return replace(
-            found, remedy=self.remedy or found.remedy, command=self.command, host=self.host
-        )
+        found = self.cause.finding(Kind.WARNING, "", self.devices, self.evidence, self.remedy)
+        return replace(found.as_warning(), command=self.command, host=self.host)
 
     def explains(self, change: Change, host: Host) -> bool:
         """A cause covers only a drop of the size that it can bring about."""

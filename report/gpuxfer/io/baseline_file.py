@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field
 from typing_extensions import Required, TypedDict
 
+from gpuxfer.io.rows import LEAST, MOST
 from gpuxfer.model import Evidence, Process, Run, Table
 from gpuxfer.model.evidence import FORMAT
 from gpuxfer.model.record import Record
@@ -19,7 +20,7 @@ from gpuxfer.model.table import Details
 _KEPT_CONTEXT = ("date", "host_name", "gpu", "gpuxfer_version", "gpuxfer_simulated")
 _FIRST_RUN, _BETWEEN_RUNS, _LAST_RUN = '\n"runs": [\n{\n', "\n},\n{\n", "\n}\n]\n}"
 _CASES = '\n "cases": '
-Positive = Annotated[float, Field(gt=1e-30, lt=1e30)]
+Positive = Annotated[float, Field(gt=LEAST, lt=MOST)]
 
 
 class StoredCase(TypedDict, total=False):  # A fleet's baseline has too many for a model each.

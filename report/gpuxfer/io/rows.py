@@ -13,6 +13,7 @@ from gpuxfer.model import GpuxferError
 from gpuxfer.model.table import Details
 
 UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
+LEAST, MOST = 1e-30, 1e30  # A stored time or speed must lie between them.
 
 # Before 2018, only the end of its name marked an aggregate.
 _OLD_AGGREGATE = re.compile(r"(.*)_(mean|median|stddev|cv|BigO|RMS)")
@@ -95,7 +96,7 @@ def _add(gathered: Rows, process: int, name: str, row: dict[str, Any], source: s
 
 def _positive(value: Any) -> float:  # noqa: ANN401
     """0 for anything else. The bounds keep every later product and ratio finite."""
-    return float(value) if type(value) in (float, int) and 1e-30 < value < 1e30 else 0
+    return float(value) if type(value) in (float, int) and LEAST < value < MOST else 0
 
 
 def lower_quartile(samples: list[float]) -> float:

@@ -15,12 +15,12 @@ from msgspec import DecodeError, Meta, Raw, Struct, json
 from numpy.typing import NDArray
 from pydantic_core import from_json
 
-from gpuxfer.io.rows import UNITS, without_suffixes
+from gpuxfer.io.rows import LEAST, MOST, UNITS, without_suffixes
 from gpuxfer.model import Floats
 from gpuxfer.model.table import Details
 
 PROCESS_STAMP = "gpuxfer_repetitions"  # In the context of a file whose repetitions are processes.
-Positive = Annotated[float, Meta(gt=1e-30, lt=1e30)]
+Positive = Annotated[float, Meta(gt=LEAST, lt=MOST)]
 
 
 class _Row(Struct, forbid_unknown_fields=True, gc=False):

@@ -36,12 +36,15 @@ def can_be_forced(report: RunReport) -> bool:
     return all(finding.kind in _SHAKY for finding in standing)
 
 
-def options_to_accept(report: RunReport, stored: Sequence[Run], rules: Config) -> list[str] | None:
-    """Those with which `baseline accept` takes a run that failed its check. None if it refuses."""
-    run = report.run
-    if not (report.verdict is Verdict.REGRESSION or (report.verdict.rank and report.absent)):
-        return None
-    if not report.baseline or any(losses([s for s in stored if s.hardware == run.hardware], [run])):
+def has_changed(report: RunReport) -> bool:
+    """Whether a check failed for what a new baseline might make normal: its speed or its GPUs."""
+    lost_a_gpu = report.verdict is not Verdict.PASS and report.absent
+    return bool(report.baseline and (report.verdict is Verdict.REGRESSION or lost_a_gpu))
+
+
+def options_to_accept(run: Run, stored: Sequence[Run], rules: Config) -> list[str] | None:
+    """Those with which `baseline accept` takes the run. None if it refuses."""
+    if any(losses([s for s in stored if s.hardware == run.hardware], [run])):
         return None
     for options, known in (([], stored), (["--fewer-gpus"], [])):
         if by_itself(run, known, rules, force=False).verdict is Verdict.PASS:
@@ -92,7 +95,7 @@ def losses(before: Sequence[Run], after: Sequence[Run]) -> Iterator[Finding]:
 
 def _plainest_first(finding: Finding) -> tuple[bool, float]:
     traits = finding.changes[0].now.case.traits
-    return not (traits.plain and traits.core), -abs(finding.change or 0)
+    return not traits.main_copy, -abs(finding.change or 0)
 
 
 def what_changes(report: RunReport, before: Sequence[Run]) -> Iterator[str]:

@@ -191,8 +191,7 @@ def _doubts(name: str, evidence: Evidence) -> Iterator[Finding]:
 
 def _why_not_judged(trials: Sequence[Trial], measured: Sequence[Trial]) -> Finding:
     if measured and any(trial.outcome == "not_compared" for trial in measured):
-        finding = Cause.NO_BASELINE.finding(Kind.NO_BASELINE, _NOTHING_TO_COMPARE)
-        return replace(finding, remedy=_TO_COMPARE)
+        return Cause.NO_BASELINE.finding(Kind.NO_BASELINE, _NOTHING_TO_COMPARE, remedy=_TO_COMPARE)
     if idle := [trial.trouble for trial in trials if trial.outcome == "not_run" and trial.trouble]:
         return idle[-1]
     seen = "Each of its partners was at fault, so its own network is untested."

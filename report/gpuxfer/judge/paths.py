@@ -29,9 +29,7 @@ def judge_health(run: Run, config: Config) -> HealthReport:
     too_little = (lacks_the_host or not limited) and not any(largest_of(run, m) for m in asked)
     if too_little and report.verdict is not Verdict.BROKEN:
         seen, remedy = _why_not_judged(run, paths)
-        findings.append(
-            replace(Cause.TOO_FEW_FACTS.finding(Kind.INCOMPARABLE, seen), remedy=remedy)
-        )
+        findings.append(Cause.TOO_FEW_FACTS.finding(Kind.INCOMPARABLE, seen, remedy=remedy))
     fields = vars(replace(report, findings=findings))
     return HealthReport(**fields, paths=paths, expect=expectation_of(run, paths))
 

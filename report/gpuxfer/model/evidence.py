@@ -133,6 +133,7 @@ class Wiring(NamedTuple):
     nvlinked: frozenset[tuple[str, str]]
 
     def over_nvlink(self, curve: Curve) -> bool:
+        """For a case with peer access, or a collective."""
         gpus = [gpu for gpu in self.gpus if curve.touches(gpu)]
         one_node = (curve.nodes or 1) == 1
         return bool(gpus) and one_node and self.nvlinked.issuperset(permutations(gpus, 2))

@@ -18,6 +18,7 @@ from gpuxfer.model.hardware import Hardware, arrangement_of
 from gpuxfer.model.network import Member
 from gpuxfer.model.record import Integer, Record
 from gpuxfer.model.table import EMPTY, Cases, Table, stacked
+from gpuxfer.model.traits import Traits, traits_of
 
 
 class _Cache(Record):
@@ -87,6 +88,10 @@ class Run:
                 if cache.type != "Instruction"
             }
         return {}
+
+    def traits_of(self, mode: str) -> Traits:
+        """Also for a mode that failed, and so has no case."""
+        return traits_of(mode, self.evidence.modes.get(mode, {}) if self.evidence else {})
 
     @cached_property
     def knows(self) -> Knowledge:
@@ -182,10 +187,14 @@ class Run:
         return replace(self, table=table, processes=processes, with_parts=None)
 
     @property
+    def largest(self) -> list[Result]:
+        """Each curve at its largest size."""
+        return [self.results[columns[-1]] for columns in self.cases.curves.values()]
+
+    @property
     def headlines(self) -> list[Result]:
         """Each mode's slowest case at its largest size."""
-        largest = (self.results[columns[-1]] for columns in self.cases.curves.values())
-        ordered = sorted(largest, key=lambda one: (one.size or 0, one.seconds), reverse=True)
+        ordered = sorted(self.largest, key=lambda one: (one.size or 0, one.seconds), reverse=True)
         slowest = {result.curve.mode: result for result in reversed(ordered)}
         return [slowest[mode] for mode in dict.fromkeys(curve.mode for curve in self.cases.curves)]
 

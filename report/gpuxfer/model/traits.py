@@ -42,6 +42,11 @@ class Traits(NamedTuple):
         return self.core or self.path is None
 
     @property
+    def main_copy(self) -> bool:
+        """A plain copy in a core mode, which is the clearest measure of its path."""
+        return self.plain and self.core
+
+    @property
     def collective(self) -> bool:
         return self.path == "collective"
 

@@ -130,8 +130,8 @@ def stamps(*runs: Run) -> View:
     return [Stamp(word) for word, flag in zip(_STAMPS, flags) if flag]
 
 
-def stamped(subject: str, run: Run) -> str:
-    return f"{'SIMULATED · ' * run.simulated}{'RECORDED · ' * run.recorded}{subject}"
+def stamped(subject: str, *runs: Run) -> str:
+    return " · ".join([*(one.word for one in stamps(*runs) if isinstance(one, Stamp)), subject])
 
 
 def folded(blocks: Sequence[Block], most: int) -> View:

@@ -13,9 +13,8 @@ BUNDLED = Path(__file__).parent.parent / "bin" / "gpuxfer-bench"
 
 NOT_INSTALLED = (
     "gpuxfer-bench is not installed, because nvcc was not found when gpuxfer was installed. Put "
-    "the CUDA "
-    "toolkit (12 or 13) on PATH and install gpuxfer again, install a release wheel, or name a "
-    "binary with --bench"
+    "the CUDA toolkit (12 or 13) on PATH and install gpuxfer again, install a release wheel, or "
+    "name a binary with --bench"
 )
 
 

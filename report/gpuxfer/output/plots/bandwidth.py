@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from gpuxfer.model import Curve, words
 from gpuxfer.output.plots.chart import LINE, Chart, Frame, cells
-from gpuxfer.output.plots.culprits import Culprits, named, told
+from gpuxfer.output.plots.culprits import Culprits, named
 from gpuxfer.output.plots.picture import (
     BAND,
     DOTTED,
@@ -109,7 +109,7 @@ def _name(
     change, curve = max(pairs, key=lambda pair: abs(pair[0].amount))
     row = next((row for row in curve if row.now.size == change.now.size), curve[-1])
     x, y = chart.at([_point(row)])[0]
-    text = Text(x + 6, y, named(key, told(change.amount)), lettering(key.colour), 11, 1, True)
+    text = Text(x + 6, y, named(key, change.in_words), lettering(key.colour), 11, 1, True)
     places = [*chart.near(text), *chart.near(text._replace(x=chart.frame.right))]
     # Unless it is the largest, the size goes on a second line.
     at = f"at {words.size(row.now.size)}" if row.now.size and row is not curve[-1] else ""

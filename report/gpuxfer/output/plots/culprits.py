@@ -48,11 +48,6 @@ class Culprits:
         return min((change.amount for change in changes if change), default=None)
 
 
-def told(amount: float) -> str:
-    """A change of speed."""
-    return f"{words.percent(abs(amount))} {'slower' if amount < 0 else 'faster'}"
-
-
 def named(key: Key, text: str) -> str:
     return text if key == _FASTER or not key.name else f"{key.name}: {text}"
 

@@ -14,7 +14,7 @@ from gpuxfer.model.cases import SMALL
 from gpuxfer.model.history import History, Step
 from gpuxfer.output.plots import events
 from gpuxfer.output.plots.chart import LINE, Chart, Frame, cells
-from gpuxfer.output.plots.culprits import Culprits, named, told
+from gpuxfer.output.plots.culprits import Culprits, named
 from gpuxfer.output.plots.picture import (
     BAND,
     FASTER,
@@ -173,7 +173,7 @@ def _tell(
         if change.now.size != size:  # Its percentage is of another size.
             continue
         key, slower = culprits.keys[change.now.curve], change.amount < 0
-        how = told(change.amount) + ", gradually" * (step.until is not None)
+        how = change.in_words + ", gradually" * (step.until is not None)
         text = Text(0, 0, "", lettering(key.colour if slower else FASTER), 11, bold=True)
         x, middle = chart.x(times[step.night]), (chart.frame.top + chart.frame.bottom) / 2
         places = [

@@ -128,10 +128,8 @@ class Picture:
     def add(self, *marks: Mark) -> None:
         self.marks += marks
 
-    def box(
-        self, x: float, y: float, width: float, height: float, fill: str, edge: str = ""
-    ) -> None:
-        self.add(Area([rectangle(x, y, width, height)], fill, edge))
+    def box(self, x: float, y: float, width: float, height: float, fill: str) -> None:
+        self.add(Area([rectangle(x, y, width, height)], fill))
 
     def dots(self, centres: Path, colour: str, marker: str = "round", radius: float = 3) -> None:
         distinct = [*dict.fromkeys((round(x, 1), round(y, 1)) for x, y in centres)]

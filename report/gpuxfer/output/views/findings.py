@@ -103,7 +103,7 @@ def _paragraph(run: Run, group: Sequence[Finding], told_already: bool) -> Paragr
     modes = [finding.mode for finding in group if finding.mode]
     if changes := [change for finding in group for change in finding.changes]:
         # The plainest copy makes the clearest headline.
-        clear = [one for one in changes if one.now.case.traits.plain and one.now.case.traits.core]
+        clear = [one for one in changes if one.now.case.traits.main_copy]
         change = max(clear or changes, key=lambda one: abs(one.amount))
         first = next(finding for finding in group if change in finding.changes)
         warning = "Warning: " * (first.kind is Kind.WARNING)

@@ -49,14 +49,12 @@ def fleet_view(fleet: FleetReport, *, everything: bool = True) -> View:
         else [n for n in told[_MOST_NODES:] if n.verdict is not Verdict.PASS]
     )
     if rest:
-        view.append(
-            Grid(_HEADS, [*map(_row, rest)], "Every node, worst first" * everything, len(_HEADS))
-        )
+        view.append(node_table(rest, "Every node, worst first" * everything))
     return [*view, *_absent(fleet), *_ending(fleet, _footer(measured))]
 
 
-def node_table(nodes: Iterable[Node]) -> Grid:
-    return Grid(_HEADS, [*map(_row, nodes)], left=len(_HEADS))
+def node_table(nodes: Iterable[Node], title: str = "") -> Grid:
+    return Grid(_HEADS, [*map(_row, nodes)], title, len(_HEADS))
 
 
 def _tally(fleet: FleetReport) -> str:

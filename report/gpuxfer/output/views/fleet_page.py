@@ -28,8 +28,8 @@ from gpuxfer.output.view import (
     Link,
     Plot,
     Section,
-    Stamp,
     View,
+    stamped,
     stamps,
 )
 from gpuxfer.output.views.fleet import fleet_view, node_table
@@ -57,8 +57,7 @@ def fleet_page(fleet: FleetReport) -> View:
     top = 1 + next(n for n, block in enumerate(view) if isinstance(block, Heading))
     plots = []
     if speeds:
-        marks = [block.word for block in view if isinstance(block, Stamp)]
-        subject = " · ".join([*marks, words.counted(len(fleet.nodes), "node")])
+        subject = stamped(words.counted(len(fleet.nodes), "node"), *(n.run for n in fleet.nodes))
         draw = partial(nodes_plot.draw, main(_MOST_PANELS))
         plots.append(Plot("nodes", "The speed of each node", draw, subject))
     tables = _speed_tables(main(_MOST_ROWS))

@@ -90,4 +90,8 @@ def case_grid(rows: Sequence[Row]) -> View:
         [[*row.cells().values()] for row in ordered],
         [r.status * r.moved for r in ordered],
     )
-    return [Grid([*rows[0].cells()], cells, title, 2, marks=marks)] if rows else []
+    return (
+        [Grid([*rows[0].cells()], cells, title, 2, marks=marks, numbers=range(2, 8))]
+        if rows
+        else []
+    )

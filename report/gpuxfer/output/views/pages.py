@@ -56,9 +56,7 @@ def page_view(report: Report, *, brief: bool = False) -> View:
         same
     )
     asides += ["A quick check draws only the main modes. `gpuxfer report` draws them all."] * brief
-    cases = [
-        grid._replace(numbers=range(2, 8)) for grid in case_grid(rows) if isinstance(grid, Grid)
-    ]
+    cases = case_grid(rows)
     return [*view[:top], *machine, *view[top:], Lines(asides), *plots, *cases, *_machine(run)]
 
 

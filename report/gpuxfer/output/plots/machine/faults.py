@@ -9,8 +9,7 @@ from typing import NamedTuple
 from gpuxfer.analysis.links import narrowest_uplink
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.model import Change, Finding, Kind, Part, Run, RunReport, Verdict, words
-from gpuxfer.model.traits import traits_of
-from gpuxfer.output.plots.culprits import at_fault, told
+from gpuxfer.output.plots.culprits import at_fault
 
 
 class Spot(Enum):
@@ -95,13 +94,12 @@ def _precedence(finding: Finding) -> tuple[object, ...]:
 def _obscurity(change: Change) -> tuple[object, ...]:
     """The bandwidth of a plain copy to or from the host tells the story best."""
     traits = change.now.case.traits
-    plain = traits.plain and traits.core and not traits.by_kernel
+    plain = traits.main_copy and not traits.by_kernel
     return not plain, change.of_latency, traits.path != "host", change.amount
 
 
 def _spot(finding: Finding, run: Run) -> Spot:
-    mode = finding.mode or ""
-    traits = traits_of(mode, run.evidence.modes.get(mode, {}) if run.evidence else {})
+    traits = run.traits_of(finding.mode or "")
     return _PARTS.get(finding.part) or _PATHS.get(traits.path or "", Spot.GPU)
 
 
@@ -122,4 +120,4 @@ def _text(finding: Finding) -> str:
         was, now = (words.duration(one.seconds) for one in (change.was, change.now))
         return f"latency {was} → {now}"
     shown = not _obscurity(change)[0]  # The drawing has the speeds of plain copies.
-    return told(change.amount) + ("" if shown else f" in {change.now.curve.mode}")
+    return change.in_words + ("" if shown else f" in {change.now.curve.mode}")

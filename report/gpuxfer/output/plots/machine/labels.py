@@ -143,12 +143,11 @@ def _without_a_limit(run: Run, limited: Sequence[PathSpeed]) -> list[PathSpeed]:
     kinds = {"host": "host", "local": "gpu_memory", "peer": "peer"}
     for path in limited:
         kinds.pop(path.result.case.traits.path or "", None)
-    largest = (run.results[columns[-1]] for columns in run.cases.curves.values())
     return [
         PathSpeed(kinds[traits.path], result)
-        for result in largest
+        for result in run.largest
         if (traits := result.case.traits).path in kinds and result.bulk and result.payload
-        if traits.path and traits.plain and traits.core
+        if traits.path and traits.main_copy
     ]
 
 
