@@ -5,6 +5,7 @@ Usage: python benchmarks/overheads.py
 
 from __future__ import annotations
 
+import json
 import os
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import time
 from multiprocessing import Pool
 from pathlib import Path
 
-from fleet_scale import HEALTHY_FILE, ROOT, drawn, simulate
+from fleet_scale import FAULTS, HEALTHY, HEALTHY_FILE, ROOT, drawn, simulate
 from gpuxfer.io import baselines
 
 NODES = 200
@@ -22,7 +23,7 @@ TAB = {"_GPUXFER_COMPLETE": "bash_complete", "COMP_WORDS": "gpuxfer check --", "
 # A child's peak memory starts at its parent's, so the command is started by a small process.
 REPORTING = (
     "import os, subprocess, sys; child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL);"
-    "_, status, usage = os.wait4(child.pid, 0); print(usage.ru_maxrss); sys.exit(bool(status))"
+    "_, status, usage = os.wait4(child.pid, 0); print(usage.ru_maxrss, status >> 8)"
 )
 
 
@@ -37,16 +38,18 @@ def seconds_of(*arguments: str, **variables: str) -> float:
     return sorted(times)[len(times) // 2]
 
 
-def check_against(folder: Path, name: str) -> tuple[float, float]:
+def check_against(folder: Path, name: str, machine: Path) -> tuple[float, float]:
     """Its seconds and megabytes."""
     check = (*GPUXFER, "check", "--profile=quick", "--no-report", f"--baselines={name}")
     command = [sys.executable, "-c", REPORTING, sys.executable, *check]
     own = {
         "GPUXFER_BENCH": str(ROOT / "build/gpuxfer-bench-sim"),
-        "GPUXFER_SIM_MACHINE": str(HEALTHY_FILE),
+        "GPUXFER_SIM_MACHINE": str(machine),
     }
     began = time.monotonic()
-    kib = subprocess.check_output(command, cwd=folder, env=os.environ | own)
+    kib, status = subprocess.check_output(command, cwd=folder, env=os.environ | own).split()
+    if int(status) != (0 if machine == HEALTHY_FILE else 1):
+        sys.exit(f"The check of {machine} against {name} ended with status {int(status)}.")
     return time.monotonic() - began, int(kib) * 1024 / 1e6
 
 
@@ -66,9 +69,15 @@ def main() -> None:
         print(f"{what}: {seconds:.3f} s, {seconds / click:.1f} times `import click`")
     with tempfile.TemporaryDirectory() as scratch, Pool(1) as apart:
         apart.apply(fill, (Path(scratch),))
-        alone = min(check_against(Path(scratch), "one") for _ in range(3))
-        for name, what in (("all", "that has this node"), ("others", "that lacks it")):
-            seconds, megabytes = min(check_against(Path(scratch), name) for _ in range(2))
+        slow = Path(scratch, "slow.json")
+        slow.write_text(json.dumps(HEALTHY | FAULTS["local copies 15% slower"]))
+        for name, machine, what in (
+            ("all", HEALTHY_FILE, "that has this node"),
+            ("all", slow, "that has this node, which has slowed down,"),
+            ("others", HEALTHY_FILE, "that lacks it"),
+        ):
+            alone = min(check_against(Path(scratch), "one", machine) for _ in range(3))
+            seconds, megabytes = min(check_against(Path(scratch), name, machine) for _ in range(2))
             more = f"{seconds - alone[0]:.1f} s and {megabytes - alone[1]:.0f} MB"
             print(f"A baseline of {NODES} nodes {what} adds {more} to its quick check")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -95,11 +96,13 @@ def accept(
     return RunReport(run=whole).plus(note, *changes, *forced, baseline=path)
 
 
-def with_way_to_accept(report: RunReport, folder: Path, rules: Config, config: Place) -> RunReport:
+def with_way_to_accept(
+    report: RunReport, stored: Sequence[Run], folder: Path, rules: Config, config: Place
+) -> RunReport:
     """For a failed check, and only where `accept` would take its run."""
     if not acceptance.has_changed(report) or "run" not in report.files:
         return report
-    options = acceptance.options_to_accept(report.run, store.all_runs(folder), rules)
+    options = acceptance.options_to_accept(report.run, stored, rules)
     if options is None:
         return report
     change = "the machine is meant to have fewer GPUs" if options else "this change is intended"

@@ -81,7 +81,7 @@ def check(
         # The old runs go first, as the new one may need their room.
         report = with_rules(report, rules).plus(*(prune(results, keep - 1) if keep else ()))
         report = kept(report, lambda: store_run(run, results))
-        report = with_way_to_accept(report, baselines, rules, config)
+        report = with_way_to_accept(report, candidates, baselines, rules, config)
         return _if_first(report, baselines if init else None).plus(*compress_old_runs(results))
 
 

@@ -78,25 +78,28 @@ def text_of(runs: Sequence[Run]) -> str:
 def run_by_run(text: str, gpu_ids: Collection[str] | None) -> Iterator[str]:
     """The text with one of its runs at a time, which takes far less memory to parse.
 
-    With `gpu_ids`, it gives only the runs of those GPUs, or if there are none the last run. Only a
-    run's own braces begin a line, as `text_of` writes them. Any other layout is left whole.
+    With `gpu_ids`, it gives only the runs of those GPUs, and then the last run of other GPUs. Only
+    a run's own braces begin a line, as `text_of` writes them. Any other layout is left whole.
     """
     first, last = text.find(_FIRST_RUN), text.rfind(_LAST_RUN)
     start = first + len(_FIRST_RUN)
     if first < 0 or start >= last:
         yield text
         return
-    head, tail, given = text[:start], text[last:], False
+    head, tail, other = text[:start], text[last:], None
     while start <= last:
         end = found if (found := text.find(_BETWEEN_RUNS, start, last)) >= 0 else last
         facts_end = text.find(_CASES, start, end)
         ours = gpu_ids is None or any(
             text.find(f'"{gpu}"', start, facts_end) >= 0 for gpu in gpu_ids
         )
-        if ours or (end == last and not given):
-            given = True
+        if ours:
             yield head + text[start:end] + tail
+        else:
+            other = slice(start, end)
         start = end + len(_BETWEEN_RUNS)
+    if other:
+        yield head + text[other] + tail
 
 
 def _run_text(run: Run) -> str:

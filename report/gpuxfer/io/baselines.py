@@ -23,7 +23,7 @@ _LARGE = 2**22  # Characters. A baseline of this size takes a third of a second 
 
 
 def load(folder: Path, gpu_ids: Collection[str] | None = None) -> dict[Path, list[Run]]:
-    """With `gpu_ids`, a large file gives only the runs of those GPUs, or else its last one."""
+    """With `gpu_ids`, a large file gives only the runs of those GPUs, and one of other GPUs."""
     with naming(folder):
         paths = sorted(folder.iterdir()) if folder.exists() else []
     files = [p for p in paths if p.suffix == ".json" and not p.name.startswith(".")]
@@ -59,7 +59,10 @@ def all_runs(folder: Path) -> list[Run]:
 
 
 def runs_for(folder: Path, run: Run) -> list[Run]:
-    """A machine that is in its baseline is judged by its own runs alone, among hundreds."""
+    """A machine that is in its baseline is judged by its own runs alone, among hundreds.
+
+    One run of another machine is enough to show that the baseline is shared.
+    """
     some = [base for runs in load(folder, run.gpu_ids).values() for base in runs]
     own = (base for base in some if base.cases and not base.gpu_ids.isdisjoint(run.gpu_ids))
     known = any(run.hardware.is_part_of(base.hardware) and base.knows.every_gpu for base in own)
