@@ -157,7 +157,19 @@ def without_the_date(output):
     if "SIMULATED" not in output:
         return output
     output = re.sub(r"(?<=\s)\d\d:\d\d\b", "02:23", output)
-    return re.sub(r"(\d{4}-\d\d-\d\d)(T[\d-]{8}Z(?:[-_]\d+)?)?", moved, output)
+    output = re.sub(r"(\d{4}-\d\d-\d\d)(T[\d-]{8}Z(?:[-_]\d+)?)?", moved, output)
+    return re.sub(r"between (\S+ 02:23) and \1", r"on \1", output)
+
+
+def test_a_sample_is_the_same_when_its_runs_straddle_a_minute_or_midnight():
+    today = datetime.now(timezone.utc).date()
+    for when in (
+        f"on {today} 10:59",
+        f"between {today} 10:59 and {today} 11:00",
+        f"between {today - timedelta(days=1)} 23:59 and {today} 00:00",
+    ):
+        sample = without_the_date(f"SIMULATED\nMeasured {when}.")
+        assert sample == "SIMULATED\nMeasured on 2026-12-04 02:23."
 
 
 @dataclass
