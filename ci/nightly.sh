@@ -147,30 +147,28 @@ draw() {
   return 1
 }
 
+# Sets `same` to the options among the check's arguments whose names match the pattern $1.
+pick_options() {
+  local names=$1
+  same=()
+  while shift && (($#)); do
+    [[ $1 =~ ^--($names)$ ]] && same+=("$1" "${2:-}")
+    [[ $1 =~ ^--($names)= ]] && same+=("$1")
+  done
+}
+
 # Takes the check's arguments, so that the report judges as the check did.
 draw_report() {
-  local same=()
-  while (($#)); do
-    case $1 in
-      --no-report) return ;;
-      --baselines | --config) same+=("$1" "$2") ;;
-      --baselines=* | --config=*) same+=("$1") ;;
-    esac
-    shift
-  done
+  local argument same
+  for argument; do [[ $argument == --no-report ]] && return; done
+  pick_options 'baselines|config' "$@"
   draw report "$run" "${same[@]}" && cp "$publish/report.html" "${run%/*}/"
 }
 
 # Takes the check's arguments, so that the plots show the check's baseline.
 draw_trend() {
-  local same=()
-  while (($#)); do
-    case $1 in
-      --baselines) same=("$1" "${2:-}") ;;
-      --baselines=*) same=("$1") ;;
-    esac
-    shift
-  done
+  local same
+  pick_options baselines "$@"
   draw trend "$history" "${same[@]}" || return
   tell '### Trend'
   grep -v '^  Report: ' "$publish/trend.log" | head -n 40 | as_code | tee -a "$summary"

@@ -26,7 +26,7 @@ from gpuxfer.io.run_folders import new_folder
 from gpuxfer.judge.fleet import worst_first
 from gpuxfer.judge.network import judge_by_pairs, judged_pair, trial_of, trial_without_a_result
 from gpuxfer.judge.node import no_result
-from gpuxfer.model import Config, GpuxferError, Node, Run, Verdict
+from gpuxfer.model import Config, GpuxferError, Node, Run
 from gpuxfer.model.pairs import NetworkReport, Trial
 from gpuxfer.run.options import BenchOptions
 
@@ -133,7 +133,7 @@ def report_of(state: NetworkState, trials: Sequence[Trial], rules: Config) -> Ne
         faults = [
             finding
             for finding in node.findings
-            if finding.verdict in (Verdict.REGRESSION, Verdict.BROKEN) and not finding.waived
+            if finding.finds_fault
             if at_fault and finding.cause not in _NO_REASON_TO_DRAIN
         ]
         nodes.append(replace(node, drain=command_for(node, faults, "Slurm")))

@@ -121,7 +121,7 @@ def _if_acceptable(finding: Finding, report: RunReport) -> Finding:
     standing = [
         one
         for one in report.findings
-        if one.verdict is not Verdict.PASS and not one.waived
+        if one.prevents_a_pass
         # A check replays what the baseline holds, and so has something in common with it.
         if one.cause or one.kind is not Kind.INCOMPARABLE
     ]

@@ -32,7 +32,7 @@ def with_waiver(report: RunReport) -> RunReport:
 
 
 def can_be_forced(report: RunReport) -> bool:
-    standing = [f for f in report.findings if f.verdict is not Verdict.PASS and not f.waived]
+    standing = [f for f in report.findings if f.prevents_a_pass]
     return all(finding.kind in _SHAKY for finding in standing)
 
 

@@ -162,6 +162,16 @@ class Finding:
         return self.verdict is Verdict.REGRESSION and not self.waived
 
     @property
+    def finds_fault(self) -> bool:
+        """Whether it shows the machine to be slow or broken."""
+        return self.verdict in (Verdict.REGRESSION, Verdict.BROKEN) and not self.waived
+
+    @property
+    def prevents_a_pass(self) -> bool:
+        """It finds fault, or leaves the run without a verdict."""
+        return self.verdict is not Verdict.PASS and not self.waived
+
+    @property
     def message(self) -> str:
         waiver = f"Waived: {self.waived}" if self.waived else ""
         confirm = f"To confirm: `{self.command}`" if self.command else ""

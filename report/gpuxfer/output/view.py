@@ -134,6 +134,12 @@ def stamped(subject: str, *runs: Run) -> str:
     return " · ".join([*(one.word for one in stamps(*runs) if isinstance(one, Stamp)), subject])
 
 
+def with_below_the_heading(view: View, *blocks: Block) -> View:
+    """With those blocks straight after the verdict, where the first screen shows them."""
+    top = 1 + [type(block) for block in view].index(Heading)
+    return [*view[:top], *blocks, *view[top:]]
+
+
 def folded(blocks: Sequence[Block], most: int) -> View:
     """The first of them, and then the rest folded."""
     return [

@@ -24,7 +24,7 @@ _TALLY = {  # For one node, and for several.
 _HEADS = ("node", "verdict", "cause", "hardware", "judged against", "measured")
 
 
-def fleet_view(fleet: FleetReport, *, everything: bool = True) -> View:
+def fleet_view(fleet: FleetReport, *, everything: bool = True, with_table: bool = True) -> View:
     view = stamps(*(node.run for node in fleet.nodes))
     worst = [title_of(node) for node in fleet.nodes if node.verdict is fleet.verdict]
     view.append(Heading(min(worst, default="PASS"), _tally(fleet), TONES[fleet.verdict]))
@@ -48,7 +48,7 @@ def fleet_view(fleet: FleetReport, *, everything: bool = True) -> View:
         if everything
         else [n for n in told[_MOST_NODES:] if n.verdict is not Verdict.PASS]
     )
-    if rest:
+    if rest and with_table:
         view.append(node_table(rest, "Every node, worst first" * everything))
     return [*view, *_absent(fleet), *_ending(fleet, _footer(measured))]
 
@@ -84,7 +84,7 @@ def _ending(fleet: FleetReport, remarks: Iterable[str]) -> View:
 
 
 def _row(node: Node) -> list[str]:
-    faults = [f for f in node.findings if f.verdict is not Verdict.PASS and not f.waived]
+    faults = [f for f in node.findings if f.prevents_a_pass]
     faults.sort(key=lambda finding: -finding.verdict.rank)
     against = ["baseline"] * bool(node.compared) + [words.counted(node.peers, "node")] * bool(
         node.peers

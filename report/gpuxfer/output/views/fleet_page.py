@@ -31,6 +31,7 @@ from gpuxfer.output.view import (
     View,
     stamped,
     stamps,
+    with_below_the_heading,
 )
 from gpuxfer.output.views.fleet import fleet_view, node_table
 from gpuxfer.output.views.verdict import differing, paragraphs, title_of
@@ -52,9 +53,6 @@ def fleet_page(fleet: FleetReport) -> View:
     def main(most: int) -> _Speeds:
         return {mode: speeds[mode] for mode in leading_modes(cases, culprits, most)[0]}
 
-    view = fleet_view(fleet, everything=False)
-    view = [b for b in view if not (isinstance(b, Grid) and b.heads == node_table([]).heads)]
-    top = 1 + next(n for n, block in enumerate(view) if isinstance(block, Heading))
     plots = []
     if speeds:
         subject = stamped(words.counted(len(fleet.nodes), "node"), *(n.run for n in fleet.nodes))
@@ -69,7 +67,8 @@ def fleet_page(fleet: FleetReport) -> View:
         for n, node in enumerate(fleet.nodes)
     ]
     table = _table(fleet.nodes, main(_MOST_COLUMNS), sections)
-    return [*view[:top], *plots, table, *view[top:], *sections]
+    view = fleet_view(fleet, everything=False, with_table=False)
+    return [*with_below_the_heading(view, *plots, table), *sections]
 
 
 def _table(nodes: Sequence[Node], speeds: _Speeds, sections: Sequence[Section]) -> Grid:

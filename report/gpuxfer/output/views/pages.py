@@ -14,7 +14,17 @@ from gpuxfer.output.plots import rounds
 from gpuxfer.output.plots.choice import leading_modes, run_plots
 from gpuxfer.output.plots.culprits import Culprits
 from gpuxfer.output.rows import rows_of
-from gpuxfer.output.view import Block, Folded, Grid, Heading, Lines, Paragraph, Plot, View, stamped
+from gpuxfer.output.view import (
+    Block,
+    Folded,
+    Grid,
+    Lines,
+    Paragraph,
+    Plot,
+    View,
+    stamped,
+    with_below_the_heading,
+)
 from gpuxfer.output.views.fleet import fleet_view
 from gpuxfer.output.views.fleet_page import fleet_page
 from gpuxfer.output.views.machine import machine_view
@@ -47,8 +57,7 @@ def page_view(report: Report, *, brief: bool = False) -> View:
     date = f" · {run.date:%Y-%m-%d}" if run.date else ""
     subject = f"{heading(report).title} on {run.hardware}{date}"
     machine, plots = run_plots(report, rows, subject, brief=brief)
-    view = verdict_view(report)
-    top = 1 + [type(block) for block in view].index(Heading)
+    view = with_below_the_heading(verdict_view(report), *machine)
     same = (
         report.baseline and run.evidence and report.baseline[-1].evidence and not report.differences
     )
@@ -56,8 +65,7 @@ def page_view(report: Report, *, brief: bool = False) -> View:
         same
     )
     asides += ["A quick check draws only the main modes. `gpuxfer report` draws them all."] * brief
-    cases = case_grid(rows)
-    return [*view[:top], *machine, *view[top:], Lines(asides), *plots, *cases, *_machine(run)]
+    return [*view, Lines(asides), *plots, *case_grid(rows), *_machine(run)]
 
 
 def _machine(run: Run) -> Iterator[Block]:

@@ -70,8 +70,8 @@ def _occasions(history: History) -> Iterator[Block]:
         by_night[step.night if step.until is None else -1].append((step, finding))
     for night, some in sorted(by_night.items(), reverse=True):
         lines = [
-            history.evidence(step) + (f" Waived: {finding.waived}" if finding.waived else "")
-            for step, finding in some
+            finding.observation + (f" Waived: {finding.waived}" if finding.waived else "")
+            for _, finding in some
         ]
         when = f"Change on {history.when(night)}." if night >= 0 else "Gradual drift."
         events = history.circumstances(*(step for step, _ in some)) if night >= 0 else ""

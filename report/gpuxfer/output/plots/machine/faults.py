@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gpuxfer.analysis.links import narrowest_uplink
 from gpuxfer.diagnose.causes import Cause
-from gpuxfer.model import Change, Finding, Kind, Part, Run, RunReport, Verdict, words
+from gpuxfer.model import Change, Finding, Kind, Part, Run, RunReport, words
 from gpuxfer.output.plots.culprits import at_fault
 
 
@@ -70,16 +70,12 @@ def faults_of(report: RunReport) -> Faults:
         explained = any(gpu in finding.devices and one.fails for (_, gpu), one in faults.items())
         if explained and _of_all_at_once(finding):
             continue
-        fault = Fault(_KINDS.get(finding.kind) or own_words or _text(finding), _fails(finding))
+        fault = Fault(_KINDS.get(finding.kind) or own_words or _text(finding), finding.finds_fault)
         for name in gpus:
             gpu = report.run.machine.gpu(name)
             above = gpu and finding.cause in _OF_PCIE and narrowest_uplink(gpu, report.run)
             faults.setdefault((Spot.UPLINK if above else spot, name), fault)
     return faults
-
-
-def _fails(finding: Finding) -> bool:
-    return finding.verdict in (Verdict.REGRESSION, Verdict.BROKEN) and not finding.waived
 
 
 def _of_all_at_once(finding: Finding) -> bool:
@@ -88,7 +84,7 @@ def _of_all_at_once(finding: Finding) -> bool:
 
 def _precedence(finding: Finding) -> tuple[object, ...]:
     clearest = min(map(_obscurity, finding.changes), default=())
-    return not _fails(finding), -finding.verdict.rank, _of_all_at_once(finding), clearest
+    return not finding.finds_fault, -finding.verdict.rank, _of_all_at_once(finding), clearest
 
 
 def _obscurity(change: Change) -> tuple[object, ...]:
