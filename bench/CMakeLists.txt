@@ -2,7 +2,7 @@
 add_library(gpuxfer_core OBJECT
   cuda/check.cpp
   machine/discover.cpp machine/host_load.cpp machine/monitor.cpp machine/nccl.cpp
-  machine/nvml.cpp
+  machine/nvml.cpp machine/privacy.cpp
   machine/linux/cgroups.cpp machine/linux/environment.cpp machine/linux/facts.cpp
   machine/linux/network.cpp machine/linux/pci.cpp
   engines.cpp modes.cpp
@@ -18,9 +18,16 @@ add_library(gpuxfer_core OBJECT
 set_source_files_properties(engines.cpp modes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(gpuxfer_core PUBLIC gpuxfer_common)
 
+set(tuning_file ${PROJECT_SOURCE_DIR}/report/gpuxfer/model/nccl_tuning.txt)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${tuning_file})
+file(STRINGS ${tuning_file} tuning REGEX "^[A-Z]")
+list(JOIN tuning " " tuning)
+set_source_files_properties(machine/privacy.cpp PROPERTIES
+  COMPILE_DEFINITIONS "GPUXFER_NCCL_TUNING=\" ${tuning} \"")
+
 add_library(gpuxfer_app OBJECT
   record/evidence.cpp record/journal.cpp
-  app/main.cpp app/options.cpp app/register.cpp app/session.cpp app/watchdog.cpp)
+  app/main.cpp app/options.cpp app/register.cpp app/session.cpp app/turn.cpp app/watchdog.cpp)
 target_link_libraries(gpuxfer_app PUBLIC gpuxfer_common benchmark::benchmark CLI11::CLI11)
 
 # The real side of the seam. tests/sim has the other.

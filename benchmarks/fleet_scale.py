@@ -115,7 +115,7 @@ def main(work: Path, profile: str, sizes: list[int]) -> None:
         for number, (name, fault) in enumerate(FAULTS.items())
     ]
     baseline = work / f"{profile}-baselines"
-    baselines.save(baseline, [simulate(profile, processes, seed=2, serial="base")], lambda _: [])
+    baselines.save(baseline / "base.json", [simulate(profile, processes, seed=2, serial="base")])
     print(
         f"{len(pool.machine.gpus)} GPUs, {len(pool.cases):,} cases and {processes} processes each"
     )

@@ -57,7 +57,7 @@ def fill(folder: Path) -> None:
     own, pool = simulate("quick", 3, seed=2), simulate("quick", 8, serial="others")
     others = [drawn(pool, 3, number) for number in range(NODES - 1)]
     for name, runs in (("one", [own]), ("all", [own, *others]), ("others", others)):
-        baselines.save(folder / name, runs, list)
+        baselines.save(folder / name / "base.json", runs)
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ publish=${GPUXFER_PUBLISH:-gpuxfer-nightly}
 summary=$publish/summary.md
 export GPUXFER_RESULTS=${GPUXFER_RESULTS:-${XDG_STATE_HOME:-~/.local/state}/gpuxfer/results}
 
-readonly REGRESSION=1 USAGE=2 BROKEN=3 OWN_TROUBLE=5
+readonly REGRESSION=1 USAGE=2 NO_VERDICT=4 OWN_TROUBLE=5
 child='' waiting='' stopped=''
 
 # Keeps a command's output in a file and shows it. A runner that cancels the job signals only this
@@ -24,7 +24,7 @@ logged() {
   local log=$1 status
   shift
   : >"$log"
-  [[ -z $stopped ]] || { echo "The job was stopped." | tee "$log" && return "$BROKEN"; }
+  [[ -z $stopped ]] || { echo "The job was stopped." | tee "$log" && return "$NO_VERDICT"; }
   "$@" >>"$log" 2>&1 &
   child=$!
   tail -n +1 -f -s 0.05 --pid "$child" "$log" &
@@ -69,7 +69,7 @@ XML
 give_up() {
   echo "$2" >&2
   write_failure "$2" "$3"
-  [[ -z $stopped ]] || finish "$BROKEN"
+  [[ -z $stopped ]] || finish "$NO_VERDICT"
   finish "$1"
 }
 
@@ -105,7 +105,7 @@ check() {
   if [[ ! -f $run ]] && ! grep -q 'The run was not kept: ' "$log"; then
     case $verdict in
       "$USAGE") status=$USAGE ;;
-      0 | "$BROKEN") status=$BROKEN ;;
+      0 | "$NO_VERDICT") status=$NO_VERDICT ;;
       *) status=$OWN_TROUBLE ;;
     esac
     give_up "$status" "The check ended with status $verdict and without a verdict." "$log"

@@ -3,21 +3,6 @@
 # makes its first baseline. Arguments go to `gpuxfer check`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-source ci/setup.sh
-
-# CUDA 13 has no code for Pascal or Volta, and needs driver 580. PyPI has no nvcc before it.
-refuse_a_toolkit_that_cannot_fit() {
-  local nvcc capability driver
-  if nvcc=$(find_nvcc) && [[ $("$nvcc" --version) == *'release 12.'* ]]; then return; fi
-  while IFS=', ' read -r capability driver; do
-    [[ $capability =~ ^[0-9]+\.[0-9]$ && $driver =~ ^[0-9]+\. ]] || continue
-    ((${capability/./} < 75 || ${driver%%.*} < 580)) || continue
-    echo "This machine has a GPU of compute capability $capability and driver $driver. CUDA 13" \
-      "needs 7.5 and driver 580, and no nvcc of CUDA 12 was found, so nothing was built. Install" \
-      "the CUDA 12 toolkit, put its nvcc on PATH or in CUDACXX, and run this again." >&2
-    exit 2
-  done < <(nvidia-smi --query-gpu=compute_cap,driver_version --format=csv,noheader 2>/dev/null)
-}
 
 # With those of the arguments that say what may be measured, and with what.
 health() {
@@ -35,7 +20,6 @@ health() {
   case $status in 0 | 1 | 4) echo ;; *) exit "$status" ;; esac
 }
 
-refuse_a_toolkit_that_cannot_fit
 ci/install.sh
 export PATH=$PWD/.venv/bin:$PATH
 

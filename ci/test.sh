@@ -82,8 +82,8 @@ stage_lint() {
   python_tools
   command -v actionlint >/dev/null || install_actionlint
   find bench kernels -regex '.*\.\(cpp\|h\|cu\|cuh\)' -exec clang-format --dry-run --Werror {} +
-  ruff format --check report benchmarks ci
-  ruff check report benchmarks ci
+  ruff format --check report benchmarks ci deploy
+  ruff check report benchmarks ci deploy
   mypy
   PYTHONPATH=report lint-imports --no-cache --no-logo
   python ci/layers.py

@@ -9,6 +9,7 @@ namespace {
 
 constexpr int exit_usage = 2;
 constexpr int exit_broken = 3;
+constexpr int exit_busy = 4;
 
 void list(const Plan& plan, Journal& journal, bool quietly) {
   std::vector<std::string> names;
@@ -50,9 +51,11 @@ int run(const char* program, const Options& options) {
     if (usable) harness.run(session);
   }
   session.finish();
-  const bool sound =
-      journal.with([](const Evidence& evidence) { return evidence.failures.empty(); });
-  return harness.close() && usable && sound ? EXIT_SUCCESS : exit_broken;
+  if (!harness.close()) return exit_broken;
+  return journal.with([&](const Evidence& evidence) {
+    if (evidence.failures.empty()) return usable ? EXIT_SUCCESS : exit_broken;
+    return evidence.failures.front().kind == FailureKind::busy ? exit_busy : exit_broken;
+  });
 }
 
 }  // namespace

@@ -90,6 +90,7 @@ void add_job_options(CLI::App& app, Job& job) {
       ->check(CLI::PositiveNumber);
   group->add_option("--share", job.share, "This process's number among those, from 0")
       ->check(CLI::NonNegativeNumber);
+  group->add_flag("--one-host", job.one_host, "All processes can reach each other on loopback");
 }
 
 }  // namespace
@@ -111,7 +112,8 @@ std::optional<Options> parse_options(int argc, const char* const* argv) {
   app.footer(
       "Google Benchmark's flags work too, among them --benchmark_filter=REGEX,\n"
       "--benchmark_repetitions=N, --benchmark_out=FILE and --benchmark_format=json.\n\n"
-      "It exits 0 if every case was measured and verified, 2 for wrong usage, and 3 otherwise.\n\n"
+      "It exits 0 if every case was measured and verified, 2 for wrong usage, 4 if other work\n"
+      "is using a GPU, and 3 otherwise.\n\n"
       "Example: gpuxfer-bench --modes 'h2d_*,d2d_kernel' --sizes 4KiB,1GB --devices 0");
   app.set_version_flag("--version", GPUXFER_VERSION);
   app.add_option("--profile", options.request.profile,
@@ -140,6 +142,7 @@ std::optional<Options> parse_options(int argc, const char* const* argv) {
       ->check(CLI::Range(0.1, 1e6));
   app.add_option("--nccl", options.nccl, "The libnccl.so.2 to measure, in place of the system's")
       ->envname("GPUXFER_NCCL");
+  app.add_flag("--force", options.force, "Measure even on GPUs that other work is using");
   add_job_options(app, options.request.job);
   app.add_flag_callback(
       "--list", [&] { options.action = Action::list; },

@@ -15,7 +15,8 @@ struct Options {
   Action action = Action::measure;
   int rounds = 1;
   double deadline_seconds = 30;
-  std::string nccl;  // The library, if the user chose one.
+  bool force = false;  // Whether to measure on GPUs that other work is using.
+  std::string nccl;    // The library, if the user chose one.
 
   std::vector<std::string> standard_flags;  // The --benchmark_* flags, untouched.
   std::string out;                          // What they say of the output.

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <cerrno>
+#include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <mutex>
@@ -102,7 +103,8 @@ class Harness::Reporter : public benchmark::BenchmarkReporter {
 };
 
 Harness::Harness(const char* program, const Options& options, Journal& journal)
-    : options_(options), arguments_{program} {
+    // The library writes the program's name into every file, so it does not get the folder.
+    : options_(options), arguments_{std::filesystem::path(program).filename()} {
   arguments_.insert(arguments_.end(), options.standard_flags.begin(), options.standard_flags.end());
   std::vector<char*> argv;
   argv.reserve(arguments_.size() + 1);

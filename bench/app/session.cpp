@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "bench/app/turn.h"
 #include "bench/machine/discover.h"
 #include "bench/machine/network.h"
 #include "bench/machine/os.h"
@@ -19,12 +20,17 @@ constexpr double bytes_per_deadline = GiB;
 // Starting a context takes seconds on each GPU when the driver is not persistent.
 constexpr double start_deadlines = 4;
 
+class Busy : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 Failure failure_of(const std::string& name, const std::exception& error) {
   Failure failure{.kind = FailureKind::error, .name = name, .message = error.what()};
   if (const auto* cuda = dynamic_cast<const cuda::Error*>(&error))
     failure.cuda_error = cuda->code();
   if (const auto* nccl = dynamic_cast<const nccl::Error*>(&error))
     failure.nccl_error = nccl->code();
+  if (dynamic_cast<const Busy*>(&error) != nullptr) failure.kind = FailureKind::busy;
   if (dynamic_cast<const WrongElsewhere*>(&error) != nullptr) failure.kind = FailureKind::not_run;
   if (const auto* wrong = dynamic_cast<const WrongData*>(&error)) {
     failure.kind = FailureKind::wrong_data;
@@ -58,6 +64,9 @@ bool Session::start() {
     plan_ = make_plan(machine_, options_.request, refusals);
     if (options_.action == Action::measure) allocate(refusals);
     spent_.lap(Activity::allocating);
+  } catch (const Busy& error) {
+    journal_.fail(failure_of("", error));
+    usable = false;
   } catch (const nccl::Error& error) {
     journal_.fail(failure_of("", error));
     communicator_->abort();
@@ -88,9 +97,14 @@ void Session::start_gpus() {
   for (const Gpu* gpu : gpus_of(options_.request, machine_)) {
     gpus_.push_back(&machine_.gpus[gpu - machine_.gpus.data()]);
   }
-  if (options_.action == Action::measure) {
+  // No context exists yet, so this process holds none of the GPUs' memory.
+  if (options_.action == Action::measure || takes_turns()) {
+    watchdog_.expect("", 0);  // `gpuxfer` limits this wait.
+    if (const auto refusal = wait_for_turn(gpus_)) throw Busy(*refusal);
+    watchdog_.expect("", options_.deadline_seconds * start_deadlines);
     const Job& job = options_.request.job;
     monitor_ = std::make_unique<Monitor>(gpus_, job.tasks > job.nodes);
+    yield_to_other_work();
     host_watch_ = std::make_unique<HostWatch>(gpus_);
   }
   if (replaying) {
@@ -103,6 +117,14 @@ void Session::start_gpus() {
     gpuxfer::start(*gpu);
     if (options_.action == Action::measure || options_.action == Action::info)
       gpu->seen.under_load = link_under_load(*gpu);
+  }
+}
+
+// Measuring would slow the other job, and could make its next allocation fail.
+void Session::yield_to_other_work() const {
+  for (const Gpu* gpu : gpus_) {
+    if (gpu->seen.disturbance && !options_.force)
+      throw Busy(fmt::format("{} is in use: {}", gpu->name(), *gpu->seen.disturbance));
   }
 }
 
@@ -181,7 +203,8 @@ std::variant<double, std::string> Session::sample(const Case& c) {
     if (!failure) return seconds;
     journal_.fail(*failure);
     failed_[&c] = failure->message;
-    if (failure->kind != FailureKind::not_run) draw_consequences(c, *failure);
+    if (failure->kind != FailureKind::not_run && failure->kind != FailureKind::busy)
+      draw_consequences(c, *failure);
     if (c.mode->is_collective() && !collectives_stopped_)
       collectives_stopped_ = "not run: an earlier collective failed";
   }
@@ -196,6 +219,7 @@ std::optional<Failure> Session::attempt(const Case& c, double& seconds) {
   if (stopped) return Failure{.kind = FailureKind::not_run, .name = c.name, .message = *stopped};
 
   try {
+    yield_to_other_work();
     if (collective && !communicator_->started()) {
       watchdog_.expect(c.name, options_.deadline_seconds * start_deadlines, "the start of NCCL");
       communicator_->join();
@@ -207,6 +231,9 @@ std::optional<Failure> Session::attempt(const Case& c, double& seconds) {
     seconds = c.mode->engine == Engine::start ? start_up_seconds_ : meter_->sample(c);
     monitor_->glance();
     return std::nullopt;
+  } catch (const Busy& error) {
+    all_stopped_ = "not run: other work is using a GPU";
+    return failure_of(c.name, error);
   } catch (const GateFailure& error) {
     all_stopped_ = "not run: kernel launches block here, so copies cannot be timed";
     return failure_of(c.name, error);
@@ -249,8 +276,9 @@ void Session::finish() {
   spent_.lap(Activity::watching);
   publish();
   journal_.with([](Evidence& evidence) {
-    evidence.finished =
-        std::ranges::count(evidence.failures, FailureKind::not_run, &Failure::kind) == 0;
+    evidence.finished = std::ranges::none_of(evidence.failures, [](const Failure& failure) {
+      return failure.kind == FailureKind::not_run || failure.kind == FailureKind::busy;
+    });
   });
 }
 

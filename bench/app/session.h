@@ -21,7 +21,7 @@ class Session {
   Session(const Options& options, Journal& journal, Watchdog& watchdog);
 
   // Finds the GPUs and plans. To measure, it also allocates. Returns false if there is no usable
-  // GPU, with the reason in the journal. Throws UsageError.
+  // GPU or one is busy, with the reason in the journal. Throws UsageError.
   bool start();
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
@@ -33,6 +33,7 @@ class Session {
 
  private:
   void start_gpus();
+  void yield_to_other_work() const;
   void find_nccl();
   Refusals meet_the_others();
   void allocate(Refusals refusals);

@@ -4,9 +4,15 @@
 
 #include <atomic>
 #include <csignal>
+#include <utility>
 
 namespace gpuxfer {
 namespace {
+
+constexpr std::chrono::milliseconds tick(50);
+
+// A tick that takes longer than this shows that the process was suspended, as by Ctrl-Z or Slurm.
+constexpr std::chrono::seconds longest_tick(1);
 
 std::atomic<bool> interrupted = false;
 
@@ -44,9 +50,11 @@ void Watchdog::give_up(const Failure& failure) const {
 
 void Watchdog::watch(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  while (!wake_.wait_for(lock, stop, std::chrono::milliseconds(50),
-                         [&] { return stop.stop_requested(); })) {
-    const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - since_;
+  auto last = std::chrono::steady_clock::now();
+  while (!wake_.wait_for(lock, stop, tick, [&] { return stop.stop_requested(); })) {
+    const auto now = std::chrono::steady_clock::now();
+    if (now - std::exchange(last, now) > longest_tick) since_ = now;
+    const std::chrono::duration<double> waited = now - since_;
     if (interrupted) {
       give_up({.kind = FailureKind::interrupted, .name = name_, .message = "interrupted"});
     } else if (seconds_ > 0 && waited.count() > seconds_) {

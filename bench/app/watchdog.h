@@ -18,7 +18,7 @@ class Watchdog {
   Watchdog(std::function<void(const Failure&)> save, int status);
 
   // `name` is the case, or empty for the work before and after the cases. `what` is the subject of
-  // the message, if it hangs.
+  // the message, if it hangs. With 0 seconds, there is no deadline.
   void expect(const std::string& name, double seconds, const std::string& what = "the driver");
 
   // For what must still be done once the results are saved. It has to return in a few seconds.

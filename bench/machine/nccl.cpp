@@ -2,14 +2,17 @@
 
 #include <fmt/format.h>
 
+#include <filesystem>
 #include <regex>
 
 #include "bench/machine/os.h"
+#include "bench/machine/privacy.h"
 
 namespace gpuxfer::nccl {
 namespace {
 
 constexpr int oldest_version = 2700;  // The first with ncclSend.
+constexpr const char* interface_variable = "NCCL_SOCKET_IFNAME";
 
 // NCCL writes 2.8.4 as 2804, and from 2.9 on it writes 2.29.2 as 22902.
 std::string version_text(int code) {
@@ -62,11 +65,20 @@ Library::Library(const std::string& name) {
   get_last_error_ = reinterpret_cast<const char* (*)(Comm)>(library.symbol("ncclGetLastError"));
 }
 
+void Library::listen_on_loopback() {
+  if (os::environment(interface_variable)) return;
+  os::set_environment(interface_variable, "lo");
+  chose_interface_ = true;
+}
+
 NcclFacts Library::facts() const {
-  NcclFacts facts{version_, path_, os::environment_starting("NCCL_")};
+  NcclFacts facts{version_, std::filesystem::path(path_).filename(),
+                  os::environment_starting("NCCL_")};
+  if (chose_interface_) facts.variables.erase(interface_variable);
   // These change no result. The last three only say what is installed.
   static const std::regex idle("NCCL_(DEBUG.*|COMM_ID|HOSTID|VERSION|HOME|ROOT)");
   std::erase_if(facts.variables, [](const auto& one) { return std::regex_match(one.first, idle); });
+  for (auto& [name, value] : facts.variables) value = recorded_nccl_value(name, value);
   return facts;
 }
 

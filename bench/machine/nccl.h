@@ -32,6 +32,10 @@ class Library {
   // Throws std::runtime_error for a file that cannot be loaded, or is no NCCL of 2.7 or later.
   explicit Library(const std::string& name);
 
+  // NCCL opens ports even for ranks in one process, by default on the cluster's network. Call this
+  // before its first use. An interface that the environment names is left alone.
+  void listen_on_loopback();
+
   // NCCL copies its configuration files into the environment when it is first used. So the
   // variables are complete only from then on.
   [[nodiscard]] NcclFacts facts() const;
@@ -59,6 +63,7 @@ class Library {
   const char* (*get_last_error_)(Comm);  // Null before 2.13.
   std::string version_;
   std::string path_;
+  bool chose_interface_ = false;
 };
 
 // The one that $GPUXFER_PYTHON_NCCL names, or else the system's. Throws as Library does.

@@ -54,7 +54,9 @@ nccl::Id shared_id(const nccl::Library& library, const Job& job, std::size_t gpu
 }  // namespace
 
 Communicator::Communicator(nccl::Library library, std::vector<const Gpu*> gpus, Job job)
-    : library_(std::move(library)), gpus_(std::move(gpus)), job_(std::move(job)) {}
+    : library_(std::move(library)), gpus_(std::move(gpus)), job_(std::move(job)) {
+  if (job_.tasks == 1 || job_.one_host) library_.listen_on_loopback();
+}
 
 void Communicator::join() {
   for (const Gpu* gpu : gpus_) {

@@ -45,7 +45,8 @@ struct Job {
   int nodes = 1;
   int share = 0;  // The processes that see the same GPUs deal them out in this many equal shares.
   int shares = 1;
-  std::string folder;  // They all reach it, and the first leaves NCCL's address there.
+  bool one_host = false;  // Containers on one node may each have their own loopback.
+  std::string folder;     // They all reach it, and the first leaves NCCL's address there.
 };
 
 // An empty list leaves the choice to the profile.

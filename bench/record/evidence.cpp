@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "bench/machine/privacy.h"
 #include "bench/record/stored_names.h"
 
 namespace gpuxfer {
@@ -151,7 +152,9 @@ json mode_json(const Mode& mode) {
 }
 
 json skip_json(const Skip& skip) {
-  return {{"name", skip.name}, {"cause", stored_name(skip.cause)}, {"reason", skip.reason}};
+  return {{"name", skip.name},
+          {"cause", stored_name(skip.cause)},
+          {"reason", without_folders(skip.reason)}};
 }
 
 json failure_json(const Failure& failure) {
@@ -164,12 +167,9 @@ json failure_json(const Failure& failure) {
              {"outside", failure.wrong->outside},
              {"what", failure.wrong->what}};
   }
-  return {{"kind", stored_name(failure.kind)},
-          {"name", failure.name},
-          {"message", failure.message},
-          {"cuda_error", known(failure.cuda_error)},
-          {"nccl_error", known(failure.nccl_error)},
-          {"wrong", wrong}};
+  return {{"kind", stored_name(failure.kind)},           {"name", failure.name},
+          {"message", without_folders(failure.message)}, {"cuda_error", known(failure.cuda_error)},
+          {"nccl_error", known(failure.nccl_error)},     {"wrong", wrong}};
 }
 
 }  // namespace

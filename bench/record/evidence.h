@@ -16,7 +16,7 @@ namespace gpuxfer {
 // True only in the build that is linked against the simulated runtime.
 extern const bool simulated;
 
-enum class FailureKind { wrong_data, error, hang, interrupted, not_run };
+enum class FailureKind { wrong_data, error, hang, interrupted, busy, not_run };
 
 struct Failure {
   FailureKind kind;

@@ -86,6 +86,7 @@ constexpr std::string_view stored_name(FailureKind value) {
     case FailureKind::error: return "error";
     case FailureKind::hang: return "hang";
     case FailureKind::interrupted: return "interrupted";
+    case FailureKind::busy: return "busy";
     case FailureKind::not_run: return "not_run";
   }
   return {};

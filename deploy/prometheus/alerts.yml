@@ -18,6 +18,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ or $labels.host $labels.instance }} is slow or has a fault. Its report names the cause."
+      - alert: GpuxferFailed
+        expr: gpuxfer_exit_status == 2 or gpuxfer_exit_status == 5
+        labels: {severity: warning}
+        annotations:
+          summary: "gpuxfer could not check {{ or $labels.host $labels.instance }}. Its output says why."
       # One night without a verdict is usual for a busy node.
       - alert: GpuxferNoVerdict
         expr: gpuxfer_verdict{verdict="no_verdict"} == 1

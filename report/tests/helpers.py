@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import resource
 import shlex
 import socket
 import subprocess
@@ -19,6 +20,9 @@ MACHINES = ROOT / "bench" / "tests" / "machines"
 RELEASED = ROOT / "report" / "tests" / "released" / "format-1"
 MEASURED = ROOT / "report" / "tests" / "measured"
 SHARED = ROOT.parent / "shared" / "data"
+
+
+FEW = ("--profile", "quick", "--modes", "h2d_pinned")
 
 
 def strict_json(text):
@@ -59,11 +63,30 @@ def start(*arguments, program=("-m", "gpuxfer"), **how):
     )
 
 
+def ended(process):
+    out, err = process.communicate(timeout=120)
+    return process.returncode, out, err
+
+
+def limited(what, most):
+    return {"preexec_fn": lambda: resource.setrlimit(what, (most, most))}
+
+
 def script(path, body):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(f"#!/bin/sh\n{body}\n")
     path.chmod(0o755)
     return path
+
+
+def stalled(*arguments, process=1):
+    """gpuxfer, once that process of its benchmark has begun, which waits for the file `go`."""
+    wait = "echo $$ >draft; mv draft stalled; until [ -e go ]; do sleep 0.05; done"
+    bench = f'[ "$GPUXFER_PROCESS" != {process} ] || {{ {wait}; }}\nexec {SIM} "$@"'
+    Path("stalled").unlink(missing_ok=True)
+    running = start(*arguments, "--format=json", "--bench", script(Path("stalling"), bench))
+    until(Path("stalled").exists, "the benchmark")
+    return running
 
 
 def launcher(path, *libraries):

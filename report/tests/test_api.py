@@ -88,6 +88,8 @@ def test_threads_do_not_get_in_each_others_way(released):
         (lambda: api.check(mode="h2d_pinned"), "mode: Extra inputs"),
         (lambda: api.measure(bench="absent"), "bench"),
         (lambda: api.measure(modes=","), "the list is empty"),
+        (lambda: api.health("run.json", confg="x.toml"), "health takes no confg"),
+        (lambda: api.health("run.json", output="copy.json"), "health takes no output"),
         (lambda: api.accept(), "Name the runs"),
         (lambda: api.write_report(api.Report(), "a.pdf"), "a.pdf: name a folder"),
     ],
@@ -98,10 +100,17 @@ def test_wrong_usage_raises_the_one_error(call, told, monkeypatch):
         call()
 
 
+def test_a_fleet_takes_its_nodes_as_a_list_too(nodes):
+    listed = api.fleet("nodes", nodes=["n[1-2]", "gone"], exclude=("narrow",))
+    written = api.fleet("nodes", nodes="n[1-2],gone", exclude="narrow")
+    assert (listed.findings, listed.records()) == (written.findings, written.records())
+    assert {finding.host for finding in listed.findings} == {"gone"}
+
+
 def test_a_stop_keeps_what_was_measured(machine):
     control = api.Control(lambda _, share: share > 0.4 and control.stop.set())
     report = api.measure("run.json", profile="quick", control=control)
-    assert (report.exit_status, bool(api.load("run.json").records())) == (3, True)
+    assert (report.exit_status, bool(api.load("run.json").records())) == (4, True)
 
 
 def test_a_stop_ends_the_wait_for_another_run(tmp_path):

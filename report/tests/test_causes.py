@@ -67,7 +67,7 @@ ELSEWHERE = {
     ],
     "test_nccl_logs.py": ["nccl_failed", "nccl_rank_lost", "nccl_wrong_data"],
     "test_nccl_runs.py": ["nccl_slow", "no_nccl"],
-    "test_jobs.py": ["network_port_slow", "network_port_down", "network_errors"],
+    "test_jobs.py": ["network_port_slow", "network_port_down", "network_errors", "not_installed"],
     "test_pairs.py": ["network_slow", "network_path_slow", "network_undecided"],
     "test_cpu_models.py": ["other_cpu"],
     "test_trend.py": ["link_flapping"],
@@ -89,6 +89,7 @@ def test_the_docs_give_every_cause_its_meaning_status_remedy_and_command():
     for name, entry in entries:
         cause, text = Cause(name), " ".join(entry.split())
         status = cause.verdict.exit_status
+        status = 5 if cause.of_the_build else status
         outcome = f"Exit status {status}." if status else "It is only a warning."
         assert text.startswith(f"{cause.meaning} {outcome} - "), name
         confirm = f" - **Confirm:** `{cause.command}`" if cause.command else ""
@@ -144,8 +145,12 @@ def test_a_cuda_error_means_the_same_in_a_log_and_in_a_run(gpuxfer, released, ca
 
     Path("log.txt").write_text(f"CUDA error at a.cu:1 code={code}(?) f()\n")
     edit(Path(shutil.copy(released / "runs/one_gpu.json", "run.json")), fail)
-    for reply in (gpuxfer("show", "log.txt"), gpuxfer("show", "run.json")):
-        assert (reply.code, len(named(reply, cause).split(". ")) > 1) == (3, True)
+    # Only for gpuxfer's own run is a build that does not fit gpuxfer's own trouble.
+    statuses = {35: (4, 5), 209: (4, 5), 222: (4, 5), 46: (4, 4)}.get(code, (3, 3))
+    for file, status in zip(("log.txt", "run.json"), statuses):
+        reply = gpuxfer("health", file)
+        assert (reply.code, len(named(reply, cause).split(". ")) > 1) == (status, True)
+        assert gpuxfer("show", file).code == (3 if status == 3 else 0)
 
 
 @pytest.mark.parametrize("cause", STATES)

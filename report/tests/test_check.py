@@ -88,7 +88,7 @@ def test_an_improvement_is_reported_and_passes(check, machine):
 def test_a_narrow_link_outranks_a_disturbance(check, machine):
     check("--init")
     machine(gpu={"width": 8, "neighbour": "active"})
-    reply = check()
+    reply = check("--force")
     assert reply.code == 1
     assert {f["cause"] for f in reply.findings()} == {"pcie_link_narrow", "other_process"}
 
@@ -182,7 +182,7 @@ def test_a_crash_keeps_what_came_before(gpuxfer, machine):
     machine(faults=[{"effect": "crash", "path": "local"}])
     reply = gpuxfer("run", "-o", "run.json")
     assert (reply.code, reply.json["simulated"]) == (3, True)
-    assert "ended by signal 9" in reply.findings(kind="error")[0]["message"]
+    assert "ended by signal 11" in reply.findings(kind="error")[0]["message"]
     assert len(gpuxfer("show", "run.json").json["results"]) == len(reply.json["results"]) > 50
 
 
@@ -206,7 +206,7 @@ def test_an_interruption_keeps_what_was_measured(gpuxfer, machine, tmp_path, num
     process.send_signal(number)
     assert "interrupted" in process.communicate(timeout=60)[0]
     shown = gpuxfer("show", "run.json")
-    assert (process.returncode, shown.code) == (3, 3)
+    assert (process.returncode, shown.code, shown.json["verdict"]) == (4, 0, "no_verdict")
     assert len(shown.json["results"]) > 200
 
 
@@ -342,5 +342,5 @@ def test_info_describes_gpus_links_and_peers(gpuxfer, machine):
 def test_info_says_what_does_not_fit(gpuxfer, machine):
     machine("faulty/architecture_not_built")
     reply = gpuxfer("info", text=True)
-    assert reply.code == 3
+    assert reply.code == 5
     assert "CUDA 9.0 to 12.9 and CUDAARCHS=70" in reply.out

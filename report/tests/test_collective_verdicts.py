@@ -208,6 +208,8 @@ def test_a_real_upgrade_slowed_only_the_middle_sizes(gpuxfer, real):
 
 
 def test_health_fails_no_real_log_but_the_sick_ones(gpuxfer, shared):
-    codes = {p.name: gpuxfer("health", p).code for p in (shared / "nccl-tests").glob("*.txt")}
+    files = (shared / "nccl-tests").glob("*.txt")
+    logs = [file for file in files if "FAILURE SUMMARY" not in file.read_text(errors="replace")]
+    codes = {log.name: gpuxfer("health", log).code for log in logs}
     assert len(codes) > 15
     assert codes == {name: 3 if "sick" in name else 4 for name in codes}

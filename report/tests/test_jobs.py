@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import signal
 import time
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 import gpuxfer as api
 from gpuxfer.run.job.launcher import place_of
@@ -140,15 +142,19 @@ def test_without_a_baseline_the_network_gives_warnings_and_expect_a_verdict(laun
         ),
         ({"start_error": 802}, ("error", "fabric_manager", "n1"), "On n1, no usable GPU"),
         ({"count": 1}, ("error", None, "n1"), "n1 has 1 GPU, and one on n0 has 2"),
-        ({"nccl": {"version": 0}}, ("error", None, "n1"), "NCCL cannot be loaded"),
-        ({"faults": [{"effect": "crash", "path": "network"}]}, ("error", None, "n1"), "signal 9"),
-        ({"gpu": {"neighbour": "active"}}, ("disturbed", "other_process", None), "active on n1"),
+        ({"nccl": {"version": 0}}, ("error", "not_installed", None), "NCCL cannot be loaded"),
+        ({"faults": [{"effect": "crash", "path": "network"}]}, ("error", None, "n1"), "signal 11"),
+        (
+            {"gpu": {"neighbour": "active"}},
+            ("disturbed", "other_process", None),
+            "on n1, gpu0 is in use",
+        ),
     ],
 )
 def test_what_goes_wrong_in_another_task_is_told_by_the_first(launch, second, fault, text):
     codes, report = ended(launch(RUN, {}, second))
     first, *others = report["findings"]
-    assert codes == [4 if fault[0] == "disturbed" else 3] * 2
+    assert codes == [{"other_process": 4, "not_installed": 5}.get(fault[1], 3)] * 2
     assert (first["kind"], first["cause"], first["host"]) == fault
     assert text in first["message"]
     assert all(other["kind"] == "unfinished" and not other["cause"] for other in others)
@@ -167,9 +173,34 @@ def test_a_task_that_never_arrives_is_named(launch, monkeypatch):
     assert "Rank 1 on n1 did not arrive within 6 s" in report["findings"][0]["message"]
 
 
-@pytest.mark.parametrize(
-    ("victim", "how"), [(1, signal.SIGKILL), (1, signal.SIGSTOP), (1, signal.SIGTERM), (0, 9)]
-)
+def test_a_task_that_is_told_to_stop_blames_no_node(launch):
+    tasks = launch((*RUN, "--deadline=6", "--sizes=16GiB"), {}, HANG)
+    until(measuring, "the first repetition")
+    tasks.pop().terminate()
+    codes, report = ended(tasks)
+    assert (codes, faults(report)) == ([4], [])
+    assert "rank 1 on n1 was stopped" in report["findings"][0]["message"]
+
+
+def test_a_job_waits_only_so_long_for_a_node(launch, tmp_path):
+    with FileLock(tmp_path / "other"):
+        locked = {"env": {"GPUXFER_LOCK": tmp_path / "other"}}
+        codes, report = ended(launch((*RUN, "--deadline=6", "--lock-wait=1"), {}, locked))
+    assert (codes, faults(report)) == ([4, 4], [("disturbed", "other_process", None)])
+    assert "still measuring on n1" in report["findings"][0]["message"]
+
+
+@pytest.mark.parametrize(("second", "interface"), [("n0", "lo"), ("n1", "eth0")])
+def test_nccl_listens_on_the_network_only_between_nodes(launch, second, interface):
+    four = {"count": 4, "serial": "a"}
+    tasks = [
+        four | {"env": {"NODE_NAME": n, "NCCL_DEBUG_FILE": "nccl.log"}} for n in ("n0", second)
+    ]
+    assert ended(launch((*RUN, "--processes=1"), *tasks))[0] == [0, 0]
+    assert re.findall(r"Bootstrap: Using (\w+)", Path("nccl.log").read_text()) == [interface] * 2
+
+
+@pytest.mark.parametrize(("victim", "how"), [(1, signal.SIGKILL), (1, signal.SIGSTOP), (0, 9)])
 def test_a_task_that_leaves_ends_the_others_and_is_named(launch, victim, how):
     tasks = launch((*RUN, "--deadline=6", "--sizes=16GiB"), {}, HANG)
     until(measuring, "the first repetition")

@@ -181,7 +181,7 @@ def test_each_way_of_giving_no_result_has_its_own_state(release):
         "evicted": ("evicted", "broken", "low on memory"),
         "drained": ("evicted", "broken", "EvictionByEvictionAPI"),
         "deleted": ("evicted", "broken", "was deleted"),
-        "preempted": ("preempted", "broken", "PreemptionByScheduler"),
+        "preempted": ("preempted", "no_verdict", "PreemptionByScheduler"),
         "oom": ("oom_killed", "broken", "ran out of memory"),
         "unpullable": ("unpullable", "broken", "ImagePullBackOff: as told"),
         "rejected": ("refused", "broken", "scheduler refused the job: UnexpectedAdmissionError"),
@@ -210,7 +210,7 @@ def test_an_interrupt_deletes_the_jobs_and_a_kill_leaves_them_to_the_next_sweep(
     running = sweep()
     until(lambda: nodes.pods, "the pod")
     running.send_signal(signal.SIGINT)
-    assert outcomes(ended(running)[1]) == {"n1": ("cancelled", "broken")}
+    assert outcomes(ended(running)[1]) == {"n1": ("cancelled", "no_verdict")}
     until(lambda: not release.left(), "the Job and its pod to go")
 
     nodes.statuses.clear()
@@ -221,6 +221,16 @@ def test_an_interrupt_deletes_the_jobs_and_a_kill_leaves_them_to_the_next_sweep(
     assert outcomes(ended(sweep())[1]) == {"n1": ("measured", "no_verdict")}
     assert len(nodes.pods) == 2
     until(lambda: not release.left(), "the Job and its pod to go")
+
+    nodes.statuses["n1"] = RUNNING
+    running = sweep()
+    until(lambda: len(nodes.pods) == 3, "the pod of a new sweep")
+    until(lambda: '"open": true' in max(Path().glob("*/*/sweep.state")).read_text(), "the Job")
+    running.kill()
+    running.communicate()
+    nodes.statuses.clear()
+    assert "cancelled 1 job" in " ".join(ended(sweep("--fresh"))[1]["notes"])
+    until(lambda: not release.left(), "the Jobs of both sweeps to go")
 
 
 @needs_cluster_tools
@@ -269,21 +279,29 @@ def test_the_chart_s_nightly_job_checks_the_nodes_and_keeps_their_history(releas
     assert gpuxfer("trend", "sweeps").json["histories"][0]["runs"] == 2
     assert release.kubelets.pods[0]["spec"]["imagePullSecrets"] == values["imagePullSecrets"]
 
-    port, (_, *serve) = next(free_ports()), first_container(viewer["spec"]["template"])["command"]
-    command = [sys.executable, "-u", *serve, str(port), "--bind", "127.0.0.1"]
+    template, port, pod_address = viewer["spec"]["template"], next(free_ports()), "127.0.0.2"
+    container = first_container(template)
+    variables = {one["name"]: one.get("valueFrom") for one in container["env"]}
+    assert container["args"] == ["$(POD_IP)", "8000"]
+    assert variables["POD_IP"]["fieldRef"]["fieldPath"] == "status.podIP"
+
+    def get(address, path):
+        connection = HTTPConnection(address, port)
+        connection.request("GET", path)
+        return connection.getresponse()
+
+    command = [sys.executable, *container["command"][1:], pod_address, str(port)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
             server.stdout.readline()
-            connection = HTTPConnection("127.0.0.1", port)
-            connection.request(
-                "GET", viewer["spec"]["template"]["metadata"]["annotations"]["prometheus.io/path"]
-            )
-            answer = connection.getresponse()
+            answer = get(pod_address, template["metadata"]["annotations"]["prometheus.io/path"])
             assert answer.headers["Content-Type"] == "text/plain"
-            assert (
-                b'gpuxfer_verdict{host="n1",simulated="true",verdict="regression"} 1'
-                in answer.read()
-            )
+            verdict = b'gpuxfer_verdict{host="n1",simulated="true",verdict="regression"} 1'
+            assert verdict in answer.read()
+            for path in ("/", "/latest/report.html", "/latest/report.prom/../report.html"):
+                assert (get(pod_address, path).status, get("127.0.0.1", path).status) == (404, 200)
+            with pytest.raises(ConnectionRefusedError):
+                get("127.0.0.3", "/")
         finally:
             server.kill()
 

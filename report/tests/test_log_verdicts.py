@@ -93,8 +93,10 @@ def test_wrong_data_is_broken_and_its_speed_is_void(show, log):
     ],
     ids=range(11),
 )
-def test_an_error_is_broken_and_explained(show, log, cause):
-    assert told(show(log), "kind", "cause") == (3, [["error", cause]])
+def test_an_error_is_explained_and_is_broken_unless_the_build_is_at_fault(show, log, cause):
+    reply, verdict = show(log), (0, "no_verdict") if cause == "driver_too_old" else (3, "broken")
+    assert told(reply, "kind", "cause")[1] == [["error", cause]]
+    assert (reply.code, reply.json["verdict"]) == verdict
 
 
 def test_outliers_are_named_even_when_they_are_half_of_the_gpus(show):

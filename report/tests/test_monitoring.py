@@ -70,6 +70,8 @@ def test_the_alerts_fire_on_what_gpuxfer_exports(gpuxfer, released, exported):
     }
     unjudged = 'gpuxfer_verdict{verdict="no_verdict"} 1\n'
     assert (firing(unjudged, 49), firing(unjudged, 51)) == (set(), {("NoVerdict", "box")})
+    assert gpuxfer("check", "--profile=none", "--export=failed.prom").code == 2
+    assert firing(Path("failed.prom").read_text(), 1) == {("Failed", "box")}
     assert firing("", 2) == {("Missing", "Prometheus")}
 
 

@@ -57,7 +57,7 @@ def test_results_have_the_bus_bandwidth_and_the_run_has_the_library(gpuxfer, mac
         | dict.fromkeys(("broadcast", "reduce", "send_recv"), 1)
     )
     nccl = api.load("run.json").machine.nccl
-    assert (nccl.version, nccl.path) == ("2.8.4", str(Path(own).absolute()))
+    assert (nccl.version, nccl.path) == ("2.8.4", "libnccl.so.2")
     assert (nccl.variables, nccl.nvls, nccl.peer_access) == ({"NCCL_ALGO": "Ring"}, True, True)
     assert "nvls channels" in Path("own.log").read_text()
 
@@ -105,19 +105,20 @@ def test_health_holds_an_all_reduce_to_the_nvlinks(machine, gpuxfer, monkeypatch
     assert of_nccl(gpuxfer("health"))["cause"] == "nccl_without_peer_access"
 
 
-def test_without_nccl_the_modes_are_skipped_and_a_baseline_with_them_fails(four, gpuxfer):
+def test_without_nccl_the_modes_are_skipped_and_a_baseline_with_them_exits_5(four, gpuxfer):
     reply = four(nccl={"version": 0})
     assert (reply.code, of_nccl(reply)["kind"], of_nccl(reply)["cause"]) == (
-        3,
+        5,
         "missing",
         "no_nccl",
     )
     health = gpuxfer("health")
     assert (health.code, health.json["skipped"][0]["cause"]) == (0, "no_nccl")
-    assert any("gpuxfer[nccl]" in note for note in health.json["notes"])
-    assert gpuxfer("run", "--modes=nccl_*").findings(cause="no_nccl")
+    assert any("pip install nvidia-nccl-cu12" in note for note in health.json["notes"])
+    alone = gpuxfer("run", "--modes=nccl_*")
+    assert (alone.code, len(alone.findings(cause="no_nccl"))) == (5, 1)
     Path("gpuxfer.toml").write_text("[expect]\nbus_gb_per_s.nccl_all_reduce = 300")
-    assert gpuxfer("health").code == 4
+    assert gpuxfer("health").code == 5
 
 
 @pytest.mark.parametrize("devices", ["0", "0,2"])
@@ -186,14 +187,14 @@ def test_a_wrong_library_is_wrong_usage(gpuxfer, machine, content, text):
 
 def test_pytorchs_library_comes_before_that_of_the_extra(gpuxfer, machine, monkeypatch, tmp_path):
     extra = library(tmp_path / "extra/nvidia/nccl/lib/libnccl.so.2", version=22100)
-    own = library(tmp_path / "site/nvidia/nccl/lib/libnccl.so.2", version=22200)
+    library(tmp_path / "site/nvidia/nccl/lib/libnccl.so.2", version=22200)
     monkeypatch.setattr(sys, "path", [str(tmp_path / "extra"), str(tmp_path / "site"), *sys.path])
     assert of_this_python() == {"GPUXFER_PYTHON_NCCL": str(extra)}
     library(tmp_path / "site/torch/__init__.py")
     sys.path_importer_cache.pop(str(tmp_path / "site"), None)
     machine("healthy/nvlink_pair")
     gpuxfer("run", "-o", "run.json", "--modes=nccl_reduce", "--processes=1")
-    assert api.load("run.json").machine.nccl.path == str(own)
+    assert api.load("run.json").machine.nccl.version == "2.22.0"
 
 
 def test_the_owners_file_has_the_runs_and_no_names(machine, monkeypatch, tmp_path):

@@ -13,9 +13,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from helpers import ROOT, SIM, launcher, script
+from helpers import FEW, ROOT, SIM, launcher, script
 
-FEW = ("--profile", "quick", "--modes", "h2d_pinned")
 PAIR = "healthy/pcie_pair"
 UPGRADED = {
     "driver": "590.10.01",
@@ -174,7 +173,7 @@ def test_a_damaged_baseline_is_red_and_publishes_nothing_of_last_night(baseline)
 
 
 def test_an_exit_status_without_a_run_is_no_verdict(tmp_path):
-    assert night("--list").code == 3
+    assert night("--list").code == 4
     script(tmp_path / "bin" / "gpuxfer", f"exec {sys.executable} -c 'import absent'")
     crashed = night()
     assert (crashed.code, "No module named 'absent'" in crashed.summary) == (5, True)
@@ -234,7 +233,7 @@ def test_a_cancelled_job_keeps_its_run_and_is_red(baseline, tmp_path):
     assert ElementTree.parse(PUBLISHED / "junit.xml").find(".//error") is not None
     job.send_signal(signal.SIGINT)
     cancelled = ended(job)
-    assert (cancelled.code, cancelled.summary.startswith("## BROKEN")) == (3, True)
+    assert (cancelled.code, cancelled.summary.startswith("## NO VERDICT")) == (4, True)
     assert json.loads(cancelled.files["run.json"])["benchmarks"]
     assert len(list(HISTORY.glob("*/run.json"))) == 1
 

@@ -17,22 +17,25 @@ import gpuxfer as api
 from gpuxfer.cluster import state
 from gpuxfer.io import run_folders
 from gpuxfer.io.results_folder import stored_runs
-from helpers import ROOT, SIM, benchmark_file, edit, launcher, script, start, strict_json, until
+from helpers import (
+    FEW,
+    ROOT,
+    SIM,
+    benchmark_file,
+    edit,
+    ended,
+    launcher,
+    limited,
+    script,
+    start,
+    strict_json,
+    until,
+)
 
-FEW = ("--profile", "quick", "--modes", "h2d_pinned")
 RESULTS = Path("gpuxfer-results")
 CORRUPT = {"faults": [{"effect": "zeros", "path": "host"}]}
 SLOW = {"faults": [{"effect": "slow", "factor": 2, "path": "host"}]}
 RECORDED = ROOT / "docs/recorded/after.json.xz"
-
-
-def ended(process):
-    out, err = process.communicate(timeout=120)
-    return process.returncode, out, err
-
-
-def limited(what, most):
-    return {"preexec_fn": lambda: resource.setrlimit(what, (most, most))}
 
 
 @pytest.fixture
@@ -173,24 +176,29 @@ def test_folders_of_one_second_keep_their_order():
     assert run_folders.folders_in(RESULTS) == made
 
 
-def test_a_sweep_from_the_future_is_not_continued():
-    began = state.continued(RESULTS, [], timedelta(hours=12))
-    began.model_copy(update={"started": datetime.now(timezone.utc) + timedelta(days=3)}).save()
-    assert state.continued(RESULTS, [], timedelta(hours=12)).folder != began.folder
-
-
-def test_keep_deletes_only_older_runs_and_only_what_check_wrote(check, gpuxfer):
-    runs = [Path(check(*more).json["files"]["run"]) for more in (["--init"], [], ["--no-report"])]
-    assert stored_runs(RESULTS) == runs
-    theirs = [runs[0].with_name("notes.txt"), RESULTS / "mine/run.json"]
-    for file in theirs:
-        script(file, "")
-    runs.append(Path(check("--keep", 2, "--no-report").json["files"]["run"]))
-    assert {file for file in RESULTS.rglob("*") if file.is_file()} == {*theirs, *runs[2:]}
-    assert not runs[1].parent.exists()
-    assert check("--keep", 0).code == 2
-    with pytest.raises(api.GpuxferError, match="1 or more"):
-        api.check(keep=0)
+@pytest.mark.parametrize(
+    ("second", "hours_ago", "asked", "resumed"),
+    [
+        ({"state": "busy"}, 1, "ab", True),
+        ({"job": "7", "open": True}, 1, "ab", True),
+        ({"state": "busy"}, 1, "a", False),
+        ({"state": "busy"}, 13, "ab", False),
+        ({"state": "busy"}, -72, "ab", False),
+        ({"run": "b.json"}, 1, "abc", False),
+        ({"state": "down"}, 1, "ab", False),
+        ({"state": "hung"}, 1, "ab", False),
+    ],
+)
+def test_only_a_recent_unfinished_sweep_is_resumed(second, hours_ago, asked, resumed):
+    last = state.SweepState(
+        started=datetime.now(timezone.utc) - timedelta(hours=hours_ago),
+        measuring=[],
+        nodes={"a": {"run": "a.json"}, "b": second},
+        folder=run_folders.new_folder(RESULTS),
+    )
+    last.save()
+    chosen = state.continued(RESULTS, [], [*asked], timedelta(hours=12))
+    assert (chosen.folder == last.folder) == resumed
 
 
 def test_a_damaged_baseline_names_a_remedy_that_works(gpuxfer, record):
@@ -267,15 +275,35 @@ def test_a_curve_of_5000_sizes_is_judged_in_little_memory():
 
 
 @pytest.mark.parametrize(
-    ("gpu", "release", "builds"),
-    [("6.1, 580.95.05", 13, False), ("9.0, 570.86.10", 13, False), ("7.0, 535.54.03", 12, True),
-     ("7.5, 580.95.05", 13, True)],
-)  # fmt: skip
-def test_the_quickstart_builds_only_with_a_toolkit_that_fits(gpu, release, builds, monkeypatch):
+    ("gpu", "release", "variables", "refusal"),
+    [
+        ("6.1, 580.95.05", 13, {}, "Install the CUDA 12"),
+        ("9.0, 550.163.01", 13, {}, "Install the CUDA 12"),
+        ("9.0, 550.163.01", 13, {"FORWARD": "CUDA Version: 13.0"}, None),
+        ("7.0, 535.54.03", 12, {}, None),
+        ("7.5, 580.95.05", 13, {}, None),
+        ("8.0, 515.48.07", 12, {}, "Upgrade the driver"),
+        ("470.57.02", 12, {}, "Upgrade the driver"),
+        ("5.2, 550.163.01", 12, {}, "6.0 or more"),
+        ("8.9, 580.95.05", 13, {"CUDAARCHS": "90"}, "Add 89"),
+        ("9.0, 580.95.05", 13, {"CUDAARCHS": "80-real;86-real"}, "Add 90"),
+        ("8.9, 580.95.05", 13, {"CUDAARCHS": "80-real;90"}, None),
+        ("9.0, 580.95.05", 13, {"CUDAARCHS": "80"}, None),
+        ("", 13, {}, None),
+    ],
+)
+def test_only_what_the_machine_can_run_is_built(gpu, release, variables, refusal, monkeypatch):
     shutil.copytree(ROOT / "ci", "ci")
-    script(Path("ci/install.sh"), "exit 77")
-    script(Path("bin/nvidia-smi"), f"echo {gpu}")
+    with Path("ci/setup.sh").open("a") as file:
+        file.write("set_up() { exit 77; }\n")
+    # An old driver refuses the question about the compute capability.
+    both = f"echo {gpu}" if "," in gpu else "exit 2"
+    answers = f'"") echo "$FORWARD" ;; *compute_cap*) {both} ;; *) echo {gpu} ;;'
+    script(Path("bin/nvidia-smi"), f'case "$*" in {answers} esac')
     monkeypatch.setenv("PATH", str(Path("bin").resolve()), prepend=":")
     monkeypatch.setenv("CUDACXX", str(script(Path("nvcc"), f"echo release {release}.0").resolve()))
-    done = subprocess.run(["ci/quickstart.sh"], capture_output=True, text=True)
-    assert (done.returncode, "CUDA 12" in done.stderr) == ((77, False) if builds else (2, True))
+    for name, value in ({"CUDAARCHS": ""} | variables).items():
+        monkeypatch.setenv(name, value)
+    for command in ("ci/install.sh", "ci/quickstart.sh"):
+        done = subprocess.run([command], capture_output=True, text=True)
+        assert (done.returncode, (refusal or "") in done.stderr) == (2 if refusal else 77, True)

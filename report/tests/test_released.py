@@ -36,7 +36,7 @@ def differences(was, now, where=""):
 def anywhere(value):
     """Without the time in a new run's folder, and without the folder of the benchmark."""
     return (
-        re.sub(r"(?<=tonight)/[^/]*|^.*(?=/bench$)", "", value) if isinstance(value, str) else value
+        re.sub(r"(?<=tonight)/[^/]*|^.*/(?=bench$)", "", value) if isinstance(value, str) else value
     )
 
 

@@ -76,8 +76,8 @@ def test_junit_passes_nothing_without_a_baseline(check):
 def test_junit_has_an_error_when_nothing_was_measured(check, machine):
     machine("faulty/driver_too_old")
     reply = check("--export", "junit.xml")
-    assert (reply.code, ElementTree.parse("junit.xml").getroot().get("errors")) == (3, "1")
-    assert "BROKEN" in Path(reply.json["files"]["report"]).read_text()
+    assert (reply.code, ElementTree.parse("junit.xml").getroot().get("errors")) == (5, "1")
+    assert "NO VERDICT" in Path(reply.json["files"]["report"]).read_text()
 
 
 def test_csv_has_the_figures_of_the_json(gpuxfer, narrow_link):

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from datetime import datetime, timedelta, timezone
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -15,7 +15,7 @@ from gpuxfer import Control
 from gpuxfer.cluster.follower import Selection
 from gpuxfer.cluster.slurm_follower import SlurmFollower
 from gpuxfer.cluster.sweep import chosen
-from helpers import ROOT, edit, script, start, strict_json, until
+from helpers import ROOT, script, start, strict_json, until
 from slurm_cluster import UNPACKED, Cluster
 
 needs_slurm = pytest.mark.skipif(
@@ -67,7 +67,7 @@ def active(cluster):
     return cluster.ask("squeue", "-h", "-t", "pending,running", "-n", "gpuxfer-fleet", "-o", "%i")
 
 
-def test_a_sweep_names_the_bad_nodes_and_the_next_takes_up_the_rest(cluster_of, gpuxfer):
+def test_a_sweep_names_the_bad_nodes_and_the_next_measures_them_all_again(cluster_of, gpuxfer):
     cluster = cluster_of("good", "narrow", "corrupt", "dying", "drained", without_gpus=["cpu"])
     cluster.install("narrow", gpus={"1": {"width": 8}})
     cluster.install("corrupt", "faulty/one_path_corrupts")
@@ -111,15 +111,43 @@ def test_a_sweep_names_the_bad_nodes_and_the_next_takes_up_the_rest(cluster_of, 
     until(lambda: cluster.state_of("dying") == "idle", "the node to come back")
     again = gpuxfer("fleet", *QUICK, "--partition", "gpu", *results).json
     back = dict.fromkeys(("dying", "drained"), ("measured", "pass"))
-    assert states(again) == {**states(report), **back}
-    assert [len(cluster.jobs_on(node)) for node in states(again)] == [1] * 5
-    assert "reused the results of 3 nodes" in " ".join(again["notes"])
+    assert states(again) == {**states(report), **back, "narrow": ("down", "broken")}
+    assert (len(cluster.jobs_on("good")), "reused" in " ".join(again["notes"])) == (2, False)
 
-    yesterday = (datetime.now(timezone.utc) - timedelta(days=1)).isoformat()
-    edit(Path(again["files"]["sweep"], "sweep.state"), lambda s: s.update(started=yesterday))
-    tonight = gpuxfer("fleet", *QUICK, "--nodes", "good,narrow", *results).json
-    assert states(tonight) == {"narrow": ("down", "broken"), "good": ("measured", "no_verdict")}
-    assert len(cluster.jobs_on("good")) == 2
+
+def test_only_a_sweep_in_which_a_node_had_no_turn_is_resumed(cluster_of, gpuxfer):
+    cluster = cluster_of("n1", "n2")
+    cluster.ask(
+        "sbatch", "-J", "other", "-p", "urgent", "-w", "n2", "-o", "/dev/null", "--wrap", STUCK
+    )
+    until(lambda: cluster.state_of("n2") == "allocated", "the other job")
+    asked = ("fleet", *QUICK, "--modes=h2d_pinned", "--nodes=n[1-2]")
+    assert states(gpuxfer(*asked, "--wait=5s").json)["n2"] == ("busy", "no_verdict")
+    cluster.ask("scancel", "--name=other")
+    resumed = gpuxfer(*asked)
+    assert (resumed.code, "reused the results of 1 node" in resumed.out) == (0, True)
+    assert [len(cluster.jobs_on(node)) for node in cluster.nodes] == [1, 1]
+
+    cluster.install("n1", "faulty/driver_too_old")
+    upgraded = gpuxfer(*asked)
+    assert (upgraded.code, states(upgraded.json)["n1"]) == (5, ("measured", "no_verdict"))
+    assert not any(node["drain"] for node in upgraded.json["nodes"])
+
+
+@pytest.mark.parametrize("how", ["--network", "--fresh"])
+def test_a_killed_sweeps_jobs_are_cancelled_by_the_next(cluster_of, gpuxfer, how):
+    cluster = cluster_of("n1", "n2")
+    cluster.ask("sbatch", "-p", "urgent", "-w", "n2", "-o", "/dev/null", "--wrap", STUCK)
+    until(lambda: cluster.state_of("n2") == "allocated", "the other job")
+    asked = (how, "--nodes", "n[1-2]" if how == "--network" else "n2")
+    running = sweep(*asked)
+    assert running.stderr.readline().startswith("Waiting for 1 of 1")
+    running.kill()
+    running.communicate()
+    assert active(cluster)
+    again = gpuxfer("fleet", *QUICK, *asked, "--wait=1s")
+    assert (active(cluster), "cancelled 1 job that a killed" in again.out) == ("", True)
+    assert cluster.state_of("n2") == "allocated"
 
 
 def test_the_command_that_confirms_a_slowdown_uses_the_sweeps_benchmark(cluster_of, gpuxfer):
@@ -155,7 +183,10 @@ def test_nodes_that_give_no_result_are_listed_with_the_reason(cluster_of, gpuxfe
 
     code, report = ended(running)
     assert (code, active(cluster)) == (3, "")
-    assert states(report) == {name: (name, "broken") for name in ("preempted", "silent")}
+    assert states(report) == {
+        "preempted": ("preempted", "no_verdict"),
+        "silent": ("silent", "broken"),
+    }
     assert "no such mode" in report["findings"][0]["message"]
     assert "Comment=night shift" in cluster.ask("scontrol", "show", "job", job)
 
@@ -185,7 +216,7 @@ def test_ctrl_c_cancels_the_jobs_and_a_killed_sweeps_are_taken_over(cluster_of, 
     assert (second.code, "another sweep" in second.err) == (2, True)
     running.send_signal(signal.SIGINT)
     code, report = ended(running)
-    assert (code, set(states(report).values())) == (3, {("cancelled", "broken")})
+    assert (code, set(states(report).values())) == (4, {("cancelled", "no_verdict")})
     assert active(cluster) == ""
 
     until(lambda: set(map(cluster.state_of, cluster.nodes)) == {"idle"}, "the jobs to go")

@@ -190,7 +190,8 @@ def test_a_gain_does_not_hide_a_loss_in_the_same_mode(gpuxfer, tmp_path):
 
 def test_one_run_has_no_span_and_disturbed_runs_no_figures(gpuxfer, machine, record):
     machine("faulty/other_process")
-    record("runs/0.json", "--modes", "h2d_pinned")
+    record("runs/0.json", "--modes", "h2d_pinned", "--force")
+    record("runs/refused.json")
     reply = gpuxfer("trend", "runs", "-o", "t.html", text=True)
     assert (reply.code, "another process was active" in reply.out) == (0, True)
     assert re.search(r"1 run, [-0-9]+, with no lasting change", reply.out)
@@ -209,7 +210,7 @@ def test_an_upgrade_stands_beside_its_step(gpuxfer, machine, record):
 
 
 def test_a_broken_run_exits_3_and_no_run_2(gpuxfer, machine, record, tmp_path):
-    machine("faulty/driver_too_old")
+    machine("faulty/driver_mismatch")
     record("runs/broken.json")
     reply = gpuxfer("trend", "runs")
     assert reply.code == 3

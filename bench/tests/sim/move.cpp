@@ -1,5 +1,7 @@
 #include "bench/tests/sim/move.h"
 
+#include <sys/prctl.h>
+
 #include <algorithm>
 #include <csignal>
 #include <thread>
@@ -58,10 +60,17 @@ Transfer transfer_between(const void* to, const void* from, cudaStream_t stream,
   return transfer;
 }
 
+// As a fault in the driver's library would, but without a core file.
+void crash() {
+  prctl(PR_SET_DUMPABLE, 0);  // NOLINT(cppcoreguidelines-pro-type-vararg)
+  std::signal(SIGSEGV, SIG_DFL);
+  std::raise(SIGSEGV);
+}
+
 Pieces deliver(const Transfer& transfer, Pieces pieces) {
   for (const Fault* fault : world().links.faults_of(transfer)) {
     if (fault->effect == "error") world().sticky = static_cast<cudaError_t>(fault->code);
-    if (fault->effect == "crash") std::raise(SIGKILL);
+    if (fault->effect == "crash") crash();
     while (fault->effect == "hang") std::this_thread::sleep_for(std::chrono::hours(1));
     if (fault->effect == "zeros" || fault->effect == "ones") {
       const std::uint8_t value = fault->effect == "ones" ? 0xFF : 0;

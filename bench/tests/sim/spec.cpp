@@ -78,6 +78,7 @@ NcclSpec parse_nccl(const std::string& json_text) {
   NcclSpec nccl;
   Fields read(json::parse(json_text));
   read("version", nccl.version)("nvls", nccl.nvls)("slowdown", nccl.slowdown);
+  read("last_error", nccl.last_error);
   read("start_error", nccl.start_error).done();
   return nccl;
 }

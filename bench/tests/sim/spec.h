@@ -54,6 +54,7 @@ struct NcclSpec {
   bool nvls = true;
   double slowdown = 1;
   int start_error = 0;
+  std::string last_error;  // What ncclGetLastError says.
 };
 
 struct PortSpec {

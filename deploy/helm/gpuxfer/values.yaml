@@ -26,7 +26,7 @@ history:
   storageClassName: ""
   existingClaim: ""
 
-# A pod that serves the volume's files inside the cluster, without a password. Prometheus can
-# scrape it, and `kubectl exec` reaches the baselines through it.
+# A pod that serves the latest metrics to Prometheus. The other files are reached only with
+# `kubectl port-forward` and `kubectl exec`.
 viewer:
   enabled: false

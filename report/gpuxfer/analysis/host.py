@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuxfer.analysis import noise
 from gpuxfer.analysis.parts import (
+    crosses_pcie,
     depends_on_the_cpu,
     downloads_stay_in_cache,
     share_of_memory,
@@ -56,7 +57,7 @@ class Host:
     def allowance(self, case: Case) -> float:
         """Other work that is known to be there, or another CPU, can cause any slowdown."""
         # Another GPU may share this one's PCIe uplink.
-        on_the_link = self.busy_gpus and case.traits.path == "host"
+        on_the_link = self.busy_gpus and crosses_pcie(case, self.machine)
         if on_the_link or (self.busy and share_of_memory(case, self.machine)):
             return _ANY_DROP
         if self.other_cpu and depends_on_the_cpu(case):

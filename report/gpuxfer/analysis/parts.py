@@ -34,6 +34,12 @@ def is_direct(case: Case) -> bool:
     return bool(case.traits.peer_access) or case.traits.collective
 
 
+def crosses_pcie(case: Case, machine: Machine) -> bool:
+    if is_direct(case):
+        return not machine.wiring.over_nvlink(case.curve)
+    return case.traits.path in ("host", "peer")
+
+
 def is_short_download(case: Case) -> bool:
     traits = case.traits
     down = traits.path == "host" and case.curve.dst == "host" and not traits.duplex

@@ -56,10 +56,20 @@ def accept(
             f"The files are of different hardware ({told}). Accept each hardware's files "
             "separately."
         )
-    stored = store.load(folder)
-    everything = [] if fewer_gpus else [run for some in stored.values() for run in some]
+    # A refusal makes no folder.
+    if not folder.exists() and (refusal := _faulty(runs, [], rules, force)):
+        return refusal
+    with store.changing(folder) as stored:
+        known = [] if fewer_gpus else [run for some in stored.values() for run in some]
+        path, before = store.baseline_in(folder, stored, runs[0].hardware)
+        return _faulty(runs, known, rules, force) or _saved(runs, path, before, rules, add, force)
+
+
+def _faulty(
+    runs: Sequence[Run], known: Sequence[Run], rules: Config, force: bool
+) -> RunReport | None:
     for run in runs:
-        report = acceptance.by_itself(run, everything, rules, force=force)
+        report = acceptance.by_itself(run, known, rules, force=force)
         if report.verdict is not Verdict.PASS:
             short = any(f.cause is Cause.GPU_MISSING for f in report.findings)
             fewer = short and acceptance.by_itself(run, [], rules, force=force).exit_status == 0
@@ -69,23 +79,26 @@ def accept(
             raise GpuxferError(
                 f"{run.source}: the file has no measurements, so it cannot be a baseline."
             )
+    return None
 
-    whole, before = pooled(runs), store.baseline_in(folder, stored, runs[0].hardware)[1]
 
-    def keep(old: list[Run]) -> list[Run]:
-        return old if add else without_older_replays(old, whole) if whole.only_scripted else []
-
+def _saved(
+    runs: Sequence[Run], path: Path, before: list[Run], rules: Config, add: bool, force: bool
+) -> RunReport:
+    """Unless that would blind the baseline."""
+    whole, count = pooled(runs), len(before)
+    kept = before if add else without_older_replays(before, whole) if whole.only_scripted else []
     compared = [acceptance.against(run, before, rules) for run in runs] if before else []
     for report in compared if add and not force else ():
         if findings := acceptance.slower(report):
             new_speed = _WITHOUT_ADD * (not any(acceptance.losses(before, runs)))
             return _refused(replace(report, findings=findings), new_speed, _FORCE)
-    lost = [] if whole.only_scripted else [*acceptance.losses(before, [*keep(before), *runs])]
+    lost = [] if whole.only_scripted else [*acceptance.losses(before, [*kept, *runs])]
     if lost and not force:
         can_be_added = not any(map(acceptance.slower, compared))
         return _refused(RunReport(lost, run=whole), _WITH_ADD * can_be_added)
 
-    path, count = store.save(folder, runs, keep)
+    store.save(path, [*kept, *runs])
     how = f"{'in addition to' if add else 'in place of'} {words.counted(count, 'earlier run')}"
     how = "beside the baseline's other measurements" if whole.only_scripted and not add else how
     note = (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from functools import partial
@@ -34,8 +34,8 @@ def fleet(
     baselines: Place = None,
     config: Place = None,
     max_age: timedelta | None = None,
-    nodes: str | None = None,
-    exclude: str | None = None,
+    nodes: str | Iterable[str] | None = None,
+    exclude: str | Iterable[str] | None = None,
     parallel: bool = False,
     network: bool = False,
 ) -> FleetReport:
@@ -56,8 +56,7 @@ def fleet(
         return read_pairs(paired, stored, rules)
     if network:
         raise GpuxferError(f"{folder}: the folder has no results from `gpuxfer fleet --network`.")
-    expected = expanded(nodes) if nodes else []
-    left_out = set(expanded(exclude) if exclude else [])
+    expected, left_out = _names(nodes), set(_names(exclude))
     if swept:
         hosts = [*map(swept.files_of, swept.nodes)]
     else:
@@ -71,6 +70,11 @@ def fleet(
         read_runs(file for host in hosts for file in host.files)  # It says what is wrong.
         raise GpuxferError(f"{folder}: the folder has no runs.")
     return report.plus(sweep=swept.folder) if swept else report
+
+
+def _names(given: str | Iterable[str] | None) -> list[str]:
+    text = given if isinstance(given, str) else ",".join(map(str, given or ()))
+    return expanded(text) if text else []
 
 
 def on_a_cluster(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 
 from gpuxfer.api.arguments import Place
@@ -24,8 +25,14 @@ def kept(report: AnyRunReport, write: Callable[[], Path], role: str = "run") -> 
 def kept_in(
     report: AnyRunReport, file: Place, run: Run | None = None, role: str = "run"
 ) -> AnyRunReport:
-    """A run that measured nothing must not replace one that did."""
-    own = run or report.run
-    if not file or (Path(file).exists() and not own.cases):
+    """A run that was stopped, or that measured nothing, replaces no earlier file."""
+    if not file:
         return report
-    return kept(report, lambda: write_run(own, Path(file)), role)
+    own, path = run or report.run, Path(file)
+    if (own.stopped or not own.cases) and path.is_file() and path.stat().st_size:
+        report = report.plus(f"{path} was left as it was, because this run is incomplete.")
+        if not own.cases:
+            return report
+        beside = (path.with_stem(f"{path.stem}.unfinished-{n}") for n in count(1))
+        path = next(name for name in beside if not name.exists())
+    return kept(report, lambda: write_run(own, path), role)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -44,7 +45,7 @@ def check(
 ) -> RunReport:
     """Measures this machine, judges it against its baseline, and keeps the run in `results`.
 
-    With `keep`, it deletes all but that many of the newest runs there.
+    With `keep`, it then deletes all but that many of this machine's newest runs there.
     """
     if keep is not None and keep < 1:
         raise GpuxferError(f"The number of runs to keep must be 1 or more, and it is {keep}.")
@@ -77,12 +78,24 @@ def check(
             report = judge(run, candidates, rules)
 
         build = flags(bench=choices.get("bench"), nccl=choices.get("nccl"))
-        report = confirmed_by_check(report, [*places(baselines, config), *build])
-        # The old runs go first, as the new one may need their room.
-        report = with_rules(report, rules).plus(*(prune(results, keep - 1) if keep else ()))
-        report = kept(report, lambda: store_run(run, results))
-        report = with_way_to_accept(report, candidates, baselines, rules, config)
-        return _if_first(report, baselines if init else None).plus(*compress_old_runs(results))
+
+        def worded(judged: RunReport) -> RunReport:
+            return with_rules(
+                confirmed_by_check(judged, [*places(baselines, config), *build]), rules
+            )
+
+        report = kept(worded(report), lambda: store_run(run, results))
+        first = init and _is_first(report) and _apart_from_no_baseline(report).exit_status == 0
+        with store.changing(baselines) if first else nullcontext() as stored:
+            if stored:  # Another machine may have made the baseline meanwhile.
+                candidates = [base for some in stored.values() for base in some]
+                report = worded(judge(run, candidates, rules)).plus(**report.files)
+            report = with_way_to_accept(report, candidates, baselines, rules, config)
+            if _is_first(report):
+                report = _as_the_first(report, init, baselines, stored)
+        if keep and "run" in report.files:
+            report = report.plus(*prune(run, Path(report.files["run"]), keep))
+        return report.plus(*compress_old_runs(results))
 
 
 def _suspects(report: RunReport) -> tuple[str, ...]:
@@ -98,23 +111,34 @@ def _suspects(report: RunReport) -> tuple[str, ...]:
         or (finding.kind is Kind.WARNING and finding.cause is Cause.UNSTEADY)
         or finding.kind is Kind.NOISY
     ]
-    return () if report.verdict is Verdict.BROKEN else tuple(dict.fromkeys(modes))
+    over = report.verdict is Verdict.BROKEN or report.run.stopped
+    return () if over else tuple(dict.fromkeys(modes))
 
 
 def _controls(report: RunReport) -> tuple[str, ...]:
     return tuple(dict.fromkeys(case.curve.mode for case in report.run.cases if case.traits.control))
 
 
-def _if_first(report: RunReport, accept_into: Path | None) -> RunReport:
-    others = [finding for finding in report.findings if finding.kind is not Kind.NO_BASELINE]
-    if not report.run.cases or (report.baseline and len(others) == len(report.findings)):
-        return report
+def _is_first(report: RunReport) -> bool:
+    lacks_one = any(finding.kind is Kind.NO_BASELINE for finding in report.findings)
+    return bool(report.run.cases) and (lacks_one or not report.baseline)
+
+
+def _apart_from_no_baseline(report: RunReport) -> RunReport:
+    return replace(report, findings=[f for f in report.findings if f.kind is not Kind.NO_BASELINE])
+
+
+def _as_the_first(
+    report: RunReport, init: bool, folder: Path, stored: dict[Path, list[Run]] | None
+) -> RunReport:
+    """`stored` is given where the folder is locked, to take the run."""
     report = report.plus(*beside_others_of_its_gpu(report.run, store.all_runs(store.SHIPPED)))
-    if accept_into is None:
+    if not init:
         return report
-    report = replace(report, findings=others)
-    if report.verdict is Verdict.PASS:
-        return report.plus(new_baseline=store.save(accept_into, [report.run], keep=list)[0])
+    report = _apart_from_no_baseline(report)
+    if report.verdict is Verdict.PASS and stored is not None:
+        path, before = store.baseline_in(folder, stored, report.run.hardware)
+        return report.plus(new_baseline=store.save(path, [*before, report.run]))
     refusal = (
         "This run was not made the baseline, because it would hide this problem from later checks."
     )
@@ -135,6 +159,8 @@ def health(
     """
     rules = read_config(config, expecting=True)
     if file is not None:
+        if given := [*choices, *(["output"] if output else [])]:
+            raise GpuxferError(f"With a file nothing is measured, so health takes no {given[0]}.")
         return with_rules(judge_health(read_run(Path(file)), rules), rules)
     options = bench_options({"profile": "quick", **choices})
     if output:

@@ -51,6 +51,7 @@ def on_slurm(
         check_accepted(swept.nodes.values() if swept.folder == state.folder_of(1) else [])
 
     with reserved(follower.plan.results):
+        follower.cancel_abandoned()
         state = NetworkState(
             started=datetime.now(timezone.utc),
             nodes={host.name: host.trouble for host in hosts},

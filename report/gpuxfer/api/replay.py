@@ -25,8 +25,8 @@ def predict(
     workload: Workload, path: Path, devices: Sequence[str], needed: int, config: Config
 ) -> tuple[RunReport, Study | None]:
     report = replace(examine(read_run(path), config), judges_speed=False)
-    if report.verdict is Verdict.BROKEN:
-        return report, None
+    if report.verdict is Verdict.BROKEN or report.run.failures:
+        return replace(report, judges_speed=True), None
     gpus = in_order(f"gpu{one.removeprefix('gpu')}" for one in devices)
     found = study(workload, report.run, gpus, predict=True)
     for count, what in found.answer.lacking.items():
@@ -56,7 +56,7 @@ def replay(
     report = examine(run, config) if run else RunReport()
     for path in outputs if report.run.cases else ():
         report = kept_in(report, path)
-    if report.verdict is Verdict.BROKEN:
+    if report.verdict is Verdict.BROKEN or report.run.failures:
         return report, None
 
     found, findings = study(workload, report.run, gpus, predict=False), [*report.findings]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import click
 
+from gpuxfer.choices import EXIT_NO_VERDICT, EXIT_USAGE
 from gpuxfer.cli import syntax
-from gpuxfer.cli.main import EXIT_UNFINISHED, EXIT_USAGE
 
 _MEASURING = (syntax.health, syntax.check, syntax.run, syntax.ab, syntax.replay, syntax.fleet)
 _READING = (syntax.show, syntax.compare, syntax.info, syntax.report, syntax.trend)
@@ -35,7 +35,7 @@ def dispatch(arguments: list[str]) -> tuple[int, str]:
         error.show()
         return EXIT_USAGE, error.format_message()
     except click.Abort:
-        return EXIT_UNFINISHED, "Interrupted."
+        return EXIT_NO_VERDICT, "Interrupted."
     except Exception as error:
         from gpuxfer.cli.output import told
 

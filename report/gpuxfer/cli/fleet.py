@@ -20,6 +20,7 @@ from gpuxfer.cluster.job import CheckJob
 from gpuxfer.cluster.pairs import PairFollower
 from gpuxfer.cluster.slurm_follower import SlurmFollower
 from gpuxfer.model import FleetReport, GpuxferError
+from gpuxfer.output.no_result import superseding
 from gpuxfer.output.publish import FLEET_ENDINGS, check_targets, write_report
 from gpuxfer.output.views.fleet import fleet_view
 
@@ -66,7 +67,8 @@ def fleet(
             targets += (Path(found.files["sweep"], "report.html"),)
     for target in targets:
         try:
-            found = write_report(found, target)
+            with superseding(target, found.exit_status, fleet=True):
+                found = write_report(found, target)
         except GpuxferError as error:  # The verdict stands.
             found = found.plus(f"Could not write {error}")
     output.emit(found, lambda: fleet_view(found, everything=output.everything))

@@ -10,7 +10,7 @@ from typing import Any
 from click.exceptions import Exit
 
 from gpuxfer.api.arguments import bench_options
-from gpuxfer.cli.main import EXIT_OWN_TROUBLE
+from gpuxfer.choices import EXIT_OWN_TROUBLE
 from gpuxfer.cli.output import Output, controlled, status_of
 from gpuxfer.diagnose.failures import failure_findings
 from gpuxfer.model import GpuxferError, Run, RunReport

@@ -14,9 +14,10 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
+from gpuxfer.choices import EXIT_NO_VERDICT, EXIT_OWN_TROUBLE
 from gpuxfer.cli import process
 
-EXIT_USAGE, EXIT_UNFINISHED, EXIT_OWN_TROUBLE = 2, 3, 5
+_EXPORT_FLAGS = {"check": ("--export",), "fleet": ("-o", "--output")}
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
@@ -37,7 +38,7 @@ def _status_of(arguments: list[str]) -> int:
 
         status, message = dispatch(arguments)
     except KeyboardInterrupt:
-        status, message = EXIT_UNFINISHED, "Interrupted."
+        status, message = EXIT_NO_VERDICT, "Interrupted."
     except (Exception, SystemExit) as error:
         if isinstance(error, SystemExit) and "_GPUXFER_COMPLETE" in os.environ:
             return int(error.code or 0)  # This is how click ends a shell's completion.
@@ -47,7 +48,21 @@ def _status_of(arguments: list[str]) -> int:
     as_json = "--format=json" in arguments or ("--format", "json") in zip(arguments, arguments[1:])
     if message and as_json:
         print(json.dumps({"verdict": None, "findings": [], "results": [], "error": message}))
+    if message and (flags := _EXPORT_FLAGS.get("".join(arguments[:1]))):
+        _supersede_exports(arguments, flags, message, status)
     return status
+
+
+def _supersede_exports(arguments: list[str], flags: tuple[str, ...], why: str, status: int) -> None:
+    import argparse
+
+    from gpuxfer.output.no_result import supersede
+
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument(*flags, dest="targets", action="append", nargs="?", default=[])
+    for target in filter(None, parser.parse_known_args(arguments[1:])[0].targets):
+        path = Path(os.path.expanduser(target))  # noqa: PTH111
+        supersede(path, why, status, fleet=arguments[0] == "fleet")
 
 
 def _crash(error: BaseException) -> str:

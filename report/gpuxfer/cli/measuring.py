@@ -30,10 +30,11 @@ def health(
 ) -> None:
     if file:
         options.refuse_beside("FILE", given)
-    with controlled() as control:
-        report = measuring.health(
-            file, output=given.pop("path"), config=config, control=control, **given
-        )
+        report = measuring.health(file, config=config)
+    else:
+        with controlled() as control:
+            path = given.pop("path")
+            report = measuring.health(output=path, config=config, control=control, **given)
     if print_expect and output.form == "text" and report.run.cases:
         doubt = "# gpuxfer did not find this machine healthy. Run `gpuxfer health` to see why.\n"
         marks = "".join(f"# {one.text}\n" for one in stamps(report.run) if isinstance(one, Stamp))

@@ -1,6 +1,9 @@
 """The options that several commands share. What parses their values is loaded when it is used."""
 
+from __future__ import annotations
+
 import functools
+import os
 import shlex
 from collections.abc import Callable, Iterable
 from datetime import timedelta
@@ -10,12 +13,21 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from gpuxfer.choices import DEFAULTS, FAILING_VERDICTS, FLEET_FORMATS, FORMATS, PROCESSES
+from gpuxfer.choices import DEFAULTS, FAILING_VERDICTS, FLEET_FORMATS, FORMATS, LOCK_WAIT, PROCESSES
 
 Command = Callable[..., Any]
 Option = Callable[[Command], Command]
-PATH = click.Path(path_type=Path)
-BENCH = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+class _Path(click.Path):
+    """Published reports write the home folder as ~, which a shell leaves alone after = or '."""
+
+    def convert(self, value: str | os.PathLike[str], *rest: Any, **more: Any) -> Any:  # noqa: ANN401
+        return super().convert(os.path.expanduser(value), *rest, **more)  # noqa: PTH111
+
+
+PATH = _Path(path_type=Path)
+BENCH = _Path(exists=True, dir_okay=False, path_type=Path)
 _LAUNCHES = ", ".join(f"{count} for {profile}" for profile, count in PROCESSES.items())
 
 
@@ -159,6 +171,17 @@ nccl_option = path(
 )
 node_name_option = valued(
     "--node-name", "The node name to record in the run.  [default: $NODE_NAME, or the host's name]"
+)
+sharing_options = _together(
+    flag(
+        "--force", "Measure even on GPUs that other work is using, which may make that work fail."
+    ),
+    valued(
+        "--lock-wait",
+        "The seconds to wait for another gpuxfer on the same GPUs, before giving no verdict.",
+        default=LOCK_WAIT,
+        type=click.FloatRange(0, 1e6),
+    ),
 )
 list_option = flag(
     "--list only_list",

@@ -13,14 +13,14 @@ from click.exceptions import Exit
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
-from gpuxfer.choices import FORMATS
-from gpuxfer.cli.main import EXIT_OWN_TROUBLE, EXIT_UNFINISHED, EXIT_USAGE
+from gpuxfer.choices import EXIT_NO_VERDICT, EXIT_OWN_TROUBLE, EXIT_USAGE, FORMATS
 from gpuxfer.model import GpuxferError, Report, RunReport
 from gpuxfer.model.errors import InstallationError, StoppedError
 from gpuxfer.output.formats.json import report_json, to_text
 from gpuxfer.output.formats.terminal import Terminal
 from gpuxfer.output.publish import text_in
-from gpuxfer.output.view import Lines, View, printable
+from gpuxfer.output.text import printable
+from gpuxfer.output.view import Lines, View
 from gpuxfer.output.views.measurements import every_case, main_modes
 from gpuxfer.output.views.verdict import verdict_view
 from gpuxfer.run.job.leader import Leader
@@ -50,7 +50,9 @@ class Output:
                 for role, path in report.files.items()
             ]
             Terminal(everything=self.everything).show([*view(), Lines(written)])
-        raise Exit(report.exit_status if report.verdict in self.fail_on else 0)
+        raise Exit(
+            report.exit_status if report.own_trouble or report.verdict in self.fail_on else 0
+        )
 
     def conclude(self, report: RunReport, *, with_figures: bool = False) -> NoReturn:
         def view() -> View:
@@ -63,7 +65,7 @@ class Output:
 
 def status_of(error: GpuxferError) -> int:
     if isinstance(error, StoppedError):
-        return EXIT_UNFINISHED
+        return EXIT_NO_VERDICT
     return EXIT_OWN_TROUBLE if isinstance(error, InstallationError) else EXIT_USAGE
 
 

@@ -6,6 +6,7 @@ import gc
 import io
 import os
 import select
+import signal
 import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -21,6 +22,10 @@ def prepare() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Pydantic would read the metadata of every installed package, to look for plugins.
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
+    # These then end a command as Ctrl-C does. SIGHUP stays ignored under nohup.
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) == signal.SIG_DFL:
+            signal.signal(ending, signal.default_int_handler)
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)  # It is None if it was closed.

@@ -13,6 +13,7 @@ from gpuxfer.model import GpuxferError, Run, RunReport
 from gpuxfer.output import publish
 from gpuxfer.output.formats.json import report_json
 from gpuxfer.output.formats.replay_json import study_json
+from gpuxfer.output.no_result import is_folder
 from gpuxfer.output.view import Plot, stamped
 from gpuxfer.output.views.replay import heading, replay_view
 from gpuxfer.output.views.verdict import verdict_view
@@ -35,7 +36,7 @@ def replay(
     if predict:
         report, found = api.predict(workload, predict, given["devices"], gpus or 2, rules)
     elif measures:
-        runs = [target / "run.json" if publish.is_folder(target) else target for target in targets]
+        runs = [target / "run.json" if is_folder(target) else target for target in targets]
         runs = [path for path in runs if path.suffix.lower() == ".json"]
         with controlled() as control:
             report, found = api.replay(workload, bench_options(given), runs, rules, control)

@@ -37,6 +37,7 @@ def _carried_out_in(module: str) -> options.Option:
 @options.nccl_option
 @options.node_name_option
 @options.quick_choices
+@options.sharing_options
 @options.verdict_options
 @_carried_out_in("measuring")
 def health() -> None:
@@ -57,7 +58,7 @@ def health() -> None:
 @options.results_option
 @options.valued(
     "--keep",
-    "Delete all but the newest N runs in --results.  [default: delete nothing]",
+    "Delete all but the newest N runs of this machine in --results.  [default: delete nothing]",
     type=click.IntRange(1),
     metavar="N",
 )
@@ -85,6 +86,7 @@ def health() -> None:
 @options.nccl_option
 @options.node_name_option
 @options.choices
+@options.sharing_options
 @options.list_option
 @options.verdict_options
 @_carried_out_in("measuring")
@@ -102,6 +104,7 @@ def check() -> None:
 @options.nccl_option
 @options.node_name_option
 @options.choices
+@options.sharing_options
 @options.list_option
 @options.verdict_options
 @_carried_out_in("measuring")
@@ -120,6 +123,7 @@ def run() -> None:
 @options.path("-o --output folder", "Save the two runs in this folder, as old.json and new.json.")
 @options.config_option
 @options.choices
+@options.sharing_options
 @options.verdict_options
 @_carried_out_in("measuring")
 def ab() -> None:
@@ -222,6 +226,7 @@ def trend() -> None:
 @options.config_option
 @options.bench_option
 @options.replay_choices
+@options.sharing_options
 @options.output_options
 @_carried_out_in("replay")
 def replay() -> None:
@@ -262,10 +267,10 @@ def replay() -> None:
 @options.time("--wait", "How long a job may wait for its node.", default="1h")
 @options.time(
     "--max-age",
-    "Treat a result that is older than this as missing.  [default: 12h on a cluster, and no "
-    "limit for DIR]",
+    "Treat a result that is older than this as missing.  [default: 12h for an unfinished sweep, "
+    "and no limit for DIR]",
 )
-@options.flag("--fresh", "Check every node again, even those that have a recent result.")
+@options.flag("--fresh", "Check every node again, even if the last sweep is unfinished.")
 @options.path(
     "--results",
     "The folder in which the nodes' runs are stored. On Slurm, every node must be able to write "

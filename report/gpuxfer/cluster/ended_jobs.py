@@ -28,7 +28,8 @@ ENDS: dict[str, Absence] = {
 
 
 def result_entry(sweep: Path, node: str, job: str, state: str) -> Entry | None:
-    files, left_alone = stored_runs(sweep / node / job), state in ("COMPLETED", FORGOTTEN)
+    # A check whose build does not suit the node keeps its run, and then exits 5.
+    files, left_alone = stored_runs(sweep / node / job), state in ("COMPLETED", "FAILED", FORGOTTEN)
     return result_in(files[-1], sweep, job, left_alone=left_alone) if files else None
 
 

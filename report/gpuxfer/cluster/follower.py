@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from gpuxfer.cluster.job import CheckJob
-from gpuxfer.cluster.state import Entry, Scheduler, SweepState
-from gpuxfer.model import GpuxferError, naming
+from gpuxfer.cluster.state import Entry, Scheduler, SweepState, with_open_jobs
+from gpuxfer.model import GpuxferError, naming, words
 from gpuxfer.run.runner import Control
 
 # The pause between two looks at the jobs grows with the time waited, to spare the controller.
@@ -85,6 +85,10 @@ class Follower(ABC):
         """Takes over the job of a sweep that was killed, if it is under way or has a result."""
 
     @abstractmethod
+    def _is_alive(self, job: str) -> bool:
+        """Whether the cluster has this job of gpuxfer's, and there is something to cancel."""
+
+    @abstractmethod
     def _start(self, host: Host) -> str:
         """Gives the job's id."""
 
@@ -101,6 +105,26 @@ class Follower(ABC):
     @abstractmethod
     def _cancel_command(self, jobs: Sequence[str]) -> str:
         """For the user to run, where cancelling has failed."""
+
+    def cancel_abandoned(self, taken_over: Collection[str | None] = ()) -> None:
+        """Cancels the jobs that killed sweeps left. The folder of results must be reserved."""
+        self._refresh()
+        for state in with_open_jobs(self.plan.results):
+            ours = state.nodes.values() if state.scheduler == self.scheduler else ()
+            left = [entry for entry in ours if entry.open and entry.job not in taken_over]
+            jobs = [entry.job for entry in left if entry.job and self._is_alive(entry.job)]
+            try:
+                self._cancel(jobs)
+            except ClusterError as error:
+                self.notes.append(f"{error} Run: {self._cancel_command(jobs)}")
+                continue
+            if jobs:
+                count = words.counted(len(jobs), "job")
+                self.notes.append(f"gpuxfer cancelled {count} that a killed sweep had left behind.")
+            for entry in left:  # The cluster may one day give its id to another job.
+                entry.open = False
+            if left:
+                state.save()
 
     def run(self, state: SweepState, hosts: Sequence[Host]) -> None:
         """However this ends, every host has an entry, and its jobs are cancelled."""

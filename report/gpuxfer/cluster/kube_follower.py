@@ -68,10 +68,12 @@ class KubernetesFollower(Follower):
         self._listed, self._pods, self._hosts = self._api.jobs(), self._api.pods(), self._nodes()
 
     def _resume(self, node: str, job: str) -> bool:
-        if job not in self._listed or self._listed[job]["metadata"].get("deletionTimestamp"):
-            return False
-        self._jobs[node] = Followed(job)
-        return True
+        if alive := self._is_alive(job):
+            self._jobs[node] = Followed(job)
+        return alive
+
+    def _is_alive(self, job: str) -> bool:
+        return job in self._listed and not self._listed[job]["metadata"].get("deletionTimestamp")
 
     def _start(self, host: Host) -> str:
         name = f"gpuxfer-{secrets.token_hex(5)}"

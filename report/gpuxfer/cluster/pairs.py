@@ -46,6 +46,7 @@ def network_sweeps_in(folder: Path, *, within: bool) -> Iterator[NetworkState]:
 
 class PairFollower(SlurmFollower):
     _waits_for = "pairs"
+    _pairs: Sequence[Host] = ()
 
     def play(self, state: SweepState, pairs: Sequence[tuple[Host, Host]]) -> None:
         """One round, whose jobs all run at once."""

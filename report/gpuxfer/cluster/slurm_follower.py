@@ -57,6 +57,9 @@ class SlurmFollower(Follower):
             self._state.nodes[node] = entry
         return self._state.result_of(node) is not None
 
+    def _is_alive(self, job: str) -> bool:
+        return job in self._queue and self._queue[job].state not in (*ENDS, "COMPLETING")
+
     def _start(self, host: Host) -> str:
         folder = self._state.folder / host.name
         options = slurm_job.options(self._check, host, folder, self._sbatch)

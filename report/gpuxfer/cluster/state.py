@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Literal
@@ -12,7 +13,7 @@ from pydantic import AwareDatetime, BaseModel, Field
 from gpuxfer.io.hosts import HostFiles
 from gpuxfer.io.run_folders import new_folder
 from gpuxfer.io.text import read_text, write_atomically
-from gpuxfer.model import naming
+from gpuxfer.model import GpuxferError, naming
 
 # Not a .json, which the commands that read a folder of runs would take for one.
 _FILE = "sweep.state"
@@ -20,6 +21,7 @@ Absence = Literal[
     "down", "died", "hung", "preempted", "cancelled", "refused", "silent", "unreadable", "busy",
     "pending", "evicted", "oom_killed", "unpullable",
 ]  # fmt: skip
+_NO_TURN = ("cancelled", "preempted", "evicted", "refused", "busy", "pending")
 Scheduler = Literal["Slurm", "Kubernetes"]
 
 
@@ -31,6 +33,11 @@ class Entry(BaseModel):
     state: Absence = "cancelled"
     detail: str = "the sweep was stopped"
     blamed: list[str] = []  # Of a pair, the nodes that the cluster has taken out of service.
+
+    @property
+    def waits(self) -> bool:
+        """Whether the node has not had its turn. One that is down or hung has given its answer."""
+        return not self.run and self.state in _NO_TURN
 
 
 class SweepState(BaseModel):
@@ -66,12 +73,29 @@ def sweeps_in(folder: Path) -> Iterator[SweepState]:
         yield state.model_copy(update={"folder": file.parent})
 
 
-def continued(results: Path, measuring: list[str], max_age: timedelta) -> SweepState:
-    """Or a new sweep. Age counts from the start, by this machine's clock, so no result is older."""
+def with_open_jobs(results: Path) -> Iterator[SweepState]:
+    """The sweeps, and the rounds of pairs, that did not see all their jobs end."""
+    with naming(results):
+        files = [*results.glob(f"*/{_FILE}"), *results.glob(f"*/round-*/{_FILE}")]
+    for file in files:
+        with suppress(GpuxferError):  # A damaged file of an old sweep must not stop a new one.
+            states = sweeps_in(file.parent) if file.is_file() else ()
+            yield from (one for one in states if any(entry.open for entry in one.nodes.values()))
+
+
+def continued(
+    results: Path, measuring: list[str], nodes: Sequence[str], max_age: timedelta
+) -> SweepState:
+    """The last such sweep if some of these nodes still wait for their turn in it, or a new one.
+
+    Age counts from the start, by this machine's clock, so no result is older.
+    """
     now = datetime.now(timezone.utc)
     for state in sweeps_in(results) if max_age else ():
         if not timedelta() <= now - state.started <= max_age:  # The clock may have been put back.
             break
         if state.measuring == measuring:
-            return state
+            if any(state.nodes[node].waits for node in nodes if node in state.nodes):
+                return state
+            break
     return SweepState(started=now, measuring=measuring, folder=new_folder(results))

@@ -20,13 +20,15 @@ def sweep(follower: Follower, max_age: timedelta) -> tuple[state.SweepState, lis
     plan, (hosts, notes) = follower.plan, chosen(follower)
     names = [host.name for host in hosts]
     with reserved(plan.results):
-        swept = state.continued(plan.results, follower.measuring(), max_age * (not plan.fresh))
+        age = timedelta() if plan.fresh else max_age
+        swept = state.continued(plan.results, follower.measuring(), names, age)
+        follower.cancel_abandoned({swept.nodes[n].job for n in names if n in swept.nodes})
         swept.scheduler = follower.scheduler
         if kept := [name for name in names if swept.result_of(name)]:
             notes.append(
-                f"gpuxfer reused the results of {words.counted(len(kept), 'node')} from the sweep "
-                f"that began at {swept.started:%Y-%m-%d %H:%M} UTC. To measure every node again, "
-                "add --fresh."
+                f"gpuxfer reused the results of {words.counted(len(kept), 'node')} from the "
+                f"unfinished sweep that began at {swept.started:%Y-%m-%d %H:%M} UTC. To measure "
+                "every node again, add --fresh."
             )
         follower.run(swept, hosts)
 

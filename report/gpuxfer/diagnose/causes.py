@@ -69,6 +69,11 @@ class Cause(Keyword):
     def named(cls, word: str) -> Cause:
         return cls[word.upper()]
 
+    @property
+    def of_the_build(self) -> bool:
+        """Whether it lies in the program that measured, and not in the machine."""
+        return self in ("driver_too_old", "architecture_not_built", "no_nccl", "not_installed")
+
     def remedy(self, node: str | None = None) -> str:
         """`node` is given where the reference is another node, and no baseline."""
         return self._remedy.format(reference=node or "the baseline")
@@ -274,20 +279,20 @@ class Cause(Keyword):
     NO_GPU = ("no_gpu", _BROKEN,
         "The driver shows this process no GPU.",
         "Check CUDA_VISIBLE_DEVICES, and in a container pass the GPUs in.", "nvidia-smi -L", 100)
-    DRIVER_TOO_OLD = ("driver_too_old", _BROKEN,
+    DRIVER_TOO_OLD = ("driver_too_old", _UNSURE,
         "The driver is missing, or is too old for the program's CUDA toolkit.",
         "Upgrade the driver, or build with an older toolkit.", _DRIVER, 35)
     DRIVER_MISMATCH = ("driver_mismatch", _BROKEN,
         "The driver's library and its kernel module have different versions, as after an upgrade.",
         "Reboot, or reload the nvidia kernel modules.", _DRIVER, 803, 804)
-    ARCHITECTURE_NOT_BUILT = ("architecture_not_built", _BROKEN,
+    ARCHITECTURE_NOT_BUILT = ("architecture_not_built", _UNSURE,
         "The program has no code that this GPU and driver can run.",
         "Build it for the GPU's architecture, with a toolkit no newer than the driver.",
         "nvidia-smi --query-gpu=name,compute_cap,driver_version --format=csv", 209, 222)
     FABRIC_MANAGER = ("fabric_manager", _BROKEN,
         "The NVSwitch fabric is not ready.",
         "Start nvidia-fabricmanager. Its version must match the driver's.", _FABRIC, 802)
-    GPU_UNAVAILABLE = ("gpu_unavailable", _BROKEN,
+    GPU_UNAVAILABLE = ("gpu_unavailable", _UNSURE,
         "The GPU refuses another process, as it does in exclusive compute mode.",
         "Wait for the process that holds the GPU, or change the compute mode.",
         "nvidia-smi -q -d COMPUTE,PIDS -i ADDRESS", 46)
@@ -331,10 +336,10 @@ class Cause(Keyword):
         "NCCL returned an error or timed out.",
         "Run the job again with NCCL_DEBUG=INFO and NCCL_DEBUG_FILE=nccl.%h.log, and read the "
         "first warning in those logs.", "grep -m 1 'NCCL WARN' nccl.*.log")
-    NO_NCCL = ("no_nccl", _BROKEN,
-        "The NCCL library could not be loaded.",
-        "Install NCCL with `pip install 'gpuxfer[nccl]'`, or set GPUXFER_NCCL to the path of a "
-        "libnccl.so.2.", "gpuxfer run --modes 'nccl_*' --list")
+    NO_NCCL = ("no_nccl", _UNSURE,
+        "The NCCL library could not be loaded, or was not built for this driver and GPU.",
+        "Install NVIDIA's package with `pip install nvidia-nccl-cu12`, or set GPUXFER_NCCL to the "
+        "path of a libnccl.so.2.", "gpuxfer run --modes 'nccl_*' --list")
     NCCL_RANK_LOST = ("nccl_rank_lost", _BROKEN,
         "Another rank stopped first, or the network failed.",
         "Read the other ranks' output, and check the network ports on each node.", "ibstat")
@@ -345,6 +350,10 @@ class Cause(Keyword):
     ONE_RANK = ("one_rank", _UNSURE,
         "A collective on one GPU uses no links.",
         "Give nccl-tests several GPUs with -g. Under mpirun or srun, it must be built with MPI=1.")
+    NOT_INSTALLED = ("not_installed", _UNSURE,
+        "A task of the job could not start a benchmark or an NCCL that suits its node.",
+        "Install gpuxfer and NCCL in the same way on every node.",
+        "gpuxfer run --modes 'nccl_*' --list")
     OTHER_PROCESS = ("other_process", _UNSURE,
         "Other work shared the GPU, so the speeds cannot be judged.",
         "Run again when the GPU is idle.", "nvidia-smi -q -d PIDS -i ADDRESS")
@@ -406,9 +415,9 @@ class Cause(Keyword):
     NODE_HUNG = ("node_hung", _BROKEN, "The check did not finish in time.",
         "Look for Xid errors and stuck processes on the node, and reboot it. If the check was "
         "only slow, allow it more time.", _SLURM_NODE)
-    NODE_PREEMPTED = ("node_preempted", _BROKEN, "The check was pre-empted.",
+    NODE_PREEMPTED = ("node_preempted", _UNSURE, "The check was pre-empted.",
         f"Use a reservation or a higher priority, {_CHECK_AGAIN}")
-    NODE_CANCELLED = ("node_cancelled", _BROKEN, "The check was cancelled.",
+    NODE_CANCELLED = ("node_cancelled", _UNSURE, "The check was cancelled.",
         "Run the same command again. It checks only the nodes that have no result.")
     NODE_REFUSED = ("node_refused", _BROKEN, "The scheduler refused the job.",
         f"Give the job the account, quota or permission that it lacks, {_CHECK_AGAIN}")

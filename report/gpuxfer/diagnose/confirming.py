@@ -33,9 +33,9 @@ def _completed(run: Run, finding: Finding) -> Finding:
     if finding.command:
         return finding
     if finding.cause:
-        return replace(
-            finding, command=_command(run, finding, causes.Cause.named(finding.cause).command)
-        )
+        cause = causes.Cause.named(finding.cause)
+        own = cause.of_the_build and not run.knows.tools
+        return replace(finding, command=_command(run, finding, cause.command), own_trouble=own)
     if finding.remedy or finding.verdict not in (Verdict.REGRESSION, Verdict.BROKEN):
         return finding
     slow = finding.verdict is Verdict.REGRESSION

@@ -128,5 +128,6 @@ def _unchecked(run: Run, expect: Expectation) -> Iterator[Finding]:
             "Measure the whole machine with `gpuxfer health`. If that cannot record it either, "
             "take it out of [expect]."
         )
-        found = Cause.TOO_FEW_FACTS.finding(Kind.INCOMPARABLE, seen, remedy=remedy)
+        cause, remedy = (Cause.NO_NCCL, "") if no_nccl else (Cause.TOO_FEW_FACTS, remedy)
+        found = cause.finding(Kind.INCOMPARABLE, seen, remedy=remedy)
         yield found.as_warning() if excused else found

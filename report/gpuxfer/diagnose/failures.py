@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 
 from gpuxfer.diagnose.causes import Cause
@@ -9,9 +10,18 @@ from gpuxfer.diagnose.collectives import cause_of_failure
 from gpuxfer.diagnose.confirming import with_commands
 from gpuxfer.diagnose.cuda_errors import Explained, explain_error
 from gpuxfer.diagnose.peers import pcie_obstacle
-from gpuxfer.model import Failure, Finding, Kind, Run, Verdict, case_named, in_order, words
+from gpuxfer.model import Failure, Finding, Gpu, Kind, Run, Verdict, case_named, in_order, words
+from gpuxfer.model.finding import worst
 
-_KINDS = {"wrong_data": Kind.WRONG_DATA, "error": Kind.ERROR, "hang": Kind.UNFINISHED}
+_KINDS = {"wrong_data": Kind.WRONG_DATA, "hang": Kind.UNFINISHED}
+_KINDS |= dict.fromkeys(("error", "unsuitable"), Kind.ERROR)
+_A_CONTEXT = 100 * 2**20  # A process's context takes more of a GPU's memory than this.
+# CUDA's errors 35, 209 and 222, as NCCL quotes them when it has no code for the driver or the GPU.
+_NCCL_DOES_NOT_FIT = re.compile(
+    "driver version is insufficient|no kernel image|unsupported toolchain"
+)
+_WAIT_LONGER = "Run again when the other run has ended, or raise --lock-wait."
+_OR_FORCE = "Run again when the GPU is idle. --force measures anyway, which may harm the other job."
 
 
 def failure_findings(run: Run) -> list[Finding]:
@@ -20,21 +30,34 @@ def failure_findings(run: Run) -> list[Finding]:
         if failure.kind in _KINDS:
             groups[failure.kind, case_named(failure.name).curve.mode, failure.node].append(failure)
     findings = [_finding(run, failures) for failures in groups.values()]
-    if ending := _how_it_ended(run):
+    if busy := next((failure for failure in run.failures if failure.kind == "busy"), None):
+        findings.append(_gave_way(run, busy))
+    elif ending := _how_it_ended(run):
         remedy = (
             "Deal with the failure first, and then run again."
             if findings
             else "Run it again, and let it finish."
         )
-        findings.append(Finding(Kind.UNFINISHED, Verdict.BROKEN, ending, remedy=remedy))
+        # An early end is as much against the machine as its reason is.
+        reasons = [Verdict.NO_VERDICT] if run.stopped else [one.verdict for one in findings]
+        verdict = worst(reasons or [Verdict.BROKEN])
+        findings.append(Finding(Kind.UNFINISHED, verdict, ending, remedy=remedy))
     return with_commands(run, findings)
+
+
+def _gave_way(run: Run, failure: Failure) -> Finding:
+    gpus = [gpu.name for gpu in run.measured_gpus if gpu.disturbance]
+    what = "The run was stopped" if run.cases else "Nothing was measured"
+    in_use = gpus or any(member.disturbance for member in run.machine.members)
+    seen, remedy = f"{what}, because {failure.message}.", _OR_FORCE if in_use else _WAIT_LONGER
+    return Cause.OTHER_PROCESS.finding(Kind.DISTURBED, seen, gpus, remedy=remedy)
 
 
 def disturbance_findings(run: Run, slower_modes: int = 0) -> list[Finding]:
     gpus = [gpu for gpu in run.measured_gpus if gpu.disturbance]
     seen = [f"{gpu.label}: {gpu.disturbance}" for gpu in gpus]
     seen += [f"{one.name}: {one.disturbance}" for one in run.machine.members if one.disturbance]
-    if not seen:
+    if not seen or any(failure.kind == "busy" for failure in run.failures):
         return []
     text = f"Another process was active on {seen[0]}."
     if slower_modes:
@@ -48,8 +71,9 @@ def _how_it_ended(run: Run) -> str | None:
         f" It had made {words.counted(len(run.cases), 'measurement')} by then." if run.cases else ""
     )
     not_run = [failure for failure in run.failures if failure.kind == "not_run"]
-    if any(failure.kind == "interrupted" for failure in run.failures):
-        return f"The run was interrupted.{kept}"
+    if stop := next((failure for failure in run.failures if failure.kind == "interrupted"), None):
+        how = "" if stop.message.endswith("interrupted") else f": {stop.message}"
+        return f"The run was interrupted{how}.{kept}"
     if not_run:
         count = len({failure.name for failure in not_run})
         were = words.agreeing(count, "was", "were")
@@ -82,7 +106,10 @@ def _finding(run: Run, failures: list[Failure]) -> Finding:
         why, remedy = why or cause.meaning, remedy or cause.remedy()
     kind = Kind.UNFINISHED if first.lost else _KINDS[first.kind]
     mode = curve.mode or None
-    return Finding(kind, Verdict.BROKEN, text, mode, devices, cause, why, remedy, host=first.node)
+    # Wrong bytes and hangs are faults, whatever else their cause means.
+    excused = cause and cause.verdict is Verdict.NO_VERDICT and kind is Kind.ERROR
+    verdict = Verdict.NO_VERDICT if excused else Verdict.BROKEN
+    return Finding(kind, verdict, text, mode, devices, cause, why, remedy, host=first.node)
 
 
 def _gpus_of(failure: Failure) -> frozenset[str]:
@@ -91,7 +118,26 @@ def _gpus_of(failure: Failure) -> frozenset[str]:
     return case_named(failure.name).curve.gpus
 
 
+def _may_have_company(gpu: Gpu) -> bool:
+    """In MIG mode and without NVML, other processes cannot be seen."""
+    return gpu.other_processes != 0 or (gpu.others_memory or 0) > _A_CONTEXT
+
+
+def _not_of_the_machine(run: Run, failure: Failure) -> Explained | None:
+    if failure.kind == "unsuitable":
+        return Explained(Cause.NOT_INSTALLED)
+    if failure.nccl_error and _NCCL_DOES_NOT_FIT.search(failure.message):
+        remedy = "Install an NCCL that was built for this driver's CUDA version and for this GPU."
+        return Explained(Cause.NO_NCCL, remedy=remedy)
+    short = failure.cuda_error in Cause.OUT_OF_MEMORY.errors and run.knows.links
+    if short and any(map(_may_have_company, run.measured_gpus)):
+        return Explained(Cause.MEMORY_SHORT, "Other work is probably holding the GPU's memory.")
+    return None
+
+
 def _cause_of(run: Run, failure: Failure) -> Explained | None:
+    if excuse := _not_of_the_machine(run, failure):
+        return excuse
     mode, ends = case_named(failure.name).curve.mode, _gpus_of(failure)
     traits = run.traits_of(mode)
     direct = traits.peer_access

@@ -5,12 +5,12 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from gpuxfer.collector import collector_paused
 from gpuxfer.io.baseline_file import run_by_run, text_of
@@ -19,6 +19,7 @@ from gpuxfer.io.text import may_be_read, read_text, write_atomically
 from gpuxfer.model import GpuxferError, Hardware, Run, naming
 
 SHIPPED = Path(__file__).parent.parent / "reference"
+_SECONDS_FOR_THE_LOCK = 600
 _LARGE = 2**22  # Characters. A baseline of this size takes a third of a second to read.
 
 
@@ -69,20 +70,27 @@ def runs_for(folder: Path, run: Run) -> list[Run]:
     return some if known else all_runs(folder)
 
 
-def save(
-    folder: Path, runs: Sequence[Run], keep: Callable[[list[Run]], list[Run]]
-) -> tuple[Path, int]:
-    """Stores runs of one hardware, after those that `keep` leaves of its baseline.
-
-    Gives the file, and how many runs it held before.
-    """
+@contextmanager
+def changing(folder: Path) -> Iterator[dict[Path, list[Run]]]:
+    """Gives the baselines, which no other command changes until the block ends."""
+    lock = FileLock(folder / ".lock", timeout=_SECONDS_FOR_THE_LOCK)
     with naming(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".lock"):
-            stored = load(folder)
-            path, before = baseline_in(folder, stored, runs[0].hardware)
-            write_atomically(path, text_of([*keep(before), *runs]))
-    return path, len(before)
+        try:
+            lock.acquire()
+        except Timeout as error:
+            busy = "another command is still changing the baselines. Nothing was changed."
+            raise GpuxferError(f"{folder}: {busy}") from error
+    try:
+        yield load(folder)
+    finally:
+        lock.release()
+
+
+def save(path: Path, runs: Sequence[Run]) -> Path:
+    """Within `changing`. The runs are of one hardware, and `baseline_in` gives the file."""
+    write_atomically(path, text_of(runs))
+    return path
 
 
 def baseline_in(

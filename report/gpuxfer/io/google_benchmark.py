@@ -14,6 +14,7 @@ from gpuxfer.io.run_matrix import PROCESS_STAMP, Matrix
 from gpuxfer.io.text import write_atomically
 from gpuxfer.model import Evidence, Failure, GpuxferError, Process, Run, Table
 from gpuxfer.model.evidence import FORMAT
+from gpuxfer.model.privacy import file_name
 from gpuxfer.model.record import Record
 
 
@@ -33,6 +34,8 @@ def run_of(
     context, rows = content.get("context", {}), content.get("benchmarks")
     if not isinstance(rows, list) or not isinstance(context, dict):
         raise GpuxferError(f"{source}: {UNKNOWN_FORMAT}")
+    if isinstance(program := context.get("executable"), str):
+        context = context | {"executable": file_name(program)}
     block = _block_of(content.get("gpuxfer"))
     gathered = gather(rows, source, by_process=PROCESS_STAMP in context)
 

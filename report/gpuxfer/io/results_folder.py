@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import gzip
+import re
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 from gpuxfer.io.digest import digest_of, digest_path
 from gpuxfer.io.folders import read_run
 from gpuxfer.io.google_benchmark import write_run
 from gpuxfer.io.run_folders import folders_in, new_folder
-from gpuxfer.io.text import write_atomically
+from gpuxfer.io.text import read_text, write_atomically
 from gpuxfer.model import GpuxferError, Run, naming
 
 PLAIN_RUNS = 14  # The newest stay as they are, for other tools to read.
@@ -19,6 +21,7 @@ PLAIN_RUNS = 14  # The newest stay as they are, for other tools to read.
 _AT_ONCE = 2
 _RUN_FILES = ("run.json", "run.json.gz", "run.json.xz")
 _BESIDE_A_RUN = (".run.json*", "report.html", "report.html.gz", "*.svg", "*.svg.gz")
+_GPU_ID = re.compile(r'"id": ?"([0-9a-f]{16})"')
 
 
 def store_run(run: Run, results: Path) -> Path:
@@ -38,11 +41,17 @@ def stored_runs(results: Path) -> list[Path]:
         return [file for file in files if file.is_file()]
 
 
-def prune(results: Path, keep: int) -> list[str]:
-    """Deletes what `check` wrote for all but the newest runs. Gives a note if some must stay."""
-    folders = list(dict.fromkeys(file.parent for file in stored_runs(results)))
+def prune(run: Run, stored: Path, keep: int) -> list[str]:
+    """Keeps that many of its machine's runs, once `run` is stored, and the last complete one too.
+
+    It deletes only what `check` wrote, and gives a note if some must stay.
+    """
+    files = {file.parent: file for file in stored_runs(stored.parent.parent)}
+    older = [*takewhile(stored.__ne__, files.values())][::-1]
+    ours = [file for file in older if _is_of(file, run)] if len(older) >= keep else []
+    spared = None if run.complete else next(filter(_is_complete, ours), None)
     notes = []
-    for folder in folders[: max(len(folders) - keep, 0)]:
+    for folder in (file.parent for file in ours[keep - 1 :] if file != spared):
         try:
             with naming(folder):
                 for file in [
@@ -56,6 +65,21 @@ def prune(results: Path, keep: int) -> list[str]:
     return notes[:1]
 
 
+def _is_of(file: Path, run: Run) -> bool:
+    """By the text alone where that tells, as a prolog has no time to parse a hundred runs."""
+    with suppress(GpuxferError):
+        if ids := set(_GPU_ID.findall(read_text(file))):
+            return not ids.isdisjoint(run.gpu_ids)
+        return read_run(file).host == run.host
+    return False
+
+
+def _is_complete(file: Path) -> bool:
+    with suppress(GpuxferError):
+        return read_run(file).complete
+    return False
+
+
 def compress_old_runs(results: Path) -> list[str]:
     """Gives a note for each run that had to stay as it was."""
     plain = [file for file in stored_runs(results)[:-PLAIN_RUNS] if file.suffix == ".json"]
@@ -64,7 +88,8 @@ def compress_old_runs(results: Path) -> list[str]:
         try:
             compress(file)
         except GpuxferError as error:
-            notes.append(f"An older run could not be compressed: {error}")
+            if file.exists():  # Or another check has dealt with it meanwhile.
+                notes.append(f"An older run could not be compressed: {error}")
     return notes
 
 

@@ -7,12 +7,12 @@ import gzip
 import json
 import lzma
 import os
-import threading
 import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from gpuxfer.atomic import replace_file
 from gpuxfer.model import GpuxferError, naming
 
 LARGEST_FILE = 512 * 2**20  # After decompression. A full run of 16 GPUs has about 110 MiB.
@@ -43,23 +43,8 @@ def may_be_read(found: Path) -> bool:
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    """Leaves the old file or the new one, whatever happens meanwhile."""
-    data = content.encode(errors="replace") if isinstance(content, str) else content
     with naming(path):
-        if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
-            path.write_bytes(data)
-            return
-        target = path.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{target.name}.{os.getpid()}.{threading.get_ident()}.tmp")
-        try:
-            with draft.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        replace_file(path, content)
 
 
 def check_writable(path: Path) -> None:

@@ -52,7 +52,7 @@ def worst_first(nodes: Sequence[Node]) -> list[Node]:
 
 def _is_usable(node: Node) -> bool:
     unsure = any(finding.kind in (Kind.DISTURBED, Kind.NOISY) for finding in node.findings)
-    return not unsure and node.verdict is not Verdict.BROKEN
+    return not (unsure or node.run.stopped) and node.verdict is not Verdict.BROKEN
 
 
 def _with(node: Node, findings: Sequence[Finding], config: Config) -> Node:

@@ -42,7 +42,7 @@ def trial_of(number: int, nodes: Pair, report: RunReport) -> Trial:
     kinds: tuple[tuple[Outcome, list[Finding]], ...] = (
         ("wrong_data", [one for one in broken if one.kind is Kind.WRONG_DATA]),
         ("failed", broken),
-        ("not_run", [f for f in standing if f.kind is Kind.DISTURBED or not run.cases]),
+        ("not_run", [f for f in standing if f.kind is Kind.DISTURBED or not run.complete]),
         ("slow", [one for one in standing if one.fails and one.changes]),
     )
     unremarkable: Outcome = "healthy" if report.compared else "not_compared"
@@ -53,7 +53,7 @@ def trial_of(number: int, nodes: Pair, report: RunReport) -> Trial:
         nodes,
         outcome,
         run,
-        result=None if broken else next(iter(run.headlines), None),
+        result=None if broken or run.failures else next(iter(run.headlines), None),
         trouble=why,
         warnings=[one for one in standing if one.kind is Kind.WARNING and not one.mode],
         blamed=frozenset(node for node in nodes if node in named),
@@ -99,7 +99,7 @@ def _as_its_own(name: str, run: Run) -> Run:
     if not (run.evidence and (member := _member(run, name))):
         return run
     evidence = run.evidence.with_machine(driver=member.driver)
-    return replace(run.summarised(run.table, evidence), context=run.context | {"host_name": name})
+    return run.summarised(run.table, evidence).named(name)
 
 
 def _member(run: Run, name: str) -> Member | None:

@@ -27,7 +27,11 @@ def judge_health(run: Run, config: Config) -> HealthReport:
     limited = {path.path for path in paths if path.should_reach} - {"duplex"}
     lacks_the_host = any(path.path == "host" for path in paths) and "host" not in limited
     too_little = (lacks_the_host or not limited) and not any(largest_of(run, m) for m in asked)
-    if too_little and report.verdict is not Verdict.BROKEN:
+    if (
+        too_little
+        and report.verdict is not Verdict.BROKEN
+        and not (run.failures or report.own_trouble)
+    ):
         seen, remedy = _why_not_judged(run, paths)
         findings.append(Cause.TOO_FEW_FACTS.finding(Kind.INCOMPARABLE, seen, remedy=remedy))
     fields = vars(replace(report, findings=findings))

@@ -63,7 +63,10 @@ def _notes(
 ) -> Iterator[str]:
     for why, some in (
         ("because no date is recorded", undated),
-        ("because another process was active", [night for night in nights if night.disturbed]),
+        (
+            "because another process was active or the run was interrupted",
+            [night for night in nights if night.disturbed and night.cases],
+        ),
         ("because nothing was measured", [night for night in nights if not night.cases]),
     ):
         if some:

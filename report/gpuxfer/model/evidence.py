@@ -14,6 +14,7 @@ from pydantic import Field, field_validator, model_validator
 from gpuxfer.model import words
 from gpuxfer.model.cases import Curve, in_order
 from gpuxfer.model.network import Member, Nccl, Port, merged_members
+from gpuxfer.model.privacy import Message
 from gpuxfer.model.record import Counting, Integer, Record, errors_after
 from gpuxfer.model.traits import traits_of
 
@@ -234,7 +235,7 @@ class Request(Record):
 class Skip(Record):
     name: str
     cause: str
-    reason: str
+    reason: Message
 
 
 class WrongBytes(Record):
@@ -247,14 +248,19 @@ class WrongBytes(Record):
 
 
 class Failure(Record):
-    kind: Literal["wrong_data", "error", "hang", "interrupted", "not_run"]
+    kind: Literal["wrong_data", "error", "hang", "interrupted", "busy", "unsuitable", "not_run"]
     name: str = ""
-    message: str
+    message: Message
     cuda_error: Integer | None = None
     nccl_error: Integer | None = None
     node: str | None = None  # In a job, the one at fault, where that is known.
     lost: bool = False  # Whether a task of the job never came, or left.
     wrong: WrongBytes | None = None
+
+    @property
+    def from_outside(self) -> bool:
+        """Whether a signal or other work stopped the run, which is no fault of the machine."""
+        return self.kind in ("interrupted", "busy")
 
 
 class Knowledge(Record):
@@ -284,7 +290,7 @@ class Evidence(Record):
     listed: list[str] | None = None
     skips: list[Skip] = []
     failures: list[Failure]
-    notes: list[str] = []
+    notes: list[Message] = []
     origin: Knowledge | None = None  # None for gpuxfer-bench, which knows it all.
     workloads: dict[str, dict[str, Any]] = {}  # Those that were replayed, by job.
 

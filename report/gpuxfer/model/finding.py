@@ -155,6 +155,8 @@ class Finding:
     part_evidence: str = field(default="", repr=False)
     # The share of a link's capacity that the facts show to be lost, whatever was measured.
     lost: float | None = field(default=None, repr=False)
+    # Whether it lies in gpuxfer's own build or NCCL. Where nothing is worse, that is exit status 5.
+    own_trouble: bool = field(default=False, repr=False)
 
     @property
     def fails(self) -> bool:

@@ -91,6 +91,10 @@ class TrendReport(Report):
     faults: Sequence[tuple[Run, Finding]] = ()  # What the runs record as broken.
     unreadable: Mapping[str, str] = field(default_factory=dict)  # The message for each file.
 
+    def counts(self, finding: Finding) -> bool:
+        """A night without a verdict takes nothing from the others."""
+        return finding.finds_fault
+
     def records(self) -> list[dict[str, Any]]:
         """A dict for each case of each night."""
         return [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from gpuxfer.model.privacy import FileName, NcclVariables
 from gpuxfer.model.record import Counting, Integer, Record, errors_after
 
 REMOTE_ERROR = 6  # ncclRemoteError: another rank has gone, or the network has failed.
@@ -14,8 +15,8 @@ class Nccl(Record):
     """The library, and the ways that it chose to move the bytes."""
 
     version: str | None = None
-    path: str | None = None
-    variables: dict[str, str] | None = None
+    path: FileName | None = None
+    variables: NcclVariables | None = None
     network: str | None = None  # As NCCL names it, such as IB or Socket.
     nvls: bool | None = None
     peer_access: bool | None = None  # Whether every connection within a node is direct.

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
+from gpuxfer.choices import EXIT_OWN_TROUBLE
 from gpuxfer.model.cases import Result
 from gpuxfer.model.config import Expectation
 from gpuxfer.model.evidence import Gpu
@@ -40,7 +41,15 @@ class Report:
         return worst(finding.verdict for finding in self.findings if self.counts(finding))
 
     @property
+    def own_trouble(self) -> Finding | None:
+        """Why gpuxfer's build does not suit the machine, unless a fault was found all the same."""
+        judged = self.judges_speed and self.verdict is Verdict.NO_VERDICT
+        return next((f for f in self.findings if judged and f.own_trouble and not f.waived), None)
+
+    @property
     def exit_status(self) -> int:
+        if self.own_trouble:
+            return EXIT_OWN_TROUBLE
         judged = self.judges_speed or self.verdict is Verdict.BROKEN
         return self.verdict.exit_status if judged else 0
 
@@ -90,6 +99,10 @@ class RunReport(Report):
     detectable: Mapping[str, float] = field(default_factory=dict)
     detectable_by_path: Mapping[Part, float] = field(default_factory=dict)
     waiver: str = ""  # The TOML that would let a refused run become the baseline.
+
+    def counts(self, finding: Finding) -> bool:
+        """A run that was cut short is no pass, even where its speeds are not judged."""
+        return super().counts(finding) or not (finding.waived or self.run.complete)
 
     def records(self) -> list[dict[str, Any]]:
         return [one.record(self.detectable.get(one.case.name)) for one in self.run.results]

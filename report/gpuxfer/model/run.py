@@ -156,10 +156,20 @@ class Run:
         return not self.cut_short and (self.evidence is None or self.evidence.finished)
 
     @property
+    def complete(self) -> bool:
+        """Whether it measured all that it set out to, without a failure."""
+        return bool(self.finished and self.cases and not self.failures)
+
+    @property
+    def stopped(self) -> bool:
+        """Whether a signal or other work cut it short."""
+        return any(failure.from_outside for failure in self.failures)
+
+    @cached_property
     def disturbed(self) -> bool:
-        """Whether other work ran on its GPUs, so that its speeds prove nothing."""
+        """Whether it was stopped or shared its GPUs, so that its speeds prove nothing."""
         parts: list[Gpu | Member] = [*self.measured_gpus, *self.machine.members]
-        return any(part.disturbance for part in parts)
+        return self.stopped or any(part.disturbance for part in parts)
 
     @property
     def only_scripted(self) -> bool:
@@ -173,6 +183,9 @@ class Run:
         """Cloud runners share a host name, so it decides only between files without GPU ids."""
         mine, theirs = self.gpu_ids, other.gpu_ids
         return not mine.isdisjoint(theirs) if mine and theirs else self.host == other.host
+
+    def named(self, host: str | None) -> Run:
+        return replace(self, context=self.context | {"host_name": host}) if host else self
 
     def extended(self, again: Run) -> Run:
         """This run, with the processes that measured its suspects again."""

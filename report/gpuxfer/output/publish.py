@@ -13,6 +13,7 @@ from gpuxfer.collector import collector_paused
 from gpuxfer.io.text import check_writable, write_atomically
 from gpuxfer.model import FleetReport, GpuxferError, Report, RunReport, words
 from gpuxfer.model.report import AnyReport
+from gpuxfer.output.no_result import is_folder, superseding
 from gpuxfer.output.view import MACHINE, Plot, View
 
 PAGE_ENDINGS = (".html", ".png", ".svg")
@@ -63,10 +64,6 @@ def check_targets(targets: Sequence[Path], endings: Collection[str]) -> None:
         check_writable(target / "report.html" if is_folder(target) else target)
 
 
-def is_folder(target: Path) -> bool:
-    return target.is_dir() or not (target.suffix or target.exists())
-
-
 def lazy_page(report: Report, *, brief: bool = False) -> Callable[[], View]:
     """Draws it at most once, and only if it is asked for."""
     return cache(lambda: import_module("gpuxfer.output.views.pages").page_view(report, brief=brief))
@@ -105,7 +102,8 @@ def after_check(report: RunReport, exports: Sequence[Path], beside: bool, brief:
         tasks[folder / "report.html"] = partial(write, folder, own, "svg", "report")
     for target, task in tasks.items():
         try:
-            report = report.plus(**task())
+            with superseding(target, report.exit_status, fleet=False):
+                report = report.plus(**task())
         except Exception as error:
             report = report.plus(f"Could not write {target}: {str(error) or type(error).__name__}")
     return report

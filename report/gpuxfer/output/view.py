@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,8 +14,6 @@ from gpuxfer.model import Run, Verdict, words
 if TYPE_CHECKING:
     from gpuxfer.output.plots.picture import Picture
 
-# What XML forbids, and what would break a line or drive a terminal.
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 LABEL_WIDTH = 10  # Of a point, where the text has a fixed pitch.
 TONES = {
     Verdict.PASS: "good",
@@ -119,10 +116,6 @@ class Plot:
 
 Block = Union[Stamp, Heading, Paragraph, Lines, Grid, Folded, Section, Link, Plot]
 View = list[Block]
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub("?", text)
 
 
 def stamps(*runs: Run) -> View:

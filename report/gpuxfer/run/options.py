@@ -9,7 +9,7 @@ from typing import Literal, TypedDict
 
 from pydantic import Field, FilePath
 
-from gpuxfer.choices import PROCESSES
+from gpuxfer.choices import LOCK_WAIT, PROCESSES
 from gpuxfer.model.config import Items, Strict
 
 ROUNDS = 2  # The same in every profile, so that a process's figure always means the same.
@@ -24,6 +24,8 @@ class Choices(TypedDict, total=False):
     devices: str | int | Iterable[str | int]
     processes: int | None
     deadline: float
+    force: bool
+    lock_wait: float
     bench: str | os.PathLike[str] | None
     nccl: str | os.PathLike[str] | None
     node_name: str | None
@@ -36,6 +38,8 @@ class BenchOptions(Strict):
     devices: Items = ()
     processes: int | None = Field(default=None, ge=1, le=1000)
     deadline: float = Field(default=30, ge=0.1, le=1e6)
+    force: bool = False  # Whether to measure on GPUs that other work is using.
+    lock_wait: float = Field(default=LOCK_WAIT, ge=0, le=1e6)
     bench: FilePath | None = None
     nccl: Path | None = None
     node_name: str | None = None  # In place of the host's name, which in a pod is the pod's.
@@ -56,4 +60,5 @@ class BenchOptions(Strict):
 
     def arguments(self) -> list[str]:
         script = [f"--replay={self.script}"] if self.script else []
-        return [*self.selection(), f"--rounds={ROUNDS}", *script, f"--deadline={self.deadline}"]
+        limits = [f"--deadline={self.deadline}", *(["--force"] if self.force else [])]
+        return [*self.selection(), f"--rounds={ROUNDS}", *script, *limits]

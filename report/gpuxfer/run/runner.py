@@ -1,17 +1,17 @@
-"""Measures in several fresh processes, with the machine to itself."""
+"""Measures in several fresh processes, with the GPUs to itself."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from gpuxfer.model import Run, pooled
 from gpuxfer.model.errors import StoppedError
 from gpuxfer.run.job.leader import Leader
-from gpuxfer.run.lock import locked
+from gpuxfer.run.lock import Lock, LockedError
 from gpuxfer.run.options import BenchOptions
 from gpuxfer.run.process import Progress, bench_of, failed_run, run_bench
 
@@ -32,12 +32,16 @@ class Runner:
 
     def __init__(self, control: Control | None = None) -> None:
         self._control, self._numbers = control or Control(), count()
+        self._lock: Lock | None = None
 
     @contextmanager
     def alone(self) -> Iterator[Runner]:
-        """Keeps other gpuxfer runs off the machine."""
-        with nullcontext() if self._control.job else locked(self._while_waiting):
+        """Keeps other gpuxfer runs off each GPU, from the first process that uses it."""
+        self._lock = lock = Lock(self._while_waiting)
+        try:
             yield self
+        finally:
+            lock.release()
 
     def _while_waiting(self, attempt: int) -> None:
         if self._control.stop.is_set():
@@ -55,8 +59,17 @@ class Runner:
 
     def alternate(self, sides: Sequence[BenchOptions], title: str) -> list[Run]:
         """Gives a run for each side."""
-        never = failed_run("not measured, because the other build failed first")
-        return [pooled(some) if some else never for some in self.take_turns(sides, title)]
+        turns = self.take_turns(sides, title)
+        never = failed_run("the other build stopped first", "interrupted")
+        runs = [pooled(some) if some else never for some in turns]
+        # What cut one side short from outside cut the other short too.
+        outside = [f for some in turns for run in some for f in run.failures if f.from_outside]
+        return [
+            replace(run, cut_short=True, own_failures=(*run.own_failures, *outside))
+            if outside and not run.stopped
+            else run
+            for run in runs
+        ]
 
     def take_turns(self, sides: Sequence[BenchOptions], title: str) -> list[list[Run]]:
         """Gives each side's processes. Two take turns as A B B A, so that drift cancels."""
@@ -80,8 +93,13 @@ class Runner:
         job, stop = self._control.job, self._control.stop
         bench_of(options)
         if stop.is_set():
-            return failed_run("interrupted", "interrupted")
+            return failed_run("interrupted", "interrupted").named(options.node_name)
         report(0)
         if job:
             return job.measure(options, next(self._numbers), stop, report)
-        return run_bench(options, flags, next(self._numbers), stop, report)
+        try:
+            if self._lock:  # Nothing is started while the whole file is locked.
+                self._lock.take((), options.lock_wait)
+        except LockedError as error:
+            return failed_run(str(error), "busy").named(options.node_name)
+        return run_bench(options, flags, next(self._numbers), stop, report, self._lock)

@@ -46,7 +46,15 @@ def without_additions(content):
     return content
 
 
+def _is_of_the_build(answer):
+    """A build that does not suit the driver was called a broken machine."""
+    causes = {finding["cause"] for finding in answer["json"]["findings"]}
+    return not causes.isdisjoint({"driver_too_old", "architecture_not_built"})
+
+
 def corrected_status(answer):
+    if _is_of_the_build(answer):
+        return 5
     return 4 if answer["command"] == _BUSY else answer["status"]
 
 
@@ -55,6 +63,8 @@ def corrected(answer):
     for finding in content["findings"]:
         _tell_an_outlier_as_any_change(finding)
 
+    if _is_of_the_build(answer):
+        content["verdict"] = None
     # The baseline's hardware had only the GPUs that the run shared with it.
     if re.search(r"^compare .*(gpu_lost|gpu_hidden|narrowed)", command):
         content["baseline"][0]["hardware"] = "4 × Simulated GPU"

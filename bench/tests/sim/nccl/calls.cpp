@@ -160,13 +160,15 @@ Status get_unique_id(nccl::Id* id) {
 
 const char* error_string(Status /*status*/) { return "simulated error"; }
 
+const char* last_error(Comm /*comm*/) { return world().nccl.last_error.c_str(); }
+
 void* nccl_symbol(const char* name) {
   const auto any = [](auto* function) { return reinterpret_cast<void*>(function); };
   const std::map<std::string_view, void*> functions{
       {"ncclGetVersion", any(get_version)},
       {"ncclGetUniqueId", any(get_unique_id)},
       {"ncclGetErrorString", any(error_string)},
-      {"ncclGetLastError", nullptr},
+      {"ncclGetLastError", any(last_error)},
       {"ncclCommInitRank", any(init_rank)},
       {"ncclCommDestroy", any(destroy)},
       {"ncclCommAbort", any(abort_rank)},

@@ -137,6 +137,8 @@ void Clique::write_log() const {
   std::ofstream log(*path, std::ios::app);
   const std::string_view start = "simulated:1:1 [0] NCCL INFO ";
   const std::string network = transport().name;
+  log << start << "Bootstrap: Using " << os::environment("NCCL_SOCKET_IFNAME").value_or("eth0")
+      << '\n';
   log << start << "Using network " << network << '\n';
   log << start << "24 coll channels, 0 collnet channels, " << (has_nvls() ? 16 : 0)
       << " nvls channels, 32 p2p channels, 32 p2p channels per peer\n";

@@ -33,6 +33,7 @@ workingDir: /data
 env:
   - {name: HOME, value: /tmp}
   - {name: GPUXFER_CONFIG, value: /etc/gpuxfer/gpuxfer.toml}
+  - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
 securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true

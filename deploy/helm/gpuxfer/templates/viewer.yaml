@@ -25,12 +25,11 @@ spec:
       containers:
         - name: viewer
           {{- include "gpuxfer.container" . | nindent 10 }}
-          # Prometheus 3 refuses a file whose type is not text.
           command:
             - python3
             - -c
-            - import mimetypes, runpy; mimetypes.add_type("text/plain", ".prom"); runpy.run_module("http.server", run_name="__main__")
-          args: ["8000"]
+            - {{ .Files.Get "files/viewer.py" | quote }}
+          args: ["$(POD_IP)", "8000"]
           ports:
             - {name: http, containerPort: 8000}
 {{- end }}

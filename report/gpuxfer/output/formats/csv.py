@@ -6,26 +6,20 @@ import csv
 import io
 from collections.abc import Iterator, Sequence
 
+from gpuxfer.choices import CSV_HEADS, FLEET_CSV_HEADS
 from gpuxfer.model import FleetReport, Node, RunReport
 from gpuxfer.output.rows import Row, headline_rows, rows_of
-from gpuxfer.output.view import printable
-
-_HEADS = (
-    *("name", "mode", "src", "dst", "bytes", "seconds", "gb_per_s", "ceiling_gb_per_s"),
-    *("baseline_seconds", "baseline_gb_per_s", "change", "status", "label"),
-    *("verdict", "hardware", "host", "date", "simulated", "bus_gb_per_s"),
-)
-_OF_A_NODE = ("state", "driver", "causes")
+from gpuxfer.output.text import publishable
 
 
 def text_of(report: RunReport | FleetReport) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     if isinstance(report, FleetReport):
-        text.write(",".join((*_HEADS, *_OF_A_NODE)) + "\n")
+        text.write(",".join(FLEET_CSV_HEADS) + "\n")
         writer.writerows(line for node in report.nodes for line in _lines_of_a_node(node))
     else:
-        text.write(",".join(_HEADS) + "\n")
+        text.write(",".join(CSV_HEADS) + "\n")
         writer.writerows(_lines(report, report.run.host, rows_of(report)))
     return text.getvalue()
 
@@ -51,7 +45,7 @@ def _lines(
     }
     for row in rows:
         cells = {**(_of_a_case(row) if row else {}), **about}
-        yield [_cell(cells.get(head)) for head in _HEADS]
+        yield [_cell(cells.get(head)) for head in CSV_HEADS]
 
 
 def _of_a_case(row: Row) -> dict[str, object]:
@@ -66,6 +60,6 @@ def _cell(value: object) -> object:
         return float(f"{value:.7g}")
     if not isinstance(value, str):
         return value
-    text = printable(value)
+    text = publishable(value)
     # A spreadsheet takes these for the start of a formula, even in quotes.
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

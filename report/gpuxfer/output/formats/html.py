@@ -13,7 +13,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
 from gpuxfer.output.plots.picture import WIDTH, Stroke
-from gpuxfer.output.view import MACHINE, Heading, Plot, Section, Stamp, View, printable
+from gpuxfer.output.text import publishable
+from gpuxfer.output.view import MACHINE, Heading, Plot, Section, Stamp, View
 
 _MEDIA = {"svg": "image/svg+xml", "png": "image/png"}
 _MOST_POINTS = 20_000  # With more, as in a year of runs, a plot is smaller as pixels.
@@ -39,7 +40,7 @@ def _template() -> Template:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=lambda value: publishable(value) if type(value) is str else value,
     )
     environment.filters.update(address=_address, cells=_cells, prose=_prose)
     environment.globals.update(WIDTH=WIDTH, MACHINE=MACHINE)
@@ -65,9 +66,9 @@ def _cells(row: Sequence[str]) -> Markup:
 
 @lru_cache(2**12)
 def _cell(text: str) -> str:
-    return f"<td>{escape(printable(text))}"
+    return f"<td>{escape(publishable(text))}"
 
 
 def _prose(text: str) -> Markup:
     """What a sentence has between backticks is a command."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(publishable(text)))))

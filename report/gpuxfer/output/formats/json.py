@@ -44,6 +44,8 @@ def report_json(report: Report) -> dict[str, Any]:
         "verdict": report.verdict,
         "findings": [_finding(one) for one in report.findings],
     }
+    if trouble := report.own_trouble:
+        content |= {"verdict": None, "error": trouble.message}
     if isinstance(report, RunReport):
         content |= _run_report(report)
     if isinstance(report, HealthReport):

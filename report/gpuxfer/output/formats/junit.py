@@ -6,17 +6,8 @@ from collections.abc import Iterator, Sequence
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from gpuxfer.model import Finding, RunReport, Verdict
-from gpuxfer.output.view import (
-    LABEL_WIDTH,
-    Block,
-    Folded,
-    Grid,
-    Heading,
-    Lines,
-    Paragraph,
-    Stamp,
-    printable,
-)
+from gpuxfer.output.text import publishable
+from gpuxfer.output.view import LABEL_WIDTH, Block, Folded, Grid, Heading, Lines, Paragraph, Stamp
 from gpuxfer.output.views.findings import paragraphs_of
 from gpuxfer.output.views.verdict import heading, verdict_view
 
@@ -25,9 +16,9 @@ _RESULTS = {Verdict.REGRESSION: Failure, Verdict.BROKEN: Error, Verdict.NO_VERDI
 
 def text_of(report: RunReport) -> str:
     run = report.run
-    suite = TestSuite(printable(f"gpuxfer on {'SIMULATED ' * run.simulated}{run.hardware}"))
+    suite = TestSuite(publishable(f"gpuxfer on {'SIMULATED ' * run.simulated}{run.hardware}"))
     if run.host:
-        suite.hostname = printable(run.host)
+        suite.hostname = publishable(run.host)
     if run.date:
         suite.timestamp = f"{run.date:%Y-%m-%dT%H:%M:%S}"
     suite.add_property("verdict", report.verdict.value)
@@ -69,17 +60,18 @@ def _plain(view: Sequence[Block]) -> Iterator[str]:
 
 
 def _text(view: Sequence[Block]) -> str:
-    return "\n".join(map(printable, _plain(view)))
+    return "\n".join(map(publishable, _plain(view)))
 
 
 def _test(name: str, findings: list[Finding], report: RunReport) -> TestCase:
-    test = TestCase(printable(name), "gpuxfer.simulated" if report.run.simulated else "gpuxfer")
+    test = TestCase(publishable(name), "gpuxfer.simulated" if report.run.simulated else "gpuxfer")
     if not findings:
         return test
     told = _text([heading(report), *paragraphs_of(report.run, findings)])
     worst = max(filter(report.counts, findings), key=lambda one: one.verdict.rank, default=None)
     if worst and worst.verdict in _RESULTS:
-        result = _RESULTS[worst.verdict](printable(worst.message), str(worst.cause or worst.kind))
+        outcome = Error if worst.own_trouble else _RESULTS[worst.verdict]
+        result = outcome(publishable(worst.message), str(worst.cause or worst.kind))
         result.text = told
         test.result = [result]
     else:

@@ -7,17 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from gpuxfer.model import FleetReport, RunReport, words
-from gpuxfer.output.view import (
-    Block,
-    Folded,
-    Grid,
-    Heading,
-    Lines,
-    Paragraph,
-    Point,
-    Stamp,
-    printable,
-)
+from gpuxfer.output.text import publishable
+from gpuxfer.output.view import Block, Folded, Grid, Heading, Lines, Paragraph, Point, Stamp
 from gpuxfer.output.views.fleet import fleet_view
 from gpuxfer.output.views.measurements import highlights
 from gpuxfer.output.views.verdict import verdict_view
@@ -68,7 +59,7 @@ def _drawn(blocks: Sequence[Block]) -> Iterator[str]:
             yield from ["\n".join(f"- {item}" for item in items)] * bool(items)
         elif isinstance(block, Lines) and block.verbatim:
             yield from filter(None, [_text(block.title)])
-            yield "\n".join(f"    {printable(line)}" for line in block.lines)
+            yield "\n".join(f"    {publishable(line)}" for line in block.lines)
         elif isinstance(block, Lines):
             yield from [f"**{_text(block.title)}**"] * bool(block.title and block.lines)
             yield from map(_prose, filter(None, block.lines))
@@ -94,7 +85,7 @@ def _code(text: str) -> str:
     """Between more backticks than it has in a row."""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     gap = " " * (len(fence) > 1)
-    return f"{fence}{gap}{printable(text)}{gap}{fence}"
+    return f"{fence}{gap}{publishable(text)}{gap}{fence}"
 
 
 def _prose(text: str) -> str:
@@ -109,7 +100,7 @@ def _text(text: str) -> str:
 
 def _one_line(text: str) -> str:
     short = text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
-    return " ".join(printable(short).split())
+    return " ".join(publishable(short).split())
 
 
 def _escaped(text: str) -> str:

@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from gpuxfer.model import FleetReport, Node, RunReport, Verdict
 from gpuxfer.model.report import MEASURED
 from gpuxfer.output.rows import Row, by_mode, headline_rows, rows_of
-from gpuxfer.output.view import printable
+from gpuxfer.output.text import printable
 
 _MOST_MODES = 16  # Of a fleet's node.
 _MEANINGS = {
@@ -19,6 +19,7 @@ _MEANINGS = {
     "run_timestamp_seconds": "When the run began.",
     "cases": "How many measurements the run made.",
     "verdict": "1 for the run's verdict, and 0 for the others.",
+    "exit_status": "The exit status, before --fail-on. 2 and 5 are troubles of gpuxfer's own.",
     "findings": "Findings that are not waived.",
     "node_state": "1 for the node's state: measured, or why it has no result.",
     "transfer_seconds": "The time of one operation.",
@@ -77,6 +78,7 @@ def _of_the_run(report: RunReport) -> Iterator[_Sample]:
 def _of_the_verdict(report: RunReport) -> Iterator[_Sample]:
     for verdict in Verdict:
         yield _Sample("verdict", verdict is report.verdict, {"verdict": verdict})
+    yield _Sample("exit_status", report.exit_status, {})
     standing = Counter((f.kind, f.cause) for f in report.findings if not f.waived)
     for (kind, cause), count in standing.items():
         yield _Sample("findings", count, {"kind": kind, "cause": cause})

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple, Union
 
-from gpuxfer.output.view import printable
+from gpuxfer.output.text import publishable
 
 # From Okabe and Ito's palette for colour-blind readers. Shapes and words repeat what they say.
 NOW = "#0072b2"
@@ -157,7 +157,7 @@ class Picture:
         whole.legend(keys, left, 14)
         whole.add(Text(4, 14, subject, size=12).within(left - 16))
         whole.marks = [
-            mark._replace(text=printable(mark.text)) if isinstance(mark, Text) else mark
+            mark._replace(text=publishable(mark.text)) if isinstance(mark, Text) else mark
             for mark in whole.marks
             if (mark.text if isinstance(mark, Text) else len(mark[0]))
         ]

@@ -60,7 +60,7 @@ def machine_view(machine: Machine) -> View:
 
 
 def _nccl(nccl: Nccl) -> list[tuple[str, str]]:
-    return [("NCCL", f"{nccl.version}, from {nccl.path}"), *(nccl.variables or {}).items()]
+    return [("NCCL", nccl.version or "unknown"), *(nccl.variables or {}).items()]
 
 
 def _member(member: Member) -> list[str]:

@@ -5,7 +5,17 @@ from collections.abc import Callable, Iterable, Iterator
 
 from gpuxfer.model import Finding, words
 from gpuxfer.model.history import History, Step, TrendReport
-from gpuxfer.output.view import Block, Folded, Heading, Lines, Paragraph, View, folded, stamps
+from gpuxfer.output.view import (
+    TONES,
+    Block,
+    Folded,
+    Heading,
+    Lines,
+    Paragraph,
+    View,
+    folded,
+    stamps,
+)
 from gpuxfer.output.views.findings import points_of
 
 _MOST_MODES, _MOST_BROKEN = 6, 3
@@ -17,7 +27,12 @@ def trend_view(
     view = stamps(*(history.nights[0] for history in report.histories))
     first = {night.source: fault for night, fault in reversed(report.faults)}  # Newest first.
     broken = [
-        Paragraph("BROKEN:", f.message, "waived" if f.waived else "bad") for f in first.values()
+        Paragraph(
+            f"{f.verdict.upper().replace('_', ' ')}:",
+            f.message,
+            "waived" if f.waived else TONES[f.verdict],
+        )
+        for f in first.values()
     ]
     view += folded(broken, _MOST_BROKEN)
     for history in report.histories:

@@ -46,7 +46,8 @@ class Note(BaseModel):
     beat: int = 0
     node: str
     gpus: str
-    lock: str  # Tasks with the same one take it once.
+    host: str  # A container has its own, and with it its own loopback.
+    lock: str  # Tasks with the same host and lock take it once.
     answers: str = ""  # The first task's token.
     ready: bool = False  # Whether it has its node's lock, or needs none.
     done: int = -1  # The last order whose result it has written.
@@ -61,8 +62,10 @@ class Board:
     def __init__(self, base: Path, place: Place, deadline: float) -> None:
         key = hashlib.sha256(f"{place.job} {place.tasks}".encode(errors="replace")).hexdigest()
         self.folder, self.place, self.deadline = base / f".gpuxfer-job-{key[:12]}", place, deadline
-        lock = f"{socket.gethostname()} {lock_path()}"
-        self.mine = Note(token=secrets.token_hex(8), node=place.node, gpus=place.gpus, lock=lock)
+        where = {"node": place.node, "host": socket.gethostname(), "lock": lock_path()}
+        self.mine = Note.model_validate(
+            {"token": secrets.token_hex(8), "gpus": place.gpus, **where}
+        )
         self.notes: dict[int, Note] = {}
         self._began = time.monotonic()
         self._heard: dict[int, float] = {}
@@ -121,8 +124,8 @@ class Board:
         what = f"left the job, and gave no sign of life for {self.deadline / 2:g} s"
         if not arrived:
             what = (
-                f"did not arrive within {self.deadline:g} s. Every task must reach "
-                f"{self.folder.parent.absolute()}, and be given the same command"
+                f"did not arrive within {self.deadline:g} s. Every task must be given the same "
+                "command, and reach the folder to which it writes the run"
             )
         message = f"{self.name_of(task)} {what}"
         return Failure(kind="error", message=message, node=self.node_of(task), lost=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from gpuxfer.io.google_benchmark import write_run
 from gpuxfer.model import Failure, GpuxferError, Run
 from gpuxfer.model.errors import StoppedError
 from gpuxfer.run.job.board import SHORTEST_PAUSE, Board, Note, Order, Seat
-from gpuxfer.run.lock import locked
+from gpuxfer.run.lock import Lock
 from gpuxfer.run.options import BenchOptions
 from gpuxfer.run.process import failed_run, run_bench
 
@@ -20,6 +21,10 @@ _SECONDS_TO_TIDY = 2
 
 class _LeaderLostError(Exception):
     pass
+
+
+class _DismissedError(Exception):
+    """The job ended while this task was waiting for its node."""
 
 
 class Follower:
@@ -54,7 +59,12 @@ class Follower:
                     continue
                 if not board.mine.ready:
                     if self._seat.locks:
-                        held.enter_context(locked(self._while_waiting))
+                        lock = Lock(self._while_waiting)
+                        held.callback(lock.release)
+                        try:
+                            lock.take(None, math.inf)  # The first task limits the wait.
+                        except _DismissedError:
+                            continue
                     board.post(ready=True)
                 if first.order and first.order.number > board.mine.done:
                     self._measure(first.order, self._seat)
@@ -62,8 +72,10 @@ class Follower:
 
     def _while_waiting(self, _attempt: int) -> None:
         first = self._next_look()
-        if self._stop.is_set() or (first and first.status is not None):
+        if self._stop.is_set():
             raise StoppedError("Interrupted.")
+        if first and first.status is not None:
+            raise _DismissedError
 
     def _next_look(self) -> Note | None:
         """The first task's note, once that is known to be of this job."""
@@ -96,7 +108,7 @@ class Follower:
             try:
                 return run_bench(options, flags, order.number, halt, lambda _: None)
             except GpuxferError as error:  # Only the first task's output is read.
-                return failed_run(str(error))
+                return failed_run(str(error), "unsuitable")
 
         with ThreadPoolExecutor(1) as pool, ExitStack() as at_the_end:
             at_the_end.callback(halt.set)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import shutil
 import threading
 import time
@@ -17,14 +18,12 @@ from gpuxfer.model import Failure, GpuxferError, Run, naming, words
 from gpuxfer.model.errors import StoppedError
 from gpuxfer.run.job.board import SHORTEST_PAUSE, Board, Order, Seat
 from gpuxfer.run.job.together import as_one
-from gpuxfer.run.lock import locked
+from gpuxfer.run.lock import Lock, LockedError
 from gpuxfer.run.options import BenchOptions
 from gpuxfer.run.process import Progress, failed_run, run_bench
 
-_SHARED_CHOICES = {"profile", "modes", "sizes", "devices", "deadline"}
+_SHARED_CHOICES = {"profile", "modes", "sizes", "devices", "deadline", "force"}
 _GRACE = 1.0  # After one task has failed, the others get this long to tell what they saw.
-# Two jobs may each hold a node that the other waits for, so the wait has to end.
-_DEADLINES_FOR_A_LOCK = 20
 
 
 class Leader:
@@ -37,9 +36,12 @@ class Leader:
         self, options: BenchOptions, number: int, stop: threading.Event, report: Progress
     ) -> Run:
         """One repetition in every task, as one process of the run."""
-        if not self._board.mine.roster:
-            self._gather(stop)
-        runs = {} if self._lost else self._repeat(options, number, stop, report)
+        try:
+            if not self._board.mine.roster:
+                self._gather(stop, options.lock_wait)
+            runs = {} if self._lost else self._repeat(options, number, stop, report)
+        except LockedError as error:
+            runs = {0: failed_run(str(error), "busy")}
         nodes = [self._board.mine.node, *(self._board.node_of(task) for task in self._others)]
         return as_one(runs, nodes, [*self._lost.values()], interrupted=stop.is_set())
 
@@ -66,7 +68,7 @@ class Leader:
         self._board.look(self._others)
         return True
 
-    def _gather(self, stop: threading.Event) -> None:
+    def _gather(self, stop: threading.Event, lock_wait: float) -> None:
         board = self._board
         while len(self._present()) < len(self._others) and not (board.overdue or stop.is_set()):
             self._pause()
@@ -77,15 +79,18 @@ class Leader:
         if self._lost:
             return
         board.post(roster=[*self._seats()])
-        limit = time.monotonic() + _DEADLINES_FOR_A_LOCK * board.deadline
+        # The ranks must start together, so each node is locked whole and beforehand.
+        limit = time.monotonic() + max(lock_wait, board.deadline)  # The notes take time too.
 
         def wait_on(busy: list[str]) -> None:
             if stop.is_set():
                 raise StoppedError("Interrupted.")
             if time.monotonic() > limit:
-                raise GpuxferError(f"Another gpuxfer is still measuring on {words.listed(busy)}.")
+                raise LockedError(lock_wait, words.listed(busy))
 
-        self._held.enter_context(locked(lambda _: wait_on([board.mine.node])))
+        lock = Lock(lambda _: wait_on([board.mine.node]))
+        self._held.callback(lock.release)
+        lock.take(None, math.inf)
         while not self._note_the_lost() and self._pause():
             if not (busy := [note.node for note in board.notes.values() if not note.ready]):
                 return
@@ -94,25 +99,26 @@ class Leader:
     def _seats(self) -> Iterator[Seat]:
         board = self._board
         notes = [board.mine, *(board.notes[task] for task in self._others)]
-        sharing, lockers = defaultdict(list), dict[str, int]()
+        sharing, lockers = defaultdict(list), dict[tuple[str, str], int]()
         for task, note in enumerate(notes):
             sharing[note.node, note.gpus].append(task)
-            lockers.setdefault(note.lock, task)
+            lockers.setdefault((note.host, note.lock), task)
         nodes = len({note.node for note in notes})
+        one_host = len({(note.node, note.host) for note in notes}) == 1
         for task, note in enumerate(notes):
             alike = sharing[note.node, note.gpus]
             told = {"task": task, "tasks": len(notes), "nodes": nodes}
             told |= {"share": alike.index(task), "shares": len(alike)}
             flags = [f"--{flag}={value}" for flag, value in told.items()]
-            yield Seat(token=note.token, locks=lockers[note.lock] == task, flags=flags)
+            flags += ["--one-host"] if one_host else []
+            yield Seat(token=note.token, locks=lockers[note.host, note.lock] == task, flags=flags)
 
     def _note_the_lost(self) -> bool:
         board = self._board
         for task in self._others:
             if board.notes[task].left:
                 message = f"{board.name_of(task)} was stopped, and left the job"
-                node = board.node_of(task)
-                self._lost[task] = Failure(kind="error", message=message, node=node, lost=True)
+                self._lost[task] = Failure(kind="interrupted", message=message, lost=True)
             elif board.is_silent(task):
                 self._lost[task] = board.absence(task, arrived=True)
         return bool(self._lost)

@@ -59,7 +59,9 @@ def _evidence(by_node: Mapping[str, Sequence[Run]]) -> Evidence:
 def _member(node: str, blocks: Sequence[Evidence], *, shared: bool) -> Member:
     """Ranks on one GPU take each other for other work."""
     gpus = [gpu for one in blocks for gpu in one.machine.gpus if gpu.name in one.ranks]
-    machine, seen = blocks[0].machine, (gpu.disturbance for gpu in gpus if not shared)
+    # A task that found a GPU busy has brought no ranks.
+    watched = gpus or [gpu for one in blocks for gpu in one.machine.gpus]
+    machine, seen = blocks[0].machine, (gpu.disturbance for gpu in watched if not shared)
     return Member(
         name=node,
         tasks=len(blocks),
@@ -95,6 +97,10 @@ def _failures(
         yield from (failure for failure in lost if not seen)
         yield Failure(kind="interrupted", message="interrupted")
         return
+    # The other tasks then fail only for want of that one.
+    if not wrong and (apart := [(n, one) for n, one in seen if one.kind in ("busy", "unsuitable")]):
+        yield from _grouped(apart, by_node)
+        return
     if uneven := [*_uneven(by_node)]:
         yield from uneven
         return
@@ -102,6 +108,9 @@ def _failures(
     own = [(node, one) for node, one in errors if not one.nccl_error]
     near = [(node, one) for node, one in errors if one.nccl_error != REMOTE_ERROR]
     hangs = [(node, one) for node, one in seen if one.kind == "hang"]
+    # Where nothing has gone wrong by itself, a task that was signalled is why the others lost it.
+    if not (lost or wrong or near or hangs):
+        errors = [] if any(one.kind == "interrupted" for _, one in seen) else errors
     yield from lost
     if own and not lost:
         yield from _grouped(own, by_node, blaming=True)
@@ -116,9 +125,9 @@ def _failures(
 def _told_by(run: Run) -> list[Failure]:
     if run.failures or run.cases or not run.skips:
         return run.failures
-    return [
-        Failure(kind="error", message=f"nothing can be measured, because {run.skips[0].reason}")
-    ]
+    skip = run.skips[0]
+    message = f"nothing can be measured, because {skip.reason}"
+    return [Failure(kind="unsuitable" if skip.cause == "no_nccl" else "error", message=message)]
 
 
 def _uneven(by_node: Mapping[str, Sequence[Run]]) -> Iterator[Failure]:
