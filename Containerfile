@@ -10,7 +10,9 @@ RUN python3 -m venv /opt/gpuxfer \
   && /opt/gpuxfer/bin/pip install -q --no-cache-dir "$(echo /opt/wheel/*.whl)[kubernetes,nccl]"
 
 # NVIDIA_VISIBLE_DEVICES stays unset. With it, a pod that asked for no GPU could reach them all.
-ENV PATH=/opt/gpuxfer/bin:/usr/local/bin:/usr/bin:/bin \
+# GKE's device plugin mounts the driver at /usr/local/nvidia, and does not register it.
+ENV PATH=/opt/gpuxfer/bin:/usr/local/bin:/usr/bin:/bin:/usr/local/nvidia/bin \
+  LD_LIBRARY_PATH=/usr/local/nvidia/lib64:/usr/local/nvidia/lib \
   NVIDIA_DRIVER_CAPABILITIES=compute,utility \
   MPLCONFIGDIR=/tmp/matplotlib
 USER 65532:65532

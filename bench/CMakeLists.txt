@@ -2,7 +2,7 @@
 add_library(gpuxfer_core OBJECT
   cuda/check.cpp
   machine/discover.cpp machine/host_load.cpp machine/monitor.cpp machine/nccl.cpp
-  machine/nvml.cpp machine/privacy.cpp
+  machine/nvml.cpp machine/nvml_state.cpp machine/privacy.cpp
   machine/linux/cgroups.cpp machine/linux/environment.cpp machine/linux/facts.cpp
   machine/linux/network.cpp machine/linux/pci.cpp
   engines.cpp modes.cpp

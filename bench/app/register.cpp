@@ -3,6 +3,7 @@
 #include <benchmark/benchmark.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
@@ -11,6 +12,7 @@
 #include <system_error>
 #include <utility>
 
+#include "bench/machine/os.h"
 #include "bench/plan/ceiling.h"
 
 namespace gpuxfer {
@@ -104,27 +106,30 @@ class Harness::Reporter : public benchmark::BenchmarkReporter {
 
 Harness::Harness(const char* program, const Options& options, Journal& journal)
     // The library writes the program's name into every file, so it does not get the folder.
-    : options_(options), arguments_{std::filesystem::path(program).filename()} {
-  arguments_.insert(arguments_.end(), options.standard_flags.begin(), options.standard_flags.end());
-  std::vector<char*> argv;
-  argv.reserve(arguments_.size() + 1);
-  for (std::string& argument : arguments_) argv.push_back(argument.data());
-  int argc = static_cast<int>(argv.size());
-  argv.push_back(nullptr);
-  initialize(&argc, argv.data());
-  if (argc > 1) throw UsageError(fmt::format("Google Benchmark does not take {}.", argv[1]));
+    : options_(options), program_(std::filesystem::path(program).filename()) {
+  pass_flags(options.standard_flags);
 
   benchmark::AddCustomContext("gpuxfer_version", GPUXFER_VERSION);
   if (simulated) benchmark::AddCustomContext("gpuxfer_simulated", "true");
   if (options.action == Action::names) return;
   if (options.display_is_json || (options.action == Action::info && options.out.empty())) {
-    display_ = std::make_unique<Reporter>(journal, std::cout);
+    // NCCL up to 2.21 prints its version, and its plugins print what they like.
+    display_ = std::make_unique<Reporter>(journal, os::private_stdout());
   }
   if (!options.out.empty() && options.out_is_json)
     file_ = std::make_unique<Reporter>(journal, options.out);
 }
 
 Harness::~Harness() = default;
+
+void Harness::pass_flags(std::vector<std::string> flags) {
+  std::vector<char*> argv{program_.data()};
+  for (std::string& flag : flags) argv.push_back(flag.data());
+  int argc = static_cast<int>(argv.size());
+  argv.push_back(nullptr);
+  initialize(&argc, argv.data());
+  if (argc > 1) throw UsageError(fmt::format("Google Benchmark does not take {}.", argv[1]));
+}
 
 void Harness::run(Session& session) {
   // Whoever reads the rows as they come can show progress with this.
@@ -133,6 +138,13 @@ void Harness::run(Session& session) {
   // Each round is registered anew. Unlike repetitions, rounds keep the plan's order, and each row
   // is written as soon as it is measured.
   // NCCL enables peer access and starts threads, so every round of the copies comes before it.
+  const auto is_collective = [](const Case& c) { return c.mode->is_collective(); };
+  if (std::ranges::any_of(session.plan().cases, is_collective) &&
+      !std::ranges::all_of(session.plan().cases, is_collective)) {
+    std::vector<std::string> flags = options_.standard_flags;
+    flags.emplace_back("--benchmark_enable_random_interleaving=false");
+    pass_flags(flags);
+  }
   for (const bool collectives : {false, true}) {
     for (int round = 0; round < options_.rounds; ++round) {
       for (const Case& c : session.plan().cases) {

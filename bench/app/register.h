@@ -26,8 +26,10 @@ class Harness {
  private:
   class Reporter;
 
+  void pass_flags(std::vector<std::string> flags);
+
   const Options& options_;
-  std::vector<std::string> arguments_;  // Google Benchmark keeps a pointer to the first.
+  std::string program_;  // Google Benchmark keeps a pointer to it.
   std::unique_ptr<Reporter> display_;
   std::unique_ptr<Reporter> file_;
 };

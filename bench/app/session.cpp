@@ -97,6 +97,12 @@ void Session::start_gpus() {
   for (const Gpu* gpu : gpus_of(options_.request, machine_)) {
     gpus_.push_back(&machine_.gpus[gpu - machine_.gpus.data()]);
   }
+  // An interface's name may hold its MAC address, so only a job between nodes records those.
+  if (options_.request.job.tasks == 1)
+    std::erase_if(*machine_.ports, [](const NetworkPort& port) { return !port.rdma; });
+  if (options_.action == Action::info && !takes_turns()) {
+    for (Gpu& gpu : machine_.gpus) gpu.serial = nvml::Device(gpu.pci_address).serial();
+  }
   // No context exists yet, so this process holds none of the GPUs' memory.
   if (options_.action == Action::measure || takes_turns()) {
     watchdog_.expect("", 0);  // `gpuxfer` limits this wait.
@@ -147,7 +153,6 @@ void Session::find_nccl() {
 // Every process of a job must plan the same cases, so all go by the GPU with the least memory free.
 Refusals Session::meet_the_others() {
   if (options_.request.job.tasks == 1) return {};
-  machine_.ports = network::ports();
   journal_.with([&](Evidence& evidence) {
     for (const Gpu* gpu : gpus_) evidence.ranks.push_back(gpu->name());
   });
@@ -222,6 +227,7 @@ std::optional<Failure> Session::attempt(const Case& c, double& seconds) {
     yield_to_other_work();
     if (collective && !communicator_->started()) {
       watchdog_.expect(c.name, options_.deadline_seconds * start_deadlines, "the start of NCCL");
+      meter_->leave_peer_access_to_nccl();
       communicator_->join();
       spent_.lap(Activity::nccl);
     }
@@ -273,6 +279,7 @@ void Session::finish() {
   watchdog_.expect("", options_.deadline_seconds * start_deadlines);
   if (host_watch_) machine_.load = host_watch_->finish();
   if (monitor_) monitor_->finish();
+  if (machine_.ports) network::look_again(*machine_.ports);
   spent_.lap(Activity::watching);
   publish();
   journal_.with([](Evidence& evidence) {
@@ -288,7 +295,6 @@ double Session::deadline_for(double bytes) const {
 
 void Session::publish() {
   if (communicator_) machine_.nccl = communicator_->library().facts();
-  if (machine_.ports) network::look_again(*machine_.ports);
   journal_.with([&](Evidence& evidence) {
     evidence.machine = machine_;
     evidence.seconds = os::now() - began_;

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "bench/machine/cpu.h"
+#include "bench/machine/network.h"
 #include "bench/machine/nvml.h"
 #include "bench/machine/os.h"
 #include "bench/machine/pci.h"
@@ -56,6 +57,8 @@ constexpr std::array telling_variables{
     "CUDA_SCALE_LAUNCH_QUEUES",
 };
 
+constexpr double gb10_gb_per_s = 273;  // 8,533 MT/s on 256 bits.
+
 // Files get shared, so they hold 64-bit FNV-1a of the UUID and not the UUID.
 std::string hashed(const cudaUUID_t& uuid) {
   std::uint64_t hash = 0xCBF29CE484222325ULL;
@@ -73,6 +76,15 @@ std::optional<Allocation> find_allocation() {
     }
   }
   return std::nullopt;
+}
+
+double memory_rate(const Gpu& gpu) {
+  // An integrated GPU's clock is not that of its memory's bus. A GB10 gives the transfer rate.
+  if (gpu.properties.at("integrated") != 0) return gpu.architecture == 121 ? gb10_gb_per_s : 0;
+  // Memory moves data on both edges of its clock.
+  const auto kilobits =
+      2 * gpu.properties.at("memory_clock_khz") * gpu.properties.at("memory_bus_bits");
+  return static_cast<double>(kilobits) / 8 / 1e6;
 }
 
 Gpu ask_cuda(cuda::Device device) {
@@ -98,9 +110,7 @@ Gpu ask_cuda(cuda::Device device) {
   for (const auto& [name, which] : listed_properties) {
     gpu.properties[name] = cuda::attribute(device, which);
   }
-  // Memory moves data on both edges of its clock.
-  const auto kilobits = 2 * gpu.properties["memory_clock_khz"] * gpu.properties["memory_bus_bits"];
-  gpu.memory_gb_per_s = static_cast<double>(kilobits) / 8 / 1e6;
+  gpu.memory_gb_per_s = memory_rate(gpu);
   return gpu;
 }
 
@@ -114,6 +124,21 @@ void ask_system(Gpu& gpu) {
   gpu.best_link = device.best_link();
   gpu.card_generation = device.card_generation();
   gpu.nvlinks = device.nvlinks();
+  gpu.fabric = device.fabric();
+  gpu.recovery_action = device.recovery_action();
+}
+
+// Gives the addresses of the GPUs that answer. Only sysfs knows that of one that does not.
+std::vector<std::string> count_gpus(Machine& machine) {
+  const auto census = nvml::census();
+  if (!census) return {};
+  const pci::Unlisted unlisted = pci::gpus_beside(census->addresses);
+  machine.installed_gpus = census->addresses.size();
+  machine.withheld_gpus = unlisted.withheld;
+  machine.lost_gpus = unlisted.lost;
+  for (std::size_t i = unlisted.lost.size(); i < census->lost.size(); ++i)
+    machine.lost_gpus.push_back(census->lost[i]);
+  return census->addresses;
 }
 
 // Hidden GPUs keep their numbers where NVML sees them, so that names agree with nvidia-smi's.
@@ -141,10 +166,12 @@ void link_up(Gpu& gpu, const Gpu& other) {
 
 Machine discover_host() {
   const os::Limits limits = os::cgroup_limits();
+  const auto confidential = nvml::confidential();
   Machine machine{
       .cpu = os::cpu_model(),
       .cpus = os::usable_cpus(),
       .kernel = os::kernel_release(),
+      .memory = os::total_memory(),
       .available_memory = os::available_memory(),
       .numa_nodes = os::numa_nodes(),
       .huge_pages = os::huge_pages_available(),
@@ -155,9 +182,12 @@ Machine discover_host() {
       .driver = nvml::driver_version(),
       .toolkit = CUDART_VERSION,
       .architectures = kernels::architectures(),
-      .confidential = nvml::confidential(),
+      .confidential = confidential ? std::optional(confidential->on) : std::nullopt,
+      .confidential_nvlink = confidential && confidential->nvlink,
+      .confidential_ready = confidential ? confidential->ready : std::nullopt,
       .nvswitches = pci::nvswitches(),
       .allocation = find_allocation(),
+      .ports = network::ports(),
   };
   for (const char* name : telling_variables) {
     if (const auto value = os::environment(name)) machine.cuda_variables[name] = *value;
@@ -182,14 +212,13 @@ double start_contexts(const std::vector<Gpu*>& gpus) {
 }
 
 void discover_gpus(Machine& machine) {
-  const auto installed = nvml::pci_addresses();
-  if (installed) machine.installed_gpus = installed->size();
+  const std::vector<std::string> installed = count_gpus(machine);
   int count = 0;
   cuda::check(cudaGetDeviceCount(&count));
   for (int ordinal = 0; ordinal < count; ++ordinal) {
     ask_system(machine.gpus.emplace_back(ask_cuda(cuda::Device{ordinal})));
   }
-  number(machine.gpus, installed.value_or(std::vector<std::string>{}));
+  number(machine.gpus, installed);
   for (Gpu& gpu : machine.gpus) {
     for (const Gpu& other : machine.gpus) {
       if (&other != &gpu) link_up(gpu, other);
@@ -204,6 +233,9 @@ void start(Gpu& gpu) {
   gpu.compiled_from_ptx = from_ptx || os::environment("CUDA_FORCE_PTX_JIT") == "1";
   std::size_t total = 0;
   cuda::check(cudaMemGetInfo(&gpu.free_memory, &total));
+  // On shared memory, CUDA counts the page cache as used. The other half is for host buffers.
+  if (gpu.properties.at("integrated") != 0)
+    gpu.free_memory = std::max(gpu.free_memory, os::available_memory().value_or(0) / 2);
 }
 
 }  // namespace gpuxfer

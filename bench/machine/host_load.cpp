@@ -14,8 +14,8 @@ constexpr long long fewest_ticks = 20;
 }  // namespace
 
 HostWatch::HostWatch(const std::vector<Gpu*>& measured) : began_(os::cpu_time()) {
-  if (const auto installed = nvml::pci_addresses()) {
-    outside_ = *installed;
+  if (const auto installed = nvml::census()) {
+    outside_ = installed->addresses;
     for (const Gpu* gpu : measured) std::erase(outside_, gpu->pci_address);
     load_.busy_gpus.emplace();
   }

@@ -38,6 +38,18 @@ struct NvLink {
   std::vector<std::string> capabilities;
 };
 
+// How a GPU stands with the NVSwitches.
+struct Fabric {
+  bool registered = false;
+  std::set<std::string> faults;  // By the names that docs/formats.md lists.
+};
+
+// A GPU that the machine has and the driver cannot use.
+struct LostGpu {
+  std::optional<std::string> address;
+  std::string why;  // By the names that docs/formats.md lists.
+};
+
 // What was seen of a GPU while this process ran.
 struct Observations {
   PcieLink under_load;
@@ -56,14 +68,15 @@ struct Gpu {
   cuda::Device device{};
   int number = 0;  // In PCI order.
   std::string model;
-  std::string id;  // A hash of the UUID.
+  std::string id;                     // A hash of the UUID.
+  std::optional<std::string> serial;  // Read only for --info, so that no run stores it.
   std::string pci_address;
   int architecture = 0;  // 90 for compute capability 9.0.
   int multiprocessors = 0;
   std::size_t memory = 0;
   std::size_t free_memory = 0;
   std::size_t l2_bytes = 0;
-  double memory_gb_per_s = 0;
+  double memory_gb_per_s = 0;  // 0 if that is unknown.
   bool can_register = true;
   bool can_prefetch = true;
   bool host_link_is_pcie = true;  // False on Grace and Tegra.
@@ -78,6 +91,8 @@ struct Gpu {
   std::vector<PciDevice> pcie_path;  // The GPU itself comes first.
   std::optional<int> card_generation;
   std::optional<std::vector<NvLink>> nvlinks;
+  std::optional<Fabric> fabric;
+  std::optional<int> recovery_action;  // NVML's number for what the GPU needs. 0 is nothing.
 
   std::set<int> can_access;            // Numbers of the GPUs whose memory this one can map.
   std::map<int, std::string> pcie_to;  // How far each other GPU is in the PCIe tree.
@@ -108,6 +123,7 @@ struct NcclFacts {
 struct NetworkPort {
   std::string name;  // Such as mlx5_0:1 or eth0.
   bool rdma = false;
+  std::optional<std::string> adapter;  // Ports of one kind of card have the same.
   std::optional<std::string> link_layer;
   std::optional<std::string> state;  // In lower case. A working port is "active" or "up".
   std::optional<double> gbit_per_s;
@@ -119,6 +135,7 @@ struct Machine {
   std::optional<std::string> cpu;
   int cpus = 0;
   std::optional<std::string> kernel;
+  std::optional<std::size_t> memory;
   std::optional<std::size_t> available_memory;
   std::vector<int> numa_nodes;
   bool huge_pages = false;
@@ -134,14 +151,17 @@ struct Machine {
   int toolkit = 0;
   std::vector<int> architectures;
   std::optional<bool> confidential;
+  bool confidential_nvlink = false;           // Whether NVLink stays up in that mode.
+  std::optional<bool> confidential_ready;     // Whether the GPUs accept work in that mode.
   std::optional<std::size_t> installed_gpus;  // As NVML counts them.
+  std::vector<LostGpu> lost_gpus;
+  int withheld_gpus = 0;  // Those that a container or a cgroup keeps from this process.
   std::optional<int> nvswitches;
   std::optional<Allocation> allocation;
 
   std::vector<Gpu> gpus;
 
-  // NCCL is looked for only where collectives could run, and the ports only in a job of several
-  // processes.
+  // NCCL is looked for only where collectives could run.
   std::optional<NcclFacts> nccl;
   std::string why_no_nccl;
   std::optional<std::vector<NetworkPort>> ports;

@@ -66,6 +66,8 @@ void Monitor::finish() {
     seen.errors_after = errors_of(*one.gpu, one.device);
     seen.errors_after.merge(one.device.repairs());
     seen.xids = one.xids.take();
+    one.gpu->recovery_action = one.device.recovery_action();
+    one.gpu->fabric = one.device.fabric();
   }
   listen_to_others();
 }

@@ -1,39 +1,15 @@
 #include "bench/machine/nvml.h"
 
 #include <fmt/format.h>
-#include <nvml.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
-#include "bench/machine/os.h"
+#include "bench/machine/nvml_calls.h"
 
 namespace gpuxfer::nvml {
 namespace {
-
-template <class Function, class... Arguments>
-nvmlReturn_t call(const char* name, Arguments... arguments) {
-  static const bool started = [] {
-    auto* start = reinterpret_cast<decltype(nvmlInit_v2)*>(os::nvml_symbol("nvmlInit_v2"));
-    return start != nullptr && start() == NVML_SUCCESS;
-  }();
-  auto* function = started ? reinterpret_cast<Function*>(os::nvml_symbol(name)) : nullptr;
-  return function != nullptr ? function(arguments...) : NVML_ERROR_FUNCTION_NOT_FOUND;
-}
-
-// For the many functions whose last argument receives the answer.
-template <class Value, class Function, class... Arguments>
-std::optional<Value> ask(const char* name, Arguments... arguments) {
-  Value value{};
-  if (call<Function>(name, arguments..., &value) != NVML_SUCCESS) return std::nullopt;
-  return value;
-}
-
-// These take the name and the type from one token, so that the header checks every call.
-#define NVML_CALL(function, ...) call<decltype(function)>(#function, __VA_ARGS__)
-#define NVML_ASK(Value, function, ...) \
-  ask<Value, decltype(function)>(#function __VA_OPT__(, ) __VA_ARGS__)
 
 std::string address_of(const nvmlPciInfo_t& pci) {
   return fmt::format("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device);
@@ -56,23 +32,7 @@ const std::map<unsigned, std::pair<const char*, double>>& nvlink_versions() {
 // are NVML_FI_DEV_NVLINK_COUNT_RCV_ERRORS and NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_EVENTS.
 constexpr unsigned nvlink_bad_packets = 208;
 constexpr unsigned nvlink_recovery_events = 215;
-
-// The sum of those of the fields that the GPU has.
-std::optional<unsigned long long> sum_of(nvmlDevice_t device,
-                                         std::vector<nvmlFieldValue_t> fields) {
-  std::optional<unsigned long long> sum;
-  const int count = static_cast<int>(fields.size());
-  if (count == 0 ||
-      NVML_CALL(nvmlDeviceGetFieldValues, device, count, fields.data()) != NVML_SUCCESS)
-    return sum;
-  for (const nvmlFieldValue_t& field : fields) {
-    if (field.nvmlReturn != NVML_SUCCESS) continue;
-    const bool narrow = field.valueType == NVML_VALUE_TYPE_UNSIGNED_INT;
-    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-union-access)
-    sum = sum.value_or(0) + (narrow ? field.value.uiVal : field.value.ullVal);
-  }
-  return sum;
-}
+constexpr unsigned nvlink_asleep = 2;  // NVML_NVLINK_STATE_SLEEP.
 
 std::vector<nvmlFieldValue_t> on_each(const std::vector<NvLink>& links,
                                       std::initializer_list<unsigned> ids) {
@@ -94,32 +54,38 @@ std::optional<std::string> driver_version() {
   return text.data();
 }
 
-std::optional<bool> confidential() {
-  const auto state = NVML_ASK(nvmlConfComputeSystemState_t, nvmlSystemGetConfComputeState);
-  if (!state) return std::nullopt;
-  return state->ccFeature != NVML_CC_SYSTEM_FEATURE_DISABLED;
-}
-
-std::optional<std::vector<std::string>> pci_addresses() {
+std::optional<Census> census() {
   const auto count = NVML_ASK(unsigned, nvmlDeviceGetCount_v2);
   if (!count) return std::nullopt;
-  std::vector<std::string> addresses;
+  Census found;
   for (unsigned index = 0; index < *count; ++index) {
-    // A GPU that this job's cgroup denies it is counted, but has no handle.
-    const auto handle = NVML_ASK(nvmlDevice_t, nvmlDeviceGetHandleByIndex_v2, index);
-    if (!handle) continue;
-    if (const auto pci = NVML_ASK(nvmlPciInfo_t, nvmlDeviceGetPciInfo_v3, *handle)) {
-      addresses.push_back(address_of(*pci));
+    nvmlDevice_t handle = nullptr;
+    nvmlPciInfo_t pci{};
+    nvmlReturn_t status = NVML_CALL(nvmlDeviceGetHandleByIndex_v2, index, &handle);
+    if (status == NVML_SUCCESS) status = NVML_CALL(nvmlDeviceGetPciInfo_v3, handle, &pci);
+    if (status == NVML_SUCCESS) found.addresses.push_back(address_of(pci));
+    // A GPU that this job's cgroup denies it gives NVML_ERROR_NO_PERMISSION, and is not lost.
+    for (const auto& [fault, why] : {std::pair{NVML_ERROR_GPU_IS_LOST, "off_the_bus"},
+                                     {NVML_ERROR_INSUFFICIENT_POWER, "no_power"},
+                                     {NVML_ERROR_IRQ_ISSUE, "no_interrupts"},
+                                     {NVML_ERROR_UNKNOWN, "no_answer"}}) {
+      if (status == fault) found.lost.push_back({std::nullopt, why});
     }
   }
-  std::ranges::sort(addresses);
-  return addresses;
+  std::ranges::sort(found.addresses);
+  return found;
 }
 
 // NVML refuses a null handle as an invalid argument, so a GPU that it lacks has unknown facts.
 Device::Device(const std::string& pci_address)
     : handle_(NVML_ASK(nvmlDevice_t, nvmlDeviceGetHandleByPciBusId_v2, pci_address.c_str())
                   .value_or(nullptr)) {}
+
+std::optional<std::string> Device::serial() const {
+  std::array<char, NVML_DEVICE_SERIAL_BUFFER_SIZE> text{};
+  if (NVML_CALL(nvmlDeviceGetSerial, handle_, text.data(), text.size()) != NVML_SUCCESS) return {};
+  return text.data();
+}
 
 PcieLink Device::link() const {
   return {positive(NVML_ASK(unsigned, nvmlDeviceGetCurrPcieLinkGeneration, handle_)),
@@ -143,9 +109,16 @@ std::optional<std::vector<NvLink>> Device::nvlinks() const {
   if (handle_ == nullptr) return std::nullopt;
   std::vector<NvLink> links;
   for (unsigned index = 0; index < NVML_NVLINK_MAX_LINKS; ++index) {
-    if (const auto state = NVML_ASK(nvmlEnableState_t, nvmlDeviceGetNvLinkState, handle_, index)) {
-      links.push_back(nvlink(index, *state == NVML_FEATURE_ENABLED));
-    }
+    nvmlEnableState_t state = NVML_FEATURE_DISABLED;
+    const nvmlReturn_t status = NVML_CALL(nvmlDeviceGetNvLinkState, handle_, index, &state);
+    if (status == NVML_ERROR_FUNCTION_NOT_FOUND || status == NVML_ERROR_NO_PERMISSION) return {};
+    if (status != NVML_SUCCESS) continue;
+    // An idle link may sleep, and only this field tells that from one that is down.
+    const bool active =
+        state == NVML_FEATURE_ENABLED ||
+        sum_of(handle_, {{.fieldId = NVML_FI_DEV_NVLINK_GET_STATE, .scopeId = index}}) ==
+            nvlink_asleep;
+    links.push_back(nvlink(index, active));
   }
   return links;
 }
@@ -168,7 +141,9 @@ NvLink Device::nvlink(unsigned index, bool active) const {
     link.remote = "switch";
   } else if (const auto pci =
                  NVML_ASK(nvmlPciInfo_t, nvmlDeviceGetNvLinkRemotePciInfo_v2, handle_, index)) {
-    link.remote = address_of(*pci);
+    // A far end that a virtual machine hides has an address of all ones. NCCL takes it for a
+    // switch.
+    link.remote = pci->domain >= 0xFFFF && pci->bus >= 0xFF ? "switch" : address_of(*pci);
   }
   for (const auto& [capability, name] : {std::pair{NVML_NVLINK_CAP_P2P_SUPPORTED, "peer access"},
                                          {NVML_NVLINK_CAP_P2P_ATOMICS, "peer atomics"},
@@ -243,24 +218,6 @@ ErrorCounts Device::errors(const std::vector<NvLink>& links) const {
   keep("nvlink_recoveries", sum_of(handle_, on_each(links, {NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY,
                                                             nvlink_recovery_events})));
   return counts;
-}
-
-// GPUs before Ampere retire pages, and later ones remap rows.
-ErrorCounts Device::repairs() const {
-  unsigned corrected = 0;
-  unsigned uncorrected = 0;
-  unsigned pending = 0;
-  unsigned failed = 0;
-  if (NVML_CALL(nvmlDeviceGetRemappedRows, handle_, &corrected, &uncorrected, &pending, &failed) ==
-      NVML_SUCCESS) {
-    return {{"remapped_rows", corrected + uncorrected},
-            {"repair_pending", pending},
-            {"repair_failed", failed}};
-  }
-  const auto retiring =
-      NVML_ASK(nvmlEnableState_t, nvmlDeviceGetRetiredPagesPendingStatus, handle_);
-  if (!retiring) return {};
-  return {{"repair_pending", *retiring == NVML_FEATURE_ENABLED ? 1 : 0}};
 }
 
 XidWatch::XidWatch(const Device& device) {

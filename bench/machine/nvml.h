@@ -17,16 +17,26 @@ namespace gpuxfer::nvml {
 constexpr int idle_percent = 5;  // Up to this, a GPU counts as idle.
 
 std::optional<std::string> driver_version();
-std::optional<bool> confidential();
 
-// The PCI address of each GPU that the driver has, in order, in the form that sysfs uses.
-std::optional<std::vector<std::string>> pci_addresses();
+struct Confidential {
+  bool on = false;
+  bool nvlink = false;
+  std::optional<bool> ready;
+};
+std::optional<Confidential> confidential();
+
+struct Census {
+  std::vector<std::string> addresses;  // Of the GPUs that answer, in order, as sysfs writes them.
+  std::vector<LostGpu> lost;
+};
+std::optional<Census> census();
 
 class Device {
  public:
   // NVML's order is not CUDA's, so the two are joined by address.
   explicit Device(const std::string& pci_address);
 
+  [[nodiscard]] std::optional<std::string> serial() const;
   [[nodiscard]] PcieLink link() const;
   [[nodiscard]] PcieLink best_link() const;
   [[nodiscard]] std::optional<int> card_generation() const;
@@ -40,6 +50,8 @@ class Device {
   // Those since the driver was loaded, in memory and on these links.
   [[nodiscard]] ErrorCounts errors(const std::vector<NvLink>& links) const;
   [[nodiscard]] ErrorCounts repairs() const;
+  [[nodiscard]] std::optional<int> recovery_action() const;
+  [[nodiscard]] std::optional<Fabric> fabric() const;  // Nothing for a GPU outside any fabric.
 
   [[nodiscard]] std::optional<int> compute_processes() const;
   [[nodiscard]] std::optional<std::size_t> used_memory() const;

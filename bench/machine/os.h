@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <ostream>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,7 @@ std::vector<std::string> system_folder(const std::string& path);  // The names i
 std::string resolved(const std::string& path);  // Without symbolic links, or empty.
 void* nvml_symbol(const char* name);            // Null when the driver or the symbol is absent.
 int usable_cpus();
+int error_on_opening(const std::string& device);  // errno, or 0.
 
 // A shared library, which stays loaded. Throws std::runtime_error with the loader's reason.
 struct Library {
@@ -45,10 +47,12 @@ void parallel(int count, const std::function<void(int)>& work);
 std::optional<std::string> cpu_model();
 std::optional<std::string> kernel_release();
 std::optional<bool> virtualized();
+std::optional<std::size_t> total_memory();
 std::optional<std::size_t> available_memory();  // Within this process's cgroups.
 bool huge_pages_available();
 std::vector<int> numa_nodes();  // Those with memory and CPUs.
 std::vector<int> cpus_of_node(int node);
+std::vector<int> nodes_in_reach();  // Those on which this process may both run and allocate.
 std::optional<int> pci_numa_node(const std::string& address);
 std::optional<std::string> pci_iommu_type(const std::string& address);
 
@@ -74,5 +78,8 @@ Limits cgroup_limits();
 std::optional<std::string> environment(const std::string& name);
 std::map<std::string, std::string> environment_starting(std::string_view prefix);
 void set_environment(const char* name, const char* value);  // Null removes it.
+
+// A stream to stdout that only its caller has. Whatever libraries print from now on goes to stderr.
+std::ostream& private_stdout();
 
 }  // namespace gpuxfer::os

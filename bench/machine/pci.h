@@ -13,4 +13,11 @@ ErrorCounts errors_on(const std::vector<PciDevice>& path);
 
 std::optional<int> nvswitches();
 
+// The GPUs on the bus that are of a listed one's kind, and that the driver does not list.
+struct Unlisted {
+  std::vector<LostGpu> lost;
+  int withheld = 0;
+};
+Unlisted gpus_beside(const std::vector<std::string>& listed);
+
 }  // namespace gpuxfer::pci

@@ -1,5 +1,7 @@
 #include "bench/measure/arena.h"
 
+#include <algorithm>
+
 #include "bench/machine/cpu.h"
 #include "bench/machine/os.h"
 
@@ -47,10 +49,12 @@ std::shared_ptr<std::byte> allocate(Memory memory, std::size_t bytes) {
 }
 
 Arena::Arena(const PoolSizes& pools) {
+  os::run_on_node(std::nullopt);
+  in_reach_ = os::nodes_in_reach();
   for (const auto& [pool, bytes] : pools) {
     if (pool.gpu != nullptr) cuda::select(pool.gpu->device);
     os::allocate_on_node(pool.node);
-    os::run_on_node(pool.node);
+    os::run_on_node(place_of(pool.node));
     try {
       pools_[pool] = allocate(pool.memory, bytes);
     } catch (const cuda::Error& error) {
@@ -70,7 +74,15 @@ std::byte* Arena::at(const Buffer& buffer) const {
 
 std::optional<int> Arena::real_node(std::optional<int> node) const {
   const auto pool = pools_.find({Memory::pinned, nullptr, node});
-  return pool != pools_.end() ? os::node_of(pool->second.get()) : std::nullopt;
+  if (pool == pools_.end()) return std::nullopt;
+  if (const auto told = os::node_of(pool->second.get())) return told;
+  // Where asking is forbidden, so is a policy. Memory then comes from the allocating CPU's node.
+  return in_reach_.empty() ? std::nullopt : place_of(node);
+}
+
+std::optional<int> Arena::place_of(std::optional<int> node) const {
+  const bool reached = !node || in_reach_.empty() || std::ranges::count(in_reach_, *node) > 0;
+  return reached ? node : in_reach_.front();
 }
 
 }  // namespace gpuxfer

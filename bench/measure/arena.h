@@ -28,6 +28,10 @@ class Arena {
   [[nodiscard]] std::optional<int> real_node(std::optional<int> node) const;
 
  private:
+  // That node, or another where a job is confined to others.
+  [[nodiscard]] std::optional<int> place_of(std::optional<int> node) const;
+
+  std::vector<int> in_reach_;
   std::map<Pool, std::shared_ptr<std::byte>> pools_;
 };
 

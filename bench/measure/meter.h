@@ -40,6 +40,10 @@ class Meter {
   // One sample: the seconds that one operation takes, once its bytes are verified.
   double sample(const Case& c);
 
+  // NCCL enables peer access once, and relies on it from then on. So this comes before NCCL starts,
+  // and no copy between GPUs may follow.
+  void leave_peer_access_to_nccl() { peer_access_.require({}); }
+
   // Whether CUDA still works after a failure. Some errors last as long as the process.
   [[nodiscard]] bool recover() const;
 

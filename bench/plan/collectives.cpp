@@ -16,6 +16,13 @@ int ranks_of(const Machine& machine, const Request& request) {
   return request.job.tasks * static_cast<int>(gpus_of(request, machine).size());
 }
 
+// NCCL refuses two instances of one GPU, and NVIDIA's MIG guide lists it as unsupported.
+bool has_mig_instances(const Machine& machine, const Request& request) {
+  const auto gpus = gpus_of(request, machine);
+  return gpus.size() > 1 &&
+         std::ranges::any_of(gpus, [](const Gpu* gpu) { return gpu->mig == true; });
+}
+
 // Some of a machine's GPUs are listed, because others may be linked differently.
 Route route_of(const Machine& machine, const Request& request) {
   Route route{.source = "all", .destination = "all"};
@@ -36,7 +43,12 @@ Route route_of(const Machine& machine, const Request& request) {
 
 void plan_collective(Plan& plan, const Mode& mode, const Machine& machine, const Request& request) {
   const int ranks = ranks_of(machine, request);
-  if (const std::string name(mode.name); ranks < 2 || !machine.nccl) {
+  const std::string name(mode.name);
+  if (has_mig_instances(machine, request)) {
+    plan.skips.push_back({name, SkipCause::unsupported, "NCCL does not run between MIG instances"});
+    return;
+  }
+  if (ranks < 2 || !machine.nccl) {
     plan.skips.push_back(ranks < 2 ? Skip{name, SkipCause::too_few_gpus, "it needs two GPUs"}
                                    : Skip{name, SkipCause::no_nccl, machine.why_no_nccl});
     return;
@@ -59,7 +71,7 @@ void plan_collective(Plan& plan, const Mode& mode, const Machine& machine, const
 }
 
 bool needs_nccl(const Machine& machine, const Request& request) {
-  return ranks_of(machine, request) > 1 &&
+  return ranks_of(machine, request) > 1 && !has_mig_instances(machine, request) &&
          std::ranges::any_of(modes_of(request), &Mode::is_collective);
 }
 

@@ -44,12 +44,18 @@ json nvlink_json(const NvLink& link) {
           {"capabilities", link.capabilities}};
 }
 
+json fabric_json(const Fabric& fabric) {
+  return {{"registered", fabric.registered}, {"faults", fabric.faults}};
+}
+
+json lost_json(const LostGpu& gpu) { return {{"address", known(gpu.address)}, {"why", gpu.why}}; }
+
 json gpu_json(const Gpu& gpu) {
   json pcie_to = json::object();
   for (const auto& [number, level] : gpu.pcie_to) pcie_to["gpu" + std::to_string(number)] = level;
   json can_access = json::array();
   for (const int number : gpu.can_access) can_access.push_back("gpu" + std::to_string(number));
-  return {
+  json facts{
       {"name", gpu.name()},
       {"model", gpu.model},
       {"id", gpu.id},
@@ -58,6 +64,7 @@ json gpu_json(const Gpu& gpu) {
       {"multiprocessors", gpu.multiprocessors},
       {"memory", gpu.memory},
       {"free_memory", gpu.free_memory},
+      {"memory_gb_per_s", gpu.memory_gb_per_s},
       {"l2_bytes", gpu.l2_bytes},
       {"host_link_is_pcie", gpu.host_link_is_pcie},
       {"properties", gpu.properties},
@@ -70,6 +77,8 @@ json gpu_json(const Gpu& gpu) {
       {"pcie_path", each(gpu.pcie_path, pci_json)},
       {"card_generation", known(gpu.card_generation)},
       {"nvlinks", gpu.nvlinks ? each(*gpu.nvlinks, nvlink_json) : json()},
+      {"fabric", gpu.fabric ? fabric_json(*gpu.fabric) : json()},
+      {"recovery_action", known(gpu.recovery_action)},
       {"can_access", can_access},
       {"pcie_to", pcie_to},
       {"link", link_json(gpu.seen.under_load)},
@@ -83,6 +92,8 @@ json gpu_json(const Gpu& gpu) {
       {"xids", known(gpu.seen.xids)},
       {"disturbance", known(gpu.seen.disturbance)},
   };
+  if (gpu.serial) facts["serial"] = *gpu.serial;
+  return facts;
 }
 
 json nccl_json(const NcclFacts& nccl) {
@@ -92,6 +103,7 @@ json nccl_json(const NcclFacts& nccl) {
 json port_json(const NetworkPort& port) {
   return {{"name", port.name},
           {"rdma", port.rdma},
+          {"adapter", known(port.adapter)},
           {"link_layer", known(port.link_layer)},
           {"state", known(port.state)},
           {"gbit_per_s", known(port.gbit_per_s)},
@@ -104,6 +116,7 @@ json machine_json(const Machine& machine) {
   return {
       {"cpu", known(machine.cpu)},
       {"cpus", machine.cpus},
+      {"memory", known(machine.memory)},
       {"virtualized", known(machine.virtualized)},
       {"cpu_quota", known(machine.cpu_quota)},
       {"memory_limit", known(machine.memory_limit)},
@@ -117,7 +130,11 @@ json machine_json(const Machine& machine) {
       {"toolkit", machine.toolkit},
       {"architectures", machine.architectures},
       {"confidential", known(machine.confidential)},
+      {"confidential_nvlink", machine.confidential_nvlink},
+      {"confidential_ready", known(machine.confidential_ready)},
       {"installed_gpus", known(machine.installed_gpus)},
+      {"lost_gpus", each(machine.lost_gpus, lost_json)},
+      {"withheld_gpus", machine.withheld_gpus},
       {"nvswitches", known(machine.nvswitches)},
       {"allocation", given ? json{{"variable", given->variable}, {"gpus", given->gpus}} : json()},
       {"gpus", each(machine.gpus, gpu_json)},

@@ -22,7 +22,7 @@ groups:
         expr: gpuxfer_exit_status == 2 or gpuxfer_exit_status == 5
         labels: {severity: warning}
         annotations:
-          summary: "gpuxfer could not check {{ or $labels.host $labels.instance }}. Its output says why."
+          summary: "{{ or $labels.host $labels.instance }} could not be checked. The output of gpuxfer says why."
       # One night without a verdict is usual for a busy node.
       - alert: GpuxferNoVerdict
         expr: gpuxfer_verdict{verdict="no_verdict"} == 1

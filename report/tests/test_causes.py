@@ -69,6 +69,10 @@ ELSEWHERE = {
     "test_nccl_runs.py": ["nccl_slow", "no_nccl"],
     "test_jobs.py": ["network_port_slow", "network_port_down", "network_errors", "not_installed"],
     "test_pairs.py": ["network_slow", "network_path_slow", "network_undecided"],
+    "test_outside.py": [
+        *("recovery_needed", "fabric_unhealthy", "confidential_not_ready", "call_refused"),
+    ],
+    "test_ordered.py": ["mixed_gpus"],
     "test_cpu_models.py": ["other_cpu"],
     "test_trend.py": ["link_flapping"],
 }
@@ -146,7 +150,8 @@ def test_a_cuda_error_means_the_same_in_a_log_and_in_a_run(gpuxfer, released, ca
     Path("log.txt").write_text(f"CUDA error at a.cu:1 code={code}(?) f()\n")
     edit(Path(shutil.copy(released / "runs/one_gpu.json", "run.json")), fail)
     # Only for gpuxfer's own run is a build that does not fit gpuxfer's own trouble.
-    statuses = {35: (4, 5), 209: (4, 5), 222: (4, 5), 46: (4, 4)}.get(code, (3, 3))
+    status = cause.verdict.exit_status
+    statuses = (status, 5 if cause.of_the_build else status)
     for file, status in zip(("log.txt", "run.json"), statuses):
         reply = gpuxfer("health", file)
         assert (reply.code, len(named(reply, cause).split(". ")) > 1) == (status, True)

@@ -303,7 +303,9 @@ def test_a_machine_prints_an_expectation_that_holds_its_siblings(health, machine
     printed = health("--print-expect", text=True)
     assert printed.out.startswith(
         "# SIMULATED: these results come from a simulation, and no real GPU was measured.\n"
-        "[expect]\ngpus = 2\npcie_generation = 5\npcie_width = 16\nnvlinks = 18\n"
+        '[expect]\ngpus = 2\nmodel = "Simulated GPU"\ngpu_memory = "78 GiB"\n'
+        'host_memory = "501 GiB"\nports = 2\nport_gbit_per_s = 400.0\n'
+        "pcie_generation = 5\npcie_width = 16\nnvlinks = 18\n"
     )
     Path("gpuxfer.toml").write_text(printed.out)
     machine("healthy/nvlink_pair", serial="b")
@@ -354,9 +356,7 @@ def test_a_log_says_too_little_until_its_link_is_stated(gpuxfer):
     assert gpuxfer("health", "log.txt", "--devices=0").code == 2
 
 
-@pytest.mark.parametrize(
-    "name", ["healthy/without_nvml", "faulty/confidential", "faulty/other_process"]
-)
+@pytest.mark.parametrize("name", ["healthy/without_nvml", "faulty/other_process"])
 def test_a_machine_that_cannot_be_judged_is_not_called_healthy(health, machine, name):
     machine(name)
     assert health().code == 4

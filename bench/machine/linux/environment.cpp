@@ -1,6 +1,10 @@
+#include <fcntl.h>
 #include <unistd.h>
 
+#include <cstdio>
 #include <cstdlib>
+#include <ext/stdio_sync_filebuf.h>
+#include <iostream>
 
 #include "bench/machine/os.h"
 
@@ -27,6 +31,16 @@ void set_environment(const char* name, const char* value) {
   } else {
     unsetenv(name);
   }
+}
+
+std::ostream& private_stdout() {
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-vararg)
+  static std::FILE* const file = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3), "w");
+  if (file == nullptr) return std::cout;  // It was closed.
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  static __gnu_cxx::stdio_sync_filebuf<char> buffer(file);
+  static std::ostream stream(&buffer);
+  return stream;
 }
 
 }  // namespace gpuxfer::os

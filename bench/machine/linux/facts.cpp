@@ -12,9 +12,9 @@ namespace gpuxfer::os {
 namespace {
 
 // Reads the kernel's list format, as in "0-3,8".
-std::vector<int> list_in(const std::string& path) {
+std::vector<int> list_in(const std::string& path, const std::string& key = "") {
   std::vector<int> numbers;
-  std::istringstream text(line_of(path).value_or(""));
+  std::istringstream text(line_of(path, key).value_or(""));
   for (int first = 0; text >> first; text.ignore()) {
     int last = first;
     if (text.peek() == '-') text.ignore() >> last;
@@ -53,6 +53,11 @@ std::optional<std::string> kernel_release() { return line_of("/proc/sys/kernel/o
 std::optional<bool> virtualized() {
   const auto flags = line_of("/proc/cpuinfo", "flags");
   return flags ? std::optional(flags->find("hypervisor") != std::string::npos) : std::nullopt;
+}
+
+std::optional<std::size_t> total_memory() {
+  const auto kib = number_in("/proc/meminfo", "MemTotal");
+  return kib ? std::optional(static_cast<std::size_t>(*kib) * KiB) : std::nullopt;
 }
 
 std::optional<std::size_t> available_memory() {
@@ -94,6 +99,15 @@ std::vector<int> numa_nodes() {
 
 std::vector<int> cpus_of_node(int node) {
   return list_in(fmt::format("/sys/devices/system/node/node{}/cpulist", node));
+}
+
+std::vector<int> nodes_in_reach() {
+  const std::vector<int> cpus = list_in("/proc/self/status", "Cpus_allowed_list");
+  std::vector<int> nodes = list_in("/proc/self/status", "Mems_allowed_list");
+  std::erase_if(nodes, [&](int node) {
+    return std::ranges::find_first_of(cpus, cpus_of_node(node)) == cpus.end();
+  });
+  return nodes;
 }
 
 std::optional<int> pci_numa_node(const std::string& address) {

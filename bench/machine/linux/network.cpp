@@ -55,17 +55,18 @@ std::vector<NetworkPort> ports() {
   std::vector<NetworkPort> found;
   for (const std::string& device : sorted_names("/sys/class/infiniband")) {
     const std::string all = fmt::format("/sys/class/infiniband/{}/ports", device);
+    const auto adapter = os::line_of(fmt::format("/sys/class/infiniband/{}/board_id", device));
     for (const std::string& port : sorted_names(all)) {
       const std::string folder = fmt::format("{}/{}/", all, port);
-      found.push_back({fmt::format("{}:{}", device, port), true, os::line_of(folder + "link_layer"),
-                       state_in(folder + "state"), rate_in(folder + "rate", 1),
-                       counts_in(folder, rdma_counters)});
+      found.push_back({fmt::format("{}:{}", device, port), true, adapter,
+                       os::line_of(folder + "link_layer"), state_in(folder + "state"),
+                       rate_in(folder + "rate", 1), counts_in(folder, rdma_counters)});
     }
   }
   for (const std::string& name : sorted_names("/sys/class/net")) {
     const std::string folder = fmt::format("/sys/class/net/{}/", name);
     if (!os::read_system_file(folder + "device/uevent")) continue;
-    found.push_back({name, false, std::nullopt, state_in(folder + "operstate"),
+    found.push_back({name, false, std::nullopt, std::nullopt, state_in(folder + "operstate"),
                      rate_in(folder + "speed", 1000), counts_in(folder, interface_counters)});
   }
   return found;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdint>
 #include <cstring>
 #include <filesystem>
@@ -46,6 +47,35 @@ std::optional<bool> redirects(const std::string& address) {
   return false;
 }
 
+std::string kind_of(const std::string& address) {
+  const auto read = [&](const char* name) { return os::line_of(folder_of(address) + name); };
+  return read("/vendor") == "0x10de" ? read("/device").value_or("") : "";
+}
+
+// A container sees the whole bus, so a GPU that is merely not listed may be another job's.
+void sort_out(Unlisted& found, const std::string& address) {
+  const auto driver = os::line_of(folder_of(address) + "/uevent", "DRIVER=");
+  if (driver && driver != "nvidia") return;  // Such as vfio-pci, which keeps it for a guest.
+  // A device that no longer answers reads as all ones.
+  if (os::read_system_file(folder_of(address) + "/config").value_or("").starts_with("\xFF\xFF")) {
+    found.lost.push_back({address, "off_the_bus"});
+    return;
+  }
+  if (!driver) {
+    found.lost.push_back({address, "no_driver"});
+    return;
+  }
+  const auto minor =
+      os::number_in("/proc/driver/nvidia/gpus/" + address + "/information", "Device Minor");
+  // Opening its device file is what starts a GPU.
+  const int error = minor ? os::error_on_opening("/dev/nvidia" + std::to_string(*minor)) : ENOENT;
+  if (error == EIO) {
+    found.lost.push_back({address, "not_started"});
+  } else if (error != 0) {
+    ++found.withheld;
+  }
+}
+
 }  // namespace
 
 std::vector<PciDevice> path_of(const std::string& address) {
@@ -82,6 +112,22 @@ std::optional<int> nvswitches() {
     return os::line_of(folder_of(address) + "/class") == "0x068000" &&
            os::line_of(folder_of(address) + "/vendor") == "0x10de";
   });
+}
+
+Unlisted gpus_beside(const std::vector<std::string>& listed) {
+  std::set<std::string> kinds;
+  for (const std::string& address : listed) kinds.insert(kind_of(address));
+  kinds.erase("");
+  std::vector<std::string> addresses = os::system_folder("/sys/bus/pci/devices");
+  std::ranges::sort(addresses);
+  Unlisted found;
+  for (const std::string& address : addresses) {
+    // A GPU's further functions are its sound device and its virtual GPUs.
+    if (address.ends_with(".0") && std::ranges::count(listed, address) == 0 &&
+        kinds.contains(kind_of(address)) && os::resolved(folder_of(address) + "/physfn").empty())
+      sort_out(found, address);
+  }
+  return found;
 }
 
 }  // namespace gpuxfer::pci

@@ -1,5 +1,6 @@
 // The system calls behind the seam.
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
 #include <linux/mempolicy.h>
 #include <sched.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <chrono>
 #include <climits>
 #include <filesystem>
@@ -89,6 +91,14 @@ Library load_library(const std::string& name) {
           [library](const char* symbol) { return dlsym(library, symbol); }};
 }
 
+int error_on_opening(const std::string& device) {
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-vararg)
+  const int file = open(device.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return errno;
+  close(file);
+  return 0;
+}
+
 int usable_cpus() { return std::max(1, CPU_COUNT(&cpus_at_start())); }
 
 std::shared_ptr<std::byte> map_memory(std::size_t bytes, Pages pages) {
@@ -105,7 +115,7 @@ std::shared_ptr<std::byte> map_memory(std::size_t bytes, Pages pages) {
   return {static_cast<std::byte*>(aligned), [base, length](std::byte*) { munmap(base, length); }};
 }
 
-// Containers often forbid these calls. Where the memory really lies is recorded either way.
+// A container's default seccomp profile forbids the calls on memory policies.
 void allocate_on_node(std::optional<int> node) {
   if (started_with_memory_policy()) return;
   std::array<unsigned long, most_nodes / mask_word_bits> nodes{};

@@ -60,7 +60,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
   card.model.copy(static_cast<char*>(prop->name), sizeof prop->name - 1);
   const std::string uuid = std::to_string(gpu) + (card.mig ? "m" : "-") + w.spec.serial;
   uuid.copy(static_cast<char*>(prop->uuid.bytes), sizeof prop->uuid.bytes);
-  prop->pciBusID = 0x10 + gpu;
+  prop->pciBusID = 0x10 + card.card;
   prop->major = card.architecture / 10;
   prop->minor = card.architecture % 10;
   prop->multiProcessorCount = 132;
@@ -99,6 +99,7 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) 
       {cudaDevAttrConcurrentManagedAccess, w.spec.managed_by_page ? 1 : 0},
       {cudaDevAttrPageableMemoryAccessUsesHostPageTables, card.coherent_gb_per_s.empty() ? 0 : 1},
       {cudaDevAttrEccEnabled, 1},
+      {cudaDevAttrIntegrated, card.integrated() ? 1 : 0},
       {cudaDevAttrHostRegisterSupported, 1},
   };
   *value = values.contains(attr) ? values.at(attr) : 0;

@@ -34,6 +34,7 @@ Allocation* starting_at(const void* address) {
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
   World& w = world();
   *free = w.free_memory(w.current_gpu());
+  *free -= std::min(*free, w.spec.gpus[w.current_gpu()].cached_mib * MiB);
   *total = w.spec.gpus[w.current_gpu()].memory_mib * MiB;
   return w.status();
 }

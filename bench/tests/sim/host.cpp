@@ -30,6 +30,22 @@ std::string cpu_times(const Spec& spec) {
   return text;
 }
 
+std::map<std::string, std::string> cpu_lists(const Spec& spec) {
+  const int each = std::max(1, spec.cpus / spec.numa_nodes);
+  const auto cpus = [&](int first, int last) {
+    return fmt::format("{}-{}\n", first * each, ((last + 1) * each) - 1);
+  };
+  const int last = spec.numa_nodes - 1;
+  const std::string allowed =
+      spec.forced_node >= 0 ? cpus(spec.forced_node, spec.forced_node) : cpus(0, last);
+  std::map<std::string, std::string> files{
+      {"/proc/self/status",
+       fmt::format("Cpus_allowed_list:\t{}Mems_allowed_list:\t0-{}\n", allowed, last)}};
+  for (int node = 0; node <= last; ++node)
+    files[fmt::format("/sys/devices/system/node/node{}/cpulist", node)] = cpus(node, node);
+  return files;
+}
+
 }  // namespace
 
 double now() { return world().now; }
@@ -45,7 +61,11 @@ std::optional<std::string> read_system_file(const std::string& path) {
   files.emplace("/proc/stat", cpu_times(spec));
   files.emplace("/proc/self/stat", fmt::format("7 (bench) R 1 0 0 0 0 0 0 0 0 0 {} 0\n", ticks(1)));
   files.emplace("/proc/sys/kernel/osrelease", spec.kernel + '\n');
-  files.emplace("/proc/meminfo", fmt::format("MemAvailable:   {} kB\n", spec.memory_mib * KiB));
+  files.emplace("/proc/meminfo",
+                fmt::format("MemTotal:   {0} kB\nMemAvailable:   {0} kB\n", spec.memory_mib * KiB));
+  if (path.starts_with("/proc/self/status") || path.ends_with("/cpulist"))
+    files.merge(cpu_lists(spec));
+  if (path.starts_with("/proc/driver/nvidia/gpus/")) files.merge(driver_files());
   files.emplace("/sys/kernel/mm/transparent_hugepage/enabled", "always [madvise] never\n");
   for (const char* list : {"has_memory", "has_cpu"}) {
     files.emplace(fmt::format("/sys/devices/system/node/{}", list),
@@ -66,7 +86,9 @@ void allocate_on_node(std::optional<int> node) {
 
 void run_on_node(std::optional<int> /*node*/) {}
 
-std::optional<int> node_of(const std::byte* memory) { return world().memory.find(memory)->node; }
+std::optional<int> node_of(const std::byte* memory) {
+  return world().spec.seccomp ? std::nullopt : std::optional(world().memory.find(memory)->node);
+}
 
 // The threads run one after another, each from the same virtual moment.
 void parallel(int count, const std::function<void(int)>& work) {

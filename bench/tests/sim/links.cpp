@@ -8,9 +8,6 @@ namespace gpuxfer::sim {
 namespace {
 
 // Round figures, near those of an H100 on PCIe 5.
-constexpr double pcie_payload_share = 0.87;
-constexpr double nvlink_gb_per_s = 21;
-constexpr double memory_share = 0.9;
 constexpr double socket_gb_per_s = 17;
 constexpr double pageable_gb_per_s = 8;
 constexpr double staged_gb_per_s = 38;
@@ -34,13 +31,13 @@ double share_of_memory(const Transfer& transfer) {
 
 double pcie_gb_per_s(int generation, int width) {
   const double lane = generation <= 2 ? 0.25 * generation : std::ldexp(0.9846, generation - 3);
-  return lane * width * pcie_payload_share;
+  return lane * width;
 }
 
 int active_links(const GpuSpec& gpu) { return gpu.nvlinks - gpu.nvlinks_down; }
 
 double over_nvlinks(const GpuSpec& gpu) {
-  return nvlink_gb_per_s * active_links(gpu) * (gpu.nvlink_version == 5 ? 2 : 1);
+  return gpu.nvlink_gb_per_s * active_links(gpu) * (gpu.nvlink_version == 5 ? 2 : 1);
 }
 
 }  // namespace
@@ -79,7 +76,7 @@ std::vector<const Fault*> Links::faults_of(const Transfer& transfer) const {
 
 double Links::slowdown(const Transfer& transfer, std::string_view effect) const {
   const std::string& neighbour = spec_.gpus[transfer.worker].neighbour;
-  double factor = neighbour == "none" || neighbour == "idle" ? 1 : 1.5;
+  double factor = neighbour == "none" || neighbour == "idle" || neighbour == "display" ? 1 : 1.5;
   if (effect == "slow") factor *= 1 + ((spec_.memory_slowdown - 1) * share_of_memory(transfer));
   for (const Fault* fault : faults_of(transfer))
     factor *= fault->effect == effect ? fault->factor : 1;
@@ -98,10 +95,11 @@ void Links::add_pcie(std::vector<Hop>& hops, int gpu, bool outward, bool leaves_
     hops.push_back({{Kind::pcie, gpu, outward}, card.coherent_gb_per_s.at(outward ? 1 : 0)});
     return;
   }
-  hops.push_back({{Kind::pcie, gpu, outward}, pcie_gb_per_s(card.generation, card.width)});
+  hops.push_back({{Kind::pcie, card.card, outward},
+                  card.pcie_share * pcie_gb_per_s(card.generation, card.width)});
   if (leaves_switch && !card.uplink.empty())
-    hops.push_back(
-        {{Kind::bridge, gpu, outward}, pcie_gb_per_s(card.uplink.at(0), card.uplink.at(1))});
+    hops.push_back({{Kind::bridge, gpu, outward},
+                    card.pcie_share * pcie_gb_per_s(card.uplink.at(0), card.uplink.at(1))});
   if (leaves_switch)
     hops.push_back({{Kind::uplink, spec_.switch_of(gpu), outward}, spec_.switch_gb_per_s});
 }
@@ -115,9 +113,9 @@ std::vector<Links::Hop> Links::hops(const Transfer& transfer) const {
     const std::size_t sides = transfer.one_sided ? 1 : 2;
     const double cached =
         transfer.bytes * sides <= spec_.gpus[transfer.worker].l2_mib * MiB ? 1.8 : 1;
-    return {
-        {{Kind::memory, from, false},
-         spec_.gpus[from].memory_gb_per_s * memory_share * cached / static_cast<double>(sides)}};
+    return {{{Kind::memory, from, false},
+             spec_.gpus[from].memory_gb_per_s * spec_.gpus[from].memory_share * cached /
+                 static_cast<double>(sides)}};
   }
   if (over_nvlink(transfer)) {
     return {{{Kind::nvlink, from, true}, over_nvlinks(spec_.gpus[from])},
@@ -133,7 +131,8 @@ std::vector<Links::Hop> Links::hops(const Transfer& transfer) const {
   if (transfer.path() == "staged")
     hops.push_back({{Kind::own_pace, -1 - from, true}, staged_gb_per_s});
   if (transfer.pageable) hops.push_back({own_pace, pageable_gb_per_s});
-  if (spec_.confidential && !transfer.pageable) hops.push_back({own_pace, confidential_gb_per_s});
+  if ((spec_.confidential || spec_.protected_pcie) && !transfer.pageable)
+    hops.push_back({own_pace, confidential_gb_per_s});
   return hops;
 }
 

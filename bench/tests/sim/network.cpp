@@ -21,8 +21,11 @@ std::map<std::string, std::string> network_files() {
       {"/sys/class/net/eth0/statistics/rx_errors", "0\n"},
       {"/sys/class/net/lo/operstate", "unknown\n"}};
   for (int device = 0; const PortSpec& port : world().spec.ports) {
-    const std::string folder = fmt::format("/sys/class/infiniband/mlx5_{}/ports/1/", device++);
-    files[folder + "link_layer"] = "InfiniBand\n";
+    const std::string card = fmt::format("/sys/class/infiniband/mlx5_{}/", device++);
+    const std::string folder = card + "ports/1/";
+    files[card + "board_id"] = port.adapter + '\n';
+    files[folder + "link_layer"] = port.link_layer + '\n';
+    files[folder + "counters/port_rcv_errors"] = fmt::format("{}\n", port.old_errors);
     files[folder + "state"] = port.active ? "4: ACTIVE\n" : "1: DOWN\n";
     // A port that is down still gives a rate: the lowest.
     files[folder + "rate"] =

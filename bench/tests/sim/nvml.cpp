@@ -1,4 +1,5 @@
 // The simulation's NVML. A handle is the GPU's number plus one.
+#include <fmt/format.h>
 #include <nvml.h>
 
 #include <algorithm>
@@ -27,18 +28,31 @@ int number(nvmlDevice_t device) {
 }
 const GpuSpec& card(nvmlDevice_t device) { return world().spec.gpus.at(number(device)); }
 
+// nvml.h, at nvmlDeviceGetHandleByIndex_v2. These GPUs are counted, and have no handle.
+nvmlReturn_t refusal_of(const GpuSpec& gpu) {
+  const std::map<std::string, nvmlReturn_t> errors{{"off_the_bus", NVML_ERROR_GPU_IS_LOST},
+                                                   {"no_power", NVML_ERROR_INSUFFICIENT_POWER},
+                                                   {"denied", NVML_ERROR_NO_PERMISSION}};
+  return gpu.lost && errors.contains(gpu.lost_as) ? errors.at(gpu.lost_as) : NVML_SUCCESS;
+}
+
 std::vector<int> installed() {
   std::vector<int> gpus;
   for (int gpu = 0; gpu < std::ssize(world().spec.gpus); ++gpu) {
-    if (!world().spec.gpus[gpu].lost) gpus.push_back(gpu);
+    const GpuSpec& one = world().spec.gpus[gpu];
+    if (one.card == gpu && (!one.lost || refusal_of(one) != NVML_SUCCESS)) gpus.push_back(gpu);
   }
   return gpus;
 }
 
+int driver_major() { return std::stoi(world().spec.driver); }
+
 bool has_neighbour(const GpuSpec& gpu) {
   return gpu.neighbour == "late" ? world().now > late_arrival_seconds : gpu.neighbour != "none";
 }
-bool neighbour_works(const GpuSpec& gpu) { return has_neighbour(gpu) && gpu.neighbour != "idle"; }
+bool neighbour_works(const GpuSpec& gpu) {
+  return has_neighbour(gpu) && gpu.neighbour != "idle" && gpu.neighbour != "display";
+}
 
 template <class Value, class Given>
 nvmlReturn_t give(Value* out, Given value) {
@@ -56,18 +70,46 @@ nvmlReturn_t give_address(nvmlPciInfo_t* pci, int gpu) {
   return give(&pci->bus, 0x10 + gpu);
 }
 
+nvmlReturn_t give_handle(nvmlDevice_t* device, int gpu) {
+  const nvmlReturn_t refusal = refusal_of(world().spec.gpus.at(gpu));
+  return refusal != NVML_SUCCESS ? refusal : give(device, handle_of(gpu));
+}
+
 nvmlReturn_t by_address(const char* address, nvmlDevice_t* device) {
   for (const int gpu : installed()) {
-    if (address_of(gpu) == address) return give(device, handle_of(gpu));
+    if (address_of(gpu) == address) return give_handle(device, gpu);
   }
   return NVML_ERROR_NOT_FOUND;
+}
+
+bool is_up(const GpuSpec& gpu, unsigned link) {
+  return static_cast<int>(link) < gpu.nvlinks - gpu.nvlinks_down;
 }
 
 nvmlReturn_t nvlink_state(nvmlDevice_t device, unsigned link, nvmlEnableState_t* state) {
   const int links = card(device).nvlinks;
   if (world().spec.nvlink == "none") return NVML_ERROR_NOT_SUPPORTED;
   if (static_cast<int>(link) >= links) return NVML_ERROR_INVALID_ARGUMENT;
-  return give(state, static_cast<int>(link) < links - card(device).nvlinks_down);
+  // What this says of a sleeping link is not documented, so the simulation assumes the worse.
+  return give(state, is_up(card(device), link) && !card(device).nvlinks_sleep);
+}
+
+template <class Info>
+nvmlReturn_t fabric_state(nvmlDevice_t device, Info* info) {
+  const GpuSpec& gpu = card(device);
+  const bool in_a_fabric = world().spec.nvlink == "switch" && gpu.architecture >= 90;
+  const int usual = in_a_fabric ? NVML_GPU_FABRIC_STATE_COMPLETED : 0;
+  give(&info->status, gpu.fabric_status);
+  return give(&info->state, gpu.fabric_state >= 0 ? gpu.fabric_state : usual);
+}
+
+// Driver 570 gives the health mask, and 580 also its summary.
+nvmlReturn_t fabric_health(nvmlDevice_t device, nvmlGpuFabricInfoV_t* info) {
+  const bool summed = info->version == nvmlGpuFabricInfo_v3 && driver_major() >= 580;
+  if (!summed && info->version != nvmlGpuFabricInfo_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+  if (summed) give(&info->healthSummary, card(device).fabric_summary);
+  give(&info->healthMask, card(device).fabric_health);
+  return fabric_state(device, info);
 }
 
 nvmlReturn_t common_ancestor(nvmlDevice_t a, nvmlDevice_t b, nvmlGpuTopologyLevel_t* level) {
@@ -79,7 +121,8 @@ nvmlReturn_t common_ancestor(nvmlDevice_t a, nvmlDevice_t b, nvmlGpuTopologyLeve
 }
 
 nvmlReturn_t processes(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_t* /*list*/) {
-  const bool listed = has_neighbour(card(device)) && card(device).neighbour != "unlisted";
+  const bool listed = has_neighbour(card(device)) && card(device).neighbour != "unlisted" &&
+                      card(device).neighbour != "display";
   const unsigned running = world().contexts.count(number(device)) + (listed ? 1 : 0);
   const unsigned room = std::exchange(*count, running);
   return room < running ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
@@ -87,13 +130,19 @@ nvmlReturn_t processes(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_t* 
 
 // An H100 gives its links' rate before line encoding.
 nvmlReturn_t field_values(nvmlDevice_t device, int count, nvmlFieldValue_t* fields) {
-  const std::map<unsigned, unsigned long long> known{
+  std::map<unsigned, unsigned long long> known{
       {NVML_FI_DEV_NVLINK_GET_SPEED, card(device).nvlink_version == 5 ? 53125 : 26562},
       {NVML_FI_DEV_NVLINK_ERROR_DL_CRC, world().errors(number(device), "nvlink_corrected")},
       {NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY, world().errors(number(device), "nvlink_recoveries")}};
+  if (driver_major() >= 570)
+    known[NVML_FI_DEV_GET_GPU_RECOVERY_ACTION] = card(device).recovery_action;
   for (nvmlFieldValue_t& field : std::span(fields, count)) {
+    const int awake =
+        card(device).nvlinks_sleep ? NVML_NVLINK_STATE_SLEEP : NVML_NVLINK_STATE_ACTIVE;
+    known[NVML_FI_DEV_NVLINK_GET_STATE] = is_up(card(device), field.scopeId) ? awake : 0;
     const bool has = known.contains(field.fieldId);
-    const bool counted = field.scopeId == 0 || field.fieldId == NVML_FI_DEV_NVLINK_GET_SPEED;
+    const bool counted = field.scopeId == 0 || field.fieldId == NVML_FI_DEV_NVLINK_GET_SPEED ||
+                         field.fieldId == NVML_FI_DEV_NVLINK_GET_STATE;
     field.nvmlReturn = has ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
     field.valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
     field.value = {.ullVal = has && counted ? known.at(field.fieldId) : 0};
@@ -131,10 +180,32 @@ const std::map<std::string, void*>& functions() {
             [](nvmlConfComputeSystemState_t* state) {
               return give(&state->ccFeature, world().spec.confidential);
             }),
+      OFFER(nvmlSystemGetConfComputeSettings,
+            [](nvmlSystemConfComputeSettings_t* settings) {
+              give(&settings->ccFeature, world().spec.confidential);
+              return give(&settings->multiGpuMode, world().spec.protected_pcie);
+            }),
+      OFFER(nvmlSystemGetConfComputeGpusReadyState,
+            [](unsigned* ready) { return give(ready, world().spec.confidential_ready); }),
+      OFFER(nvmlDeviceGetSerial,
+            [](Device device, char* text, unsigned size) {
+              const auto serial = fmt::format("165{:010}", number(device) + 1);
+              return give(text + serial.copy(text, size - 1), 0);
+            }),
+      // The header marks this one as deprecated, so it is offered by its name.
+      {"nvmlDeviceGetGpuFabricInfo", reinterpret_cast<void*>(fabric_state<nvmlGpuFabricInfo_t>)},
+      OFFER(nvmlDeviceGetGpuFabricInfoV, fabric_health),
+      OFFER(nvmlDeviceGetRepairStatus,
+            [](Device device, nvmlRepairStatus_t* status) {
+              give(&status->bTpcRepairPending,
+                   world().errors(number(device), "tpc_repair_pending"));
+              return give(&status->bChannelRepairPending,
+                          world().errors(number(device), "channel_repair_pending"));
+            }),
       OFFER(nvmlDeviceGetCount_v2, [](unsigned* count) { return give(count, installed().size()); }),
       OFFER(nvmlDeviceGetHandleByIndex_v2,
             [](unsigned index, Device* device) {
-              return give(device, handle_of(installed().at(index)));
+              return give_handle(device, installed().at(index));
             }),
       OFFER(nvmlDeviceGetHandleByPciBusId_v2, by_address),
       OFFER(nvmlDeviceGetPciInfo_v3,
@@ -142,7 +213,9 @@ const std::map<std::string, void*>& functions() {
       OFFER(nvmlDeviceGetCurrPcieLinkGeneration,
             [](Device device, unsigned* generation) {
               return give(generation,
-                          world().has_work(number(device)) ? card(device).generation : 1);
+                          world().has_work(number(device)) || !card(device).idles_at_generation_1
+                              ? card(device).generation
+                              : 1);
             }),
       OFFER(nvmlDeviceGetCurrPcieLinkWidth, give_field<&GpuSpec::width>),
       OFFER(nvmlDeviceGetMaxPcieLinkGeneration, give_field<&GpuSpec::best_generation>),
@@ -163,12 +236,14 @@ const std::map<std::string, void*>& functions() {
             }),
       OFFER(nvmlDeviceGetNvLinkRemoteDeviceType,
             [](Device, unsigned, nvmlIntNvLinkDeviceType_t* type) {
+              if (world().spec.hidden_far_ends) return give(type, NVML_NVLINK_DEVICE_TYPE_UNKNOWN);
               return give(type, world().spec.nvlink == "switch" ? NVML_NVLINK_DEVICE_TYPE_SWITCH
                                                                 : NVML_NVLINK_DEVICE_TYPE_GPU);
             }),
       OFFER(nvmlDeviceGetNvLinkRemotePciInfo_v2,
             [](Device device, unsigned, nvmlPciInfo_t* pci) {
-              return give_address(pci, number(device) ^ 1);
+              if (!world().spec.hidden_far_ends) return give_address(pci, number(device) ^ 1);
+              return give(pci, nvmlPciInfo_t{.domain = ~0U, .bus = 0xFF, .device = 0xFF});
             }),
       OFFER(nvmlDeviceGetNvLinkCapability,
             [](Device, unsigned, nvmlNvLinkCapability_t which, unsigned* has) {
@@ -233,6 +308,17 @@ const std::map<std::string, void*>& functions() {
   return offered;
 }
 
+// It stands for a function of any signature, whose arguments it ignores.
+nvmlReturn_t refuse() { return NVML_ERROR_NOT_SUPPORTED; }
+
+bool is_too_new(std::string_view function) {
+  static const std::map<std::string_view, int> first_driver{
+      {"nvmlDeviceGetGpuFabricInfoV", 550},
+      {"nvmlSystemGetConfComputeSettings", 550},
+      {"nvmlDeviceGetRepairStatus", 580}};
+  return first_driver.contains(function) && driver_major() < first_driver.at(function);
+}
+
 }  // namespace
 }  // namespace gpuxfer::sim
 
@@ -240,7 +326,10 @@ namespace gpuxfer::os {
 
 // `at` throws for a function that the simulation lacks, where dlsym would hide it as unsupported.
 void* nvml_symbol(const char* name) {
-  if (std::ranges::count(sim::world().spec.nvml_lacks, name) > 0) return nullptr;
+  if (std::ranges::count(sim::world().spec.nvml_lacks, name) > 0 || sim::is_too_new(name))
+    return nullptr;
+  if (std::ranges::count(sim::world().spec.nvml_refuses, name) > 0)
+    return reinterpret_cast<void*>(sim::refuse);
   const bool starting = std::string_view(name) == "nvmlInit_v2";
   return sim::world().spec.nvml || starting ? sim::functions().at(name) : nullptr;
 }

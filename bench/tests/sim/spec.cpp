@@ -44,14 +44,27 @@ void read_gpu(const json& object, GpuSpec& gpu) {
   read("nvlinks", gpu.nvlinks)("nvlinks_down", gpu.nvlinks_down)("bar1_mib", gpu.bar1_mib);
   read("iommu", gpu.iommu)("clock_events", gpu.clock_events)("mig", gpu.mig);
   read("coherent_gb_per_s", gpu.coherent_gb_per_s)("nvlink_version", gpu.nvlink_version);
-  read("lost", gpu.lost)("hidden", gpu.hidden);
+  read("lost", gpu.lost)("lost_as", gpu.lost_as)("hidden", gpu.hidden)("card", gpu.card);
+  read("recovery_action", gpu.recovery_action)("fabric_state", gpu.fabric_state);
+  read("fabric_status", gpu.fabric_status)("fabric_health", gpu.fabric_health);
+  read("fabric_summary", gpu.fabric_summary)("nvlinks_sleep", gpu.nvlinks_sleep);
+  read("idles_at_generation_1", gpu.idles_at_generation_1)("cached_mib", gpu.cached_mib);
+  read("pcie_share", gpu.pcie_share)("memory_share", gpu.memory_share);
+  read("nvlink_gb_per_s", gpu.nvlink_gb_per_s);
   read("neighbour", gpu.neighbour)("neighbour_mib", gpu.neighbour_mib).done();
+}
+
+// Before Hopper, a virtual machine with part of a board is given its share of the six.
+int usual_nvswitches(const Spec& spec) {
+  if (spec.gpus.empty() || spec.gpus.front().nvlinks > 12) return 4;
+  return spec.virtualized ? std::min(static_cast<int>(spec.gpus.size()) * 3 / 4, 6) : 6;
 }
 
 PortSpec read_port(const json& object) {
   PortSpec port;
   Fields read(object);
-  read("gbit_per_s", port.gbit_per_s)("active", port.active);
+  read("gbit_per_s", port.gbit_per_s)("active", port.active)("old_errors", port.old_errors);
+  read("link_layer", port.link_layer)("adapter", port.adapter);
   read("errors_per_second", port.errors_per_second).done();
   return port;
 }
@@ -109,7 +122,10 @@ Spec parse_spec(const std::string& json_text) {
   read("reverse_peer_access", spec.reverse_peer_access)("acs", spec.acs)("root", spec.root);
   read("skip_synchronize", spec.skip_synchronize)("files", spec.files);
   read("nvml_lacks", spec.nvml_lacks)("pci_in_sysfs", spec.pci_in_sysfs);
-  read("managed_by_page", spec.managed_by_page);
+  read("managed_by_page", spec.managed_by_page)("nvml_refuses", spec.nvml_refuses);
+  read("nvswitches", spec.nvswitches)("hidden_far_ends", spec.hidden_far_ends);
+  read("protected_pcie", spec.protected_pcie)("confidential_ready", spec.confidential_ready);
+  read("seccomp", spec.seccomp)("bridges_in_sysfs", spec.bridges_in_sysfs)("source", about);
   read("nccl", nccl)("ports", ports).done();
 
   spec.nccl = parse_nccl(nccl.dump());
@@ -121,8 +137,10 @@ Spec parse_spec(const std::string& json_text) {
     const auto told =
         spec.files.find(fmt::format("/sys/bus/pci/devices/{}/numa_node", address_of(gpu)));
     const int node = told == spec.files.end() ? -1 : std::stoi(told->second);
+    if (spec.gpus[gpu].card < 0) spec.gpus[gpu].card = gpu;
     spec.gpus[gpu].node = node >= 0 ? node : gpu * spec.numa_nodes / count;
   }
+  if (spec.nvswitches < 0) spec.nvswitches = usual_nvswitches(spec);
   for (const json& fault : faults) spec.faults.push_back(read_fault(fault));
   return spec;
 }

@@ -43,10 +43,30 @@ struct GpuSpec {
   std::map<std::string, int> errors_per_second;
   std::vector<int> xids;
   bool mig = false;
-  bool lost = false;               // Gone from the driver.
+  int card = -1;      // The GPU of which it is a further MIG instance, or else its own number.
+  bool lost = false;  // Gone from CUDA, and from the driver in this way:
+  // off_the_bus, no_power, no_driver, not_started, removed, withheld, denied or passed_on.
+  std::string lost_as = "off_the_bus";
+  int recovery_action = 0;
+  int fabric_state = -1;  // By default it follows from the NVSwitches and the architecture.
+  int fabric_status = 0;
+  unsigned fabric_health = 0;
+  int fabric_summary = 0;
+  bool nvlinks_sleep = false;
+  bool idles_at_generation_1 = true;
+  std::size_t cached_mib = 0;  // The page cache, which CUDA counts as used on an integrated GPU.
+  // Of the wire rates, and the GB/s of one NVLink up to version 4. Near an H100's on PCIe 5.
+  double pcie_share = 0.87;
+  double memory_share = 0.9;
+  double nvlink_gb_per_s = 21;
   bool hidden = false;             // Gone from CUDA alone.
-  std::string neighbour = "none";  // Or idle, active, unlisted, late.
+  std::string neighbour = "none";  // Or idle, active, unlisted, late, display.
   std::size_t neighbour_mib = 500;
+
+  // Jetson Orin, Thor and GB10.
+  [[nodiscard]] bool integrated() const {
+    return architecture == 87 || architecture == 110 || architecture == 121;
+  }
 };
 
 struct NcclSpec {
@@ -61,6 +81,9 @@ struct PortSpec {
   double gbit_per_s = 400;
   bool active = true;
   int errors_per_second = 0;
+  int old_errors = 0;
+  std::string link_layer = "InfiniBand";
+  std::string adapter = "MT_0000000838";
 };
 
 // What happens to the transfers that match every condition given.
@@ -97,15 +120,23 @@ struct Spec {
   int gpus_per_switch = 1;
   double switch_gb_per_s = 55;
   std::string nvlink = "switch";  // Or none, or bridge between neighbours.
+  int nvswitches = -1;            // Those that sysfs lists. By default, as on an HGX board.
+  bool hidden_far_ends = false;   // Whether NVML can say what the NVLinks lead to.
   bool peer_access = true;
   std::vector<std::vector<int>> no_access;  // Ordered pairs.
   bool acs = false;
   bool root = false;
   bool reversed_order = false;
   bool confidential = false;
+  bool protected_pcie = false;
+  bool confidential_ready = true;
+  bool seccomp =
+      false;  // A container's default profile, which forbids the calls on memory policies.
   bool nvml = true;
-  std::vector<std::string> nvml_lacks;  // Functions, by name.
+  std::vector<std::string> nvml_lacks;    // Functions, by name.
+  std::vector<std::string> nvml_refuses;  // Those that answer "not supported".
   bool pci_in_sysfs = true;
+  bool bridges_in_sysfs = true;
   bool managed_by_page = true;
   bool from_ptx = false;
   int start_error = 0;

@@ -6,17 +6,22 @@ from collections.abc import Iterator, Mapping
 
 from gpuxfer.analysis import noise
 from gpuxfer.analysis.changes import below
-from gpuxfer.analysis.links import as_it_should_be, narrowest_uplink, nvlink_gb_per_s
+from gpuxfer.analysis.links import (
+    as_it_should_be,
+    hides_its_uplinks,
+    narrowest_uplink,
+    nvlink_gb_per_s,
+)
 from gpuxfer.analysis.parts import downloads_stay_in_cache, shows_the_link
 from gpuxfer.model import Case, Change, Expectation, Machine, PathSpeed, Result, Run, words
 
 _COHERENT_GB_PER_S = 450  # NVLink-C2C, between Grace and one GPU.
+_ENCRYPTED_GB_PER_S = 4  # What NVIDIA gives for an H100, whose copies the CPU encrypts.
+_OVER_THE_UPLINK = ("host", "link")
 
 
 def path_speeds(run: Run, expect: Expectation, *, repaired: bool = False) -> list[PathSpeed]:
     """Each main path at its largest size, by the links as they ran or else as they should be."""
-    if run.machine.confidential:  # Every copy is encrypted by the CPU.
-        return []
     as_ran = run.knows.links and not repaired
     machine = run.machine if as_ran else as_it_should_be(run.machine, expect)
     pcie = {gpu.name: gpu.link.gb_per_s for gpu in machine.gpus}
@@ -24,7 +29,7 @@ def path_speeds(run: Run, expect: Expectation, *, repaired: bool = False) -> lis
         if uplink := narrowest_uplink(gpu, run):
             pcie[gpu.name] = min(pcie[gpu.name], (uplink.link if as_ran else uplink.most).gb_per_s)
 
-    results, found = [*_largest(run)], []
+    results, found, hidden = [*_largest(run)], [], hides_its_uplinks(machine)
     on_host = [result for result in results if result.case.traits.path == "host"]
     for result in results:
         path, wire = _path_and_wire(result, machine, pcie)
@@ -32,8 +37,10 @@ def path_speeds(run: Run, expect: Expectation, *, repaired: bool = False) -> lis
             wire = _slower_direction(result, on_host)
         if path and (run.knows.links or not path.endswith("_peer")):
             limit, size = noise.LIMITS[path], result.size
-            wire /= 1 + limit.start * wire * 1e9 / size if size else 1
-            found.append(PathSpeed(path, result, limit.warn_below * wire, limit.fail_below * wire))
+            start = limit.start + noise.ENCRYPTED_START * bool(machine.confidential)
+            wire /= 1 + start * wire * 1e9 / size if size else 1
+            least = wire * (noise.HIDDEN_UPLINK if hidden and path in _OVER_THE_UPLINK else 1)
+            found.append(PathSpeed(path, result, limit.warn_below * wire, limit.fail_below * least))
     return found
 
 
@@ -97,6 +104,8 @@ def _path_and_wire(
     first, last = gpus[0], gpus[-1]
     if traits.path == "local":  # A MIG instance gets a share of the memory's bandwidth.
         return "gpu_memory", 0 if first.mig else result.ceiling
+    if traits.path == "host" and machine.confidential:
+        return "encrypted_host" if traits.main_copy else None, _ENCRYPTED_GB_PER_S
     if traits.path == "host" and traits.control:
         judged = first.host_link_is_pcie and downloads_stay_in_cache(machine)
         return "link" if judged else None, pcie[first.name]
@@ -104,6 +113,8 @@ def _path_and_wire(
         return "duplex", 0
     if traits.path == "host" and first.host_link_is_pcie:
         return "host", pcie[first.name]
+    if traits.path == "host" and first.properties.get("integrated"):
+        return "coherent_host", first.memory_gb_per_s / 2  # One memory is both read and written.
     if traits.path == "host":
         return "coherent_host", _COHERENT_GB_PER_S * (first.architecture >= 90)
     if not traits.peer_access:
@@ -111,7 +122,7 @@ def _path_and_wire(
     if links := min(first.nvlinks_to(last), last.nvlinks_to(first)):
         wire = links * nvlink_gb_per_s(first)
         return ("nvlink_duplex", 2 * wire) if traits.duplex else ("nvlink", wire)
-    plain = traits.plain and not traits.pulled
+    plain = traits.plain and not traits.pulled and not machine.confidential
     return "pcie_peer" if plain else None, min(pcie[first.name], pcie[last.name])
 
 

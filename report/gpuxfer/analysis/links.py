@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from gpuxfer.analysis.noise import LIMITS
 from gpuxfer.analysis.parts import shows_the_link
 from gpuxfer.model import Expectation, Gpu, Machine, PcieLink, Run
 from gpuxfer.model.evidence import NvLink
+
+_OLDEST_HOST = 3  # The PCIe generation.
+# By architecture, for a GPU of which NVML lists no link at all.
+_LINKS_TO_SWITCHES = {70: 6, 80: 12, 90: 18, 100: 18, 103: 18}
 
 
 class Uplink(NamedTuple):
@@ -27,11 +33,17 @@ def slot_width(gpu: Gpu, machine: Machine) -> int | None:
 
 def possible_link(gpu: Gpu, machine: Machine) -> PcieLink:
     """Where the slot is unknown, most of the GPUs of its model stand in for it."""
-    width = slot_width(gpu, machine)
-    if not width:
-        widths = Counter(other.link.width for other in machine.gpus if other.model == gpu.model)
-        width = next((w for w, count in widths.items() if 2 * count > sum(widths.values())), None)
-    return _at_least(gpu.link, gpu.best_link.generation, width)
+    links = [other.link for other in machine.gpus if other.model == gpu.model]
+    width = slot_width(gpu, machine) or _of_most([link.width for link in links])
+    generation = gpu.best_link.generation
+    if machine.virtualized:  # There NVML may give the card's generation for the slot's.
+        usual = _of_most([link.generation for link in links]) or 0
+        generation = max(usual, min(generation or 0, _OLDEST_HOST))
+    return _at_least(gpu.link, generation, width)
+
+
+def _of_most(values: Sequence[int | None]) -> int | None:
+    return next((one for one, count in Counter(values).items() if 2 * count > len(values)), None)
 
 
 def _at_least(link: PcieLink, generation: int | None, width: int | None) -> PcieLink:
@@ -43,22 +55,56 @@ def _at_least(link: PcieLink, generation: int | None, width: int | None) -> Pcie
 
 def narrowest_uplink(gpu: Gpu, run: Run) -> Uplink | None:
     """The one that limits the GPU, if any does. Some bridges claim less than they carry."""
-    path, found = gpu.pcie_path, []
-    for below, above in zip(path[2::2], path[3::2]) if not run.machine.virtualized else ():
-        generation = min(below.most.generation or 0, above.most.generation or 0)
-        most = _at_least(below.link, generation, min(below.most.width or 0, above.most.width or 0))
-        if 0 < below.link.gb_per_s < gpu.link.gb_per_s:
-            found.append(Uplink(below.address, below.link, most))
+    found = _narrower_uplinks(gpu)
+    if run.machine.virtualized:
+        found = [one._replace(most=one.link) for one in found if _is_borne_out(one.link, run)]
     true = [uplink for uplink in found if uplink.link.gb_per_s >= link_carries(run, gpu.name)]
     return min(true, key=lambda uplink: uplink.link.gb_per_s, default=None)
 
 
-def on_nvswitch(gpu: Gpu, machine: Machine) -> bool:
-    """Whether its NVLinks should be up. In MIG or confidential mode, or alone in a VM, none is."""
-    if not gpu.nvlinks or gpu.mig or machine.confidential:
-        return False
+def _narrower_uplinks(gpu: Gpu) -> list[Uplink]:
+    path, found = gpu.pcie_path, []
+    for below, above in zip(path[2::2], path[3::2]):
+        generation = min(below.most.generation or 0, above.most.generation or 0)
+        most = _at_least(below.link, generation, min(below.most.width or 0, above.most.width or 0))
+        if 0 < below.link.gb_per_s < gpu.link.gb_per_s:
+            found.append(Uplink(below.address, below.link, most))
+    return found
+
+
+def _is_borne_out(link: PcieLink, run: Run) -> bool:
+    """A hypervisor may make its bridges up, so most GPUs must have that link, and one fill it."""
+    gpus = run.machine.gpus
+    behind = [gpu for gpu in gpus if link in [one.link for one in _narrower_uplinks(gpu)]]
+    fastest = max(link_carries(run, gpu.name) for gpu in behind)
+    return 2 * len(behind) > len(gpus) and fastest >= LIMITS["host"].warn_below * link.gb_per_s
+
+
+def hides_its_uplinks(machine: Machine) -> bool:
+    """Such a VM's GPUs may sit on PCIe switches whose links to the CPU are far slower."""
+    seen = any(gpu.pcie_path[3:] for gpu in machine.gpus)
+    return bool(machine.virtualized and machine.gpus[1:]) and not seen
+
+
+def needs_a_fabric(gpu: Gpu, machine: Machine) -> bool:
+    """In MIG mode, in most confidential modes, or alone in a VM, a GPU's NVLinks are off."""
     several = max(len(machine.gpus), machine.installed_gpus or 0) > 1
-    return several and (bool(machine.nvswitches) or sees_a_switch(gpu, machine))
+    return several and not gpu.mig and (machine.confidential_nvlink or not machine.confidential)
+
+
+def on_nvswitch(gpu: Gpu, machine: Machine) -> bool:
+    """Whether its NVLinks should be up. From Blackwell on, sysfs lists no NVSwitch."""
+    if gpu.nvlinks is None or not (gpu.nvlinks or gpu.architecture in _LINKS_TO_SWITCHES):
+        return False
+    switched = machine.nvswitches or gpu.fabric or sees_a_switch(gpu, machine)
+    return bool(switched) and needs_a_fabric(gpu, machine)
+
+
+def links_to_switches(gpu: Gpu, machine: Machine) -> int:
+    """As many as should be active. Before Hopper, a VM gets its share of a board's six switches."""
+    wired = wired_nvlinks(gpu, len(gpu.nvlinks or []) or _LINKS_TO_SWITCHES[gpu.architecture])
+    part = machine.virtualized and wired in (6, 12) and machine.nvswitches
+    return wired * min(part or 6, 6) // 6
 
 
 def sees_a_switch(gpu: Gpu, machine: Machine) -> bool:
@@ -67,9 +113,8 @@ def sees_a_switch(gpu: Gpu, machine: Machine) -> bool:
     return any(link.remote == "switch" for other in alike for link in other.nvlinks or [])
 
 
-def wired_nvlinks(gpu: Gpu) -> int:
+def wired_nvlinks(gpu: Gpu, listed: int) -> int:
     """The A800 and the H800 are sold with all but eight of their links switched off."""
-    listed = len(gpu.nvlinks or [])
     return min(listed, 8) if re.search("[AH]800", gpu.model) else listed
 
 
@@ -90,7 +135,7 @@ def as_it_should_be(machine: Machine, expect: Expectation) -> Machine:
         update: dict[str, object] = {"link": PcieLink(generation=generation, width=width)}
         if on_nvswitch(gpu, machine):
             one = NvLink(index=0, active=True, remote="switch", gb_per_s=nvlink_gb_per_s(gpu))
-            update["nvlinks"] = [one] * wired_nvlinks(gpu)
+            update["nvlinks"] = [one] * links_to_switches(gpu, machine)
         gpus.append(gpu.model_copy(update=update))
     return machine.model_copy(update={"gpus": gpus})
 

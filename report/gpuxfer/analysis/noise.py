@@ -89,6 +89,7 @@ LIMITS = {
     "link": Limit(0.72, 0.60),
     "duplex": Limit(0.80, 0.50),  # Of the slower direction by itself.
     "coherent_host": Limit(0.35),
+    "encrypted_host": Limit(0.50, 0.25),
     "gpu_memory": Limit(0.70, 0.55, 3e-6),
     "nvlink": Limit(0.78, 0.65, 10e-6),
     "nvlink_duplex": Limit(0.65, 0.50, 10e-6),
@@ -97,6 +98,8 @@ LIMITS = {
     "collective": Limit(0),
     "nvswitch_all_reduce": Limit(0.70, 0.60, 150e-6),
 }
+HIDDEN_UPLINK = 0.25  # Of the GPU's own link. AWS's p5 has PCIe 4 x8 above PCIe 5 x16.
+ENCRYPTED_START = 25e-6  # An estimate. In confidential mode, each copy's launch is timed with it.
 JUDGED_FROM = 2**24  # Smaller copies say little about the wire.
 
 # Shares of the fastest sibling's speed.

@@ -60,7 +60,7 @@ def _is_comparable(case: Case) -> bool:
 
 def _share_of_the_fastest(result: Result, run: Run) -> float:
     traits, machine = result.case.traits, run.machine
-    far = any(gpu.buffers_are_far for gpu in machine.gpus)
+    far = any(gpu.buffers_are_far for gpu in machine.gpus if gpu.name in result.curve.gpus)
     if traits.control:
         alone = downloads_stay_in_cache(machine) and not (far or machine.busy_gpus)
         return noise.SIBLING_ON_THE_LINK if alone else noise.FAR_BELOW
@@ -118,4 +118,5 @@ def _connection(
     if source and destination:  # A copy through the host is far slower across its sockets.
         apart = source.numa_node != destination.numa_node
         level = source.pcie_to.get(destination.name) if direct else apart
-    return (*models, level, links.get(src or ""), links.get(dst or ""))
+    far = [not direct and gpu.buffers_are_far for gpu in (source, destination) if gpu]
+    return (*models, level, *far, links.get(src or ""), links.get(dst or ""))

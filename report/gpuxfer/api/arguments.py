@@ -9,7 +9,7 @@ from typing import Optional, Union
 
 from gpuxfer.choices import DEFAULTS
 from gpuxfer.io.toml import read_toml
-from gpuxfer.model import Config, Expectation, naming
+from gpuxfer.model import Config, naming
 from gpuxfer.run.options import BenchOptions
 
 AnyPath = Union[str, os.PathLike[str]]
@@ -29,7 +29,7 @@ def config_file(given: Place) -> Path | None:
 def read_config(given: Place, *, expecting: bool = False) -> Config:
     """[expect] describes the user's own machines, so only what judges those is held to it."""
     config = read_toml(path, Config) if (path := config_file(given)) else Config()
-    return config if expecting else config.model_copy(update={"expect": Expectation()})
+    return config if expecting else config.model_copy(update={"expect": ()})
 
 
 def bench_options(choices: Mapping[str, object]) -> BenchOptions:

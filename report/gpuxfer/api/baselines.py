@@ -57,22 +57,24 @@ def accept(
             "separately."
         )
     # A refusal makes no folder.
-    if not folder.exists() and (refusal := _faulty(runs, [], rules, force)):
+    if not folder.exists() and (refusal := _faulty(runs, [], rules, force, fewer_gpus)):
         return refusal
     with store.changing(folder) as stored:
-        known = [] if fewer_gpus else [run for some in stored.values() for run in some]
+        known = [run for some in stored.values() for run in some]
         path, before = store.baseline_in(folder, stored, runs[0].hardware)
-        return _faulty(runs, known, rules, force) or _saved(runs, path, before, rules, add, force)
+        refusal = _faulty(runs, known, rules, force, fewer_gpus)
+        return refusal or _saved(runs, path, before, rules, add, force)
 
 
 def _faulty(
-    runs: Sequence[Run], known: Sequence[Run], rules: Config, force: bool
+    runs: Sequence[Run], known: Sequence[Run], rules: Config, force: bool, fewer_gpus: bool
 ) -> RunReport | None:
     for run in runs:
-        report = acceptance.by_itself(run, known, rules, force=force)
+        report = acceptance.by_itself(run, known, rules, force=force, fewer=fewer_gpus)
         if report.verdict is not Verdict.PASS:
             short = any(f.cause is Cause.GPU_MISSING for f in report.findings)
-            fewer = short and acceptance.by_itself(run, [], rules, force=force).exit_status == 0
+            without = acceptance.by_itself(run, known, rules, force=force, fewer=True)
+            fewer = short and without.exit_status == 0
             advice = _FORCE * acceptance.can_be_forced(report), _FEWER_GPUS * fewer
             return acceptance.with_waiver(_refused(report, *advice))
         if not run.cases:

@@ -21,11 +21,11 @@ from gpuxfer.diagnose.notes import odd_drivers
 from gpuxfer.diagnose.rules import rule_notes
 from gpuxfer.io import baselines as store
 from gpuxfer.io.folders import read_groups, read_runs
-from gpuxfer.io.hostlist import expanded
 from gpuxfer.io.hosts import ONE_NIGHT, HostFiles, files_by_host, is_among, with_absent
 from gpuxfer.judge.fleet import judge_together, worst_first
 from gpuxfer.judge.node import judge_node, no_result
 from gpuxfer.model import Config, FleetReport, GpuxferError, Node, of_one_machine, words
+from gpuxfer.model.hostlist import expanded
 
 
 def fleet(

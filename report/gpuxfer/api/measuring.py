@@ -150,12 +150,14 @@ def health(
     *,
     output: Place = None,
     config: Place = None,
+    baselines: Place = None,
     control: Control | None = None,
     **choices: Unpack[Choices],
 ) -> HealthReport:
     """Judges this machine, or the run or log in `file`, against what its hardware should reach.
 
-    It needs no baseline, and keeps nothing unless `output` names a file for the run.
+    It needs no baseline, and keeps nothing unless `output` names a file for the run. If this
+    machine has a baseline in `baselines`, it must still have that baseline's GPUs.
     """
     rules = read_config(config, expecting=True)
     if file is not None:
@@ -169,12 +171,22 @@ def health(
         run = runner.measure(options)
         for more in _still_to_measure(run, options, rules):
             run = run if run.failures else run.extended(runner.measure(more))
-        report = judge_health(run, rules)
+        known, notes = _own_baselines(run, place("baselines", baselines))
+        report = judge_health(run, rules, known)
         if modes := _suspects(report):
             again = options.but(modes=modes + _controls(report))
             run = run.extended(runner.measure(again, "Measuring the suspect modes again"))
-            report = judge_health(run, rules)
-    return kept_in(with_rules(report, rules), output)
+            report = judge_health(run, rules, known)
+    return kept_in(with_rules(report.plus(*notes), rules), output)
+
+
+def _own_baselines(run: Run, folder: Path) -> tuple[list[Run], list[str]]:
+    """With a note if they cannot be read, as `health` can judge without them."""
+    try:
+        stored = store.load(folder, run.gpu_ids).values()
+    except GpuxferError as error:
+        return [], [f"The GPUs were not counted against a baseline. {error}"]
+    return [base for some in stored for base in some if run.gpu_ids & base.gpu_ids], []
 
 
 def _still_to_measure(run: Run, options: BenchOptions, rules: Config) -> Iterator[BenchOptions]:
@@ -182,7 +194,7 @@ def _still_to_measure(run: Run, options: BenchOptions, rules: Config) -> Iterato
     if options.modes or options.sizes or not run.cases:
         return
     known = {name.partition("/")[0] for name in (*run.cases.column, *(s.name for s in run.skips))}
-    if modes := tuple(mode for mode in rules.expect.modes if mode not in known):
+    if modes := tuple(mode for mode in rules.expected_of(run).modes if mode not in known):
         yield options.but(modes=modes)
     if cached := tuple(r.curve.mode for r in run.headlines if r.in_l2):
         largest = max(gpu.l2_bytes for gpu in run.measured_gpus)

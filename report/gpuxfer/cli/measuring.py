@@ -28,13 +28,16 @@ from gpuxfer.run.options import Choices
 def health(
     file: Path | None, print_expect: bool, config: Path | None, output: Output, **given: Any
 ) -> None:
+    baselines = given.pop("baselines")
     if file:
         options.refuse_beside("FILE", given)
         report = measuring.health(file, config=config)
     else:
         with controlled() as control:
             path = given.pop("path")
-            report = measuring.health(output=path, config=config, control=control, **given)
+            report = measuring.health(
+                output=path, config=config, baselines=baselines, control=control, **given
+            )
     if print_expect and output.form == "text" and report.run.cases:
         doubt = "# gpuxfer did not find this machine healthy. Run `gpuxfer health` to see why.\n"
         marks = "".join(f"# {one.text}\n" for one in stamps(report.run) if isinstance(one, Stamp))

@@ -44,7 +44,7 @@ def parsed_by(parse: Callable[[Any], object]) -> Callable[..., object]:
 
 
 def _listed(given: tuple[str, ...]) -> tuple[str, ...]:
-    from gpuxfer.model.config import listed
+    from gpuxfer.model.settings import listed
 
     return listed(given)
 

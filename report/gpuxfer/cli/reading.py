@@ -35,7 +35,7 @@ def info(file: Path | None, bench: Path | None, output: Output) -> None:
             f"{file}: the file does not describe the machine that it was measured on."
         )
     for facts, gpu in zip(machine["gpus"], run.machine.gpus):
-        facts.update(cores=cores_of(gpu), toolkits=suitable_toolkits(gpu))
+        facts.update(cores=cores_of(gpu), toolkits=suitable_toolkits(gpu), serial=gpu.serial)
     view = [
         *stamps(run),
         *(machine_view(run.machine) if run.evidence else ()),

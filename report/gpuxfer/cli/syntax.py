@@ -32,6 +32,7 @@ def _carried_out_in(module: str) -> options.Option:
     "speeds.",
 )
 @options.path("-o --output path", "Also write the run to this file.")
+@options.baselines_option
 @options.config_option
 @options.bench_option
 @options.nccl_option
@@ -43,8 +44,8 @@ def _carried_out_in(module: str) -> options.Option:
 def health() -> None:
     """Say whether this machine is as fast as its hardware allows.
 
-    It needs no baseline. With FILE, it judges that saved run, or that log of one of NVIDIA's tools,
-    and measures nothing.
+    It needs no baseline, and uses one only to count the GPUs. With FILE, it judges that saved run,
+    or that log of one of NVIDIA's tools, and measures nothing.
     """
 
 

@@ -11,8 +11,8 @@ from filelock import FileLock, Timeout
 
 from gpuxfer.cluster import state
 from gpuxfer.cluster.follower import Follower, Host
-from gpuxfer.io.hostlist import expanded
 from gpuxfer.model import GpuxferError, naming, words
+from gpuxfer.model.hostlist import expanded
 
 
 def sweep(follower: Follower, max_age: timedelta) -> tuple[state.SweepState, list[str], list[str]]:

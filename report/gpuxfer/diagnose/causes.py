@@ -23,7 +23,7 @@ KUBERNETES_NODE = "kubectl describe node NODE"
 _KERNEL_LOG = "sudo dmesg -T | grep -E 'NVRM|Xid'"
 _PCIE_ERRORS = "sudo dmesg -T | grep -E 'AER|PCIe Bus Error'"
 _CLOCKS = "nvidia-smi -q -d PERFORMANCE,CLOCK -i ADDRESS"
-_ROWS = "nvidia-smi -q -d ROW_REMAPPER,PAGE_RETIREMENT -i ADDRESS"
+_ROWS = "nvidia-smi -q -d ECC,ROW_REMAPPER,PAGE_RETIREMENT -i ADDRESS"
 _PEER_ACCESS = "nvidia-smi topo -p2p r"
 _TOPOLOGY = "nvidia-smi topo -m"
 _ACS = "sudo lspci -vv | grep -E '^[0-9a-f]|ACSCtl'"
@@ -136,11 +136,19 @@ class Cause(Keyword):
         "The driver reported a GPU error, which NVIDIA calls an Xid.",
         "Look the number up in NVIDIA's catalogue of Xid errors.", _KERNEL_LOG)
     REPAIR_PENDING = ("repair_pending", _SLOW,
-        "Bad GPU memory stays in use until the GPU is reset.",
+        "A bad part of the GPU stays in use until the GPU is reset.",
         "Stop the GPU's jobs and reset it with `sudo nvidia-smi -r`, or reboot.", _ROWS)
     REPAIR_FAILED = ("repair_failed", _SLOW,
         "The GPU has bad memory that it cannot take out of use.",
         "Run NVIDIA's field diagnostic, and have the GPU replaced if that fails.", _ROWS)
+    RECOVERY_NEEDED = ("recovery_needed", _SLOW,
+        "The driver has marked the GPU for recovery, because of an earlier error.",
+        "Stop the GPU's jobs and reset it with `sudo nvidia-smi -r`, or reboot.",
+        "nvidia-smi -q -i ADDRESS | grep -i 'recovery action'")
+    FABRIC_UNHEALTHY = ("fabric_unhealthy", _SLOW,
+        "The driver reports a fault in the NVLink fabric.",
+        "Read the log of nvidia-fabricmanager, or on a rack that of its NVLink switches. Then "
+        "reset the GPUs or reboot.", "nvidia-smi -q -i ADDRESS | grep -A 12 '^ *Fabric'")
     PEER_ACCESS_LOST = ("peer_access_lost", _SLOW,
         "Peer access between GPUs has been lost.",
         "Read the driver's release notes before you roll it back: NVIDIA has withdrawn peer access "
@@ -234,16 +242,16 @@ class Cause(Keyword):
         "`gpuxfer ab --nccl OLD --nccl NEW`.", _NCCL_SETTINGS)
     NETWORK_PORT_SLOW = ("network_port_slow", _SLOW,
         "A network port is running below its usual rate.",
-        "On that node, reseat or replace the port's cable, and check its port on the switch. For "
-        "Ethernet, confirm with ethtool.", "ibstat")
+        "Reseat or replace the port's cable, and check its port on the switch. For Ethernet, "
+        "confirm with ethtool.", "ibstat")
     NETWORK_PORT_DOWN = ("network_port_down", _SLOW,
         "A network port is down or missing.",
-        "On that node, check the port's cable, its port on the switch and the subnet manager. For "
-        "Ethernet, confirm with ethtool.", "ibstat")
+        "If the port is meant to be in use, check its cable, its port on the switch and the subnet "
+        "manager. For Ethernet, confirm with ethtool.", "ibstat")
     NETWORK_ERRORS = ("network_errors", _SLOW,
         "A network port counted errors during the run.",
-        "If the count on that node keeps rising, clean or replace the cable, and read the switch's "
-        "counters.", "grep . /sys/class/infiniband/*/ports/*/counters/*err*")
+        "If the count keeps rising, clean or replace the cable, and read the switch's counters.",
+        "grep . /sys/class/infiniband/*/ports/*/counters/*err*")
     NETWORK_SLOW = ("network_slow", _SLOW,
         "The node is slow with partners that are fast with other nodes.",
         "Check the node's network cards, their cables and their ports on the switch. Also run "
@@ -275,27 +283,41 @@ class Cause(Keyword):
     NO_DRIVER = ("no_driver", _BROKEN,
         "CUDA could not start, because it found no working NVIDIA driver.",
         "Install or load the driver, and in a container pass the GPUs in. Check that the library "
-        "path does not lead to the toolkit's stub libcuda.so.", "nvidia-smi", 3, 34)
+        "path does not lead to the toolkit's stub libcuda.so, and that on GKE it has "
+        "/usr/local/nvidia/lib64.", "nvidia-smi", 3, 34)
     NO_GPU = ("no_gpu", _BROKEN,
         "The driver shows this process no GPU.",
         "Check CUDA_VISIBLE_DEVICES, and in a container pass the GPUs in.", "nvidia-smi -L", 100)
     DRIVER_TOO_OLD = ("driver_too_old", _UNSURE,
         "The driver is missing, or is too old for the program's CUDA toolkit.",
-        "Upgrade the driver, or build with an older toolkit.", _DRIVER, 35)
+        "Upgrade the driver, or build with an older toolkit.", _DRIVER, 35, 36)
     DRIVER_MISMATCH = ("driver_mismatch", _BROKEN,
         "The driver's library and its kernel module have different versions, as after an upgrade.",
         "Reboot, or reload the nvidia kernel modules.", _DRIVER, 803, 804)
     ARCHITECTURE_NOT_BUILT = ("architecture_not_built", _UNSURE,
         "The program has no code that this GPU and driver can run.",
         "Build it for the GPU's architecture, with a toolkit no newer than the driver.",
-        "nvidia-smi --query-gpu=name,compute_cap,driver_version --format=csv", 209, 222)
+        "nvidia-smi --query-gpu=name,compute_cap,driver_version --format=csv",
+        98, 209, 218, 221, 222, 223)
     FABRIC_MANAGER = ("fabric_manager", _BROKEN,
         "The NVSwitch fabric is not ready.",
         "Start nvidia-fabricmanager. Its version must match the driver's.", _FABRIC, 802)
+    CONFIDENTIAL_NOT_READY = ("confidential_not_ready", _BROKEN,
+        "A GPU in confidential mode refuses work until it is marked as ready.",
+        "Attest the GPU, which marks it as ready, or run `sudo nvidia-smi conf-compute -srs 1`.",
+        "nvidia-smi conf-compute -grs")
+    NOT_LICENSED = ("not_licensed", _BROKEN,
+        "This virtual GPU has no licence.",
+        "Check that nvidia-gridd is running and can reach the licence server.",
+        "nvidia-smi -q | grep -i license", 102)
+    MPS_FAILED = ("mps_failed", _UNSURE,
+        "The Multi-Process Service (MPS) refused or ended the program.",
+        "Read the log of nvidia-cuda-mps-control, or measure while MPS is stopped.",
+        "pgrep -a nvidia-cuda-mps", *range(805, 811))
     GPU_UNAVAILABLE = ("gpu_unavailable", _UNSURE,
         "The GPU refuses another process, as it does in exclusive compute mode.",
         "Wait for the process that holds the GPU, or change the compute mode.",
-        "nvidia-smi -q -d COMPUTE,PIDS -i ADDRESS", 46)
+        "nvidia-smi -q -d COMPUTE,PIDS -i ADDRESS", 46, 216)
     OUT_OF_MEMORY = ("out_of_memory", _BROKEN,
         "Too little memory was free.",
         "Stop whatever is holding the memory, or measure smaller sizes.", _MEMORY_IN_USE, 2)
@@ -306,18 +328,22 @@ class Cause(Keyword):
     NVLINK_ERROR = ("nvlink_error", _BROKEN,
         "An NVLink had an error that cannot be corrected.",
         "Reset the GPUs or reboot. If the error returns, reseat the NVLink bridge or the module.",
-        "nvidia-smi nvlink --errorcounters -i ADDRESS", 220)
+        "nvidia-smi nvlink --errorcounters -i ADDRESS", 220, 226)
     GPU_FAULT = ("gpu_fault", _BROKEN,
         "A kernel faulted on the GPU. In a peer copy, that suggests that peer access is broken.",
         "Look for Xid errors in the kernel log, and follow NVIDIA's advice for that Xid.",
-        _KERNEL_LOG, 700, 719)
+        _KERNEL_LOG, 53, 700, 710, *range(714, 720), 721, 909)
     DRIVER_FAULT = ("driver_fault", _BROKEN,
         "The driver is in a bad state, as it can be after a suspend.",
         "Reload the nvidia_uvm module or reboot, and look for Xid errors in the kernel log.",
-        _KERNEL_LOG, 999)
+        _KERNEL_LOG, 103, 127, 304, 911, 999)
     NO_CONTEXT = ("no_context", _BROKEN,
         "The program called CUDA without a context, which is a bug in the program.",
         "Try another release of the program.", "", 201)
+    CALL_REFUSED = ("call_refused", _BROKEN,
+        "CUDA refused a call as wrong, so the program and the driver probably disagree.",
+        "Try another release of gpuxfer or of the driver, and take any preloaded library away.",
+        "gpuxfer info")
     NO_PEER_ACCESS = ("no_peer_access", _BROKEN,
         "The program needs peer access, and these GPUs do not have it.",
         "Choose GPUs that have peer access, or leave out the tests that need it.",
@@ -331,7 +357,8 @@ class Cause(Keyword):
         "Give the program fewer GPUs, with CUDA_VISIBLE_DEVICES.", _TOPOLOGY, 711)
     NOT_SUPPORTED = ("not_supported", _BROKEN,
         "This GPU does not support the call, or does not in MIG, virtual or confidential mode.",
-        "Leave out the test that failed, or run it on a whole physical GPU.", "gpuxfer info", 801)
+        "Leave out the test that failed, or run it on a whole physical GPU.", "gpuxfer info",
+        800, 801)
     NCCL_FAILED = ("nccl_failed", _BROKEN,
         "NCCL returned an error or timed out.",
         "Run the job again with NCCL_DEBUG=INFO and NCCL_DEBUG_FILE=nccl.%h.log, and read the "
@@ -390,6 +417,11 @@ class Cause(Keyword):
         "The node may have been built with fewer GPUs than the others, or may have lost some.",
         "If the node should have more GPUs, look for them in nvidia-smi and in the kernel log.",
         "nvidia-smi -L")
+    MIXED_GPUS = ("mixed_gpus", _WARNING,
+        "The machine's GPUs differ in model or in memory.",
+        "If this is by design, do nothing. Otherwise compare the cards with what was ordered, and "
+        "check that ECC is set alike on all of them.",
+        "nvidia-smi --query-gpu=pci.bus_id,name,memory.total,ecc.mode.current --format=csv")
     OTHER_CPU = ("other_cpu", _WARNING,
         "The baseline's machines have another model of CPU, so large copies to and from the host "
         "at once are not judged against them.",

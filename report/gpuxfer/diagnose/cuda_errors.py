@@ -24,11 +24,26 @@ _PARTICULAR = {
         "The driver could not map one GPU's memory for another.",
         "Check the size of BAR1 and the IOMMU's mode, or try a newer driver.",
     ),
+    226: (
+        "The GPU stopped a peer access over NVLink, after a fault in the fabric or a bad address.",
+        "Look for Xid errors in the kernel log and in the log of nvidia-fabricmanager, and reset "
+        "the GPUs or reboot.",
+    ),
+    800: ("The driver does not permit this process the call.", "Check the job's device rights."),
     804: (
         "A forward-compatibility library is loaded, and this GPU does not support it.",
         "Take cuda-compat off the library path, or upgrade the driver.",
     ),
 }
+# The rest of driver_types.h: wrong arguments, wrong order, or code that cannot be loaded. CUDA 10.1
+# renumbered the errors, so in another tool's log a bare number among these proves nothing.
+# fmt: off
+_OF_A_WRONG_CALL = (
+    1, *range(4, 33), 37, 43, 44, 45, 49, 52, *range(65, 70), 200, 206, 207, 208, *range(210, 214),
+    215, 219, 224, 225, *range(300, 304), 400, 401, 402, 500, 600, 701, 703, 704, 705, 708, 709,
+    712, 713, 720, 811, 812, *range(900, 909), 910, *range(912, 916),
+)
+# fmt: on
 
 
 def explain_error(code: int, machine: Machine) -> Explained | None:
@@ -36,6 +51,10 @@ def explain_error(code: int, machine: Machine) -> Explained | None:
     cause = next((cause for cause in Cause if code in cause.errors), None)
     if machine.toolkit and code in (34, 35):
         return _driver_trouble(machine)
+    if machine.toolkit and code in _OF_A_WRONG_CALL:
+        return Explained(Cause.CALL_REFUSED)
+    if cause is Cause.FABRIC_MANAGER and _awaits_attestation(machine):
+        return Explained(Cause.CONFIDENTIAL_NOT_READY)
     if machine.toolkit and machine.gpus and cause is Cause.ARCHITECTURE_NOT_BUILT:
         gpu = min(machine.gpus, key=lambda gpu: has_machine_code(machine, gpu))
         ptx = ", and its PTX is newer than the driver" if code == 222 else ""
@@ -46,6 +65,12 @@ def explain_error(code: int, machine: Machine) -> Explained | None:
             f"Build it with {toolkits} and CUDAARCHS={gpu.architecture}.",
         )
     return Explained(cause, *_PARTICULAR.get(code, ())) if cause else None
+
+
+def _awaits_attestation(machine: Machine) -> bool:
+    """CUDA has one error for that and for a fabric that is not ready."""
+    switched = machine.nvswitches or machine.confidential_nvlink
+    return bool(machine.confidential) and (machine.confidential_ready is False or not switched)
 
 
 def _driver_trouble(machine: Machine) -> Explained:

@@ -5,7 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from gpuxfer.analysis.links import narrowest_uplink, slot_width, wired_nvlinks
+from gpuxfer.analysis.links import (
+    narrowest_uplink,
+    needs_a_fabric,
+    on_nvswitch,
+    slot_width,
+    wired_nvlinks,
+)
 from gpuxfer.analysis.noise import SOMEWHAT_BELOW
 from gpuxfer.diagnose.causes import READ_LINK, Cause
 from gpuxfer.diagnose.confirming import filled
@@ -35,8 +41,9 @@ def _slot(situation: Situation, gpu: Gpu, _: Gpu | None, who: str) -> Diagnosis 
         return None
     cause, now, more = short
     why = f"the card may support {more}."
-    if cause is Cause.PCIE_LINK_SLOW or slot_width(gpu, situation.run.machine):
-        named = gpu.pcie_path[1:] and who != EVERY_GPU and not situation.run.machine.virtualized
+    machine = situation.run.machine
+    if not machine.virtualized and (cause is Cause.PCIE_LINK_SLOW or slot_width(gpu, machine)):
+        named = gpu.pcie_path[1:] and who != EVERY_GPU
         port = f" (the bridge {gpu.pcie_path[1].address})" if named else ""
         why = f"its slot{port} allows no more. The card supports {more}."
     where = "the PCIe settings in the BIOS" + ", and try another slot" * (who != EVERY_GPU)
@@ -58,8 +65,10 @@ def _uplink(situation: Situation, gpu: Gpu, _: Gpu | None, who: str) -> Diagnosi
 
 @of_each_gpu
 def _inactive_nvlinks(situation: Situation, gpu: Gpu, _: Gpu | None, who: str) -> Diagnosis | None:
-    machine, wired, active = situation.run.machine, wired_nvlinks(gpu), gpu.active_nvlinks or 0
-    if not (wired and machine.gpus[1:]) or 2 * active > wired or gpu.mig or machine.confidential:
+    machine, active = situation.run.machine, gpu.active_nvlinks or 0
+    wired = wired_nvlinks(gpu, len(gpu.nvlinks or []))
+    bridged = machine.gpus[1:] and needs_a_fabric(gpu, machine) and not on_nvswitch(gpu, machine)
+    if not (wired and bridged) or 2 * active > wired:
         return None
     evidence = (
         f"{who} has {words.counted(wired, 'NVLink')}, of which {active or 'none'} are active."

@@ -11,6 +11,7 @@ from gpuxfer.analysis.parts import share_of_memory
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.diagnose.host import load_on
 from gpuxfer.diagnose.links import active_nvlinks, share_lost, short_of
+from gpuxfer.diagnose.ordered import other_than_ordered, unrecorded
 from gpuxfer.diagnose.peers import no_access, without_access
 from gpuxfer.diagnose.situation import Diagnosis, Situation, of_each_gpu
 from gpuxfer.diagnose.slowness import speed_findings
@@ -64,6 +65,7 @@ def _facts(situation: Situation, expect: Expectation) -> Iterator[Diagnosis]:
         lost = Cause.GPU_MISSING
         remedy = f"If the machine is meant to have fewer, correct [expect]. {lost.remedy()}"
         yield Diagnosis(Cause.NOT_AS_EXPECTED, (), evidence, remedy=remedy, command=lost.command)
+    yield from other_than_ordered(situation.run, expect)
     yield from of_each_gpu(link)(situation)
     yield from of_each_gpu(nvlinks)(situation)
     if expect.peer_access and (pairs := without_access(gpus)):
@@ -119,7 +121,7 @@ def _unchecked(run: Run, expect: Expectation) -> Iterator[Finding]:
             for mode in expect.bus_gb_per_s
         },
     }
-    if keys := [key for key, lacking in unknown.items() if lacking]:
+    if keys := [*unrecorded(run, expect), *(key for key, lacking in unknown.items() if lacking)]:
         chosen = request and (request.modes or request.devices or request.profile == "quick")
         no_nccl = expect.bus_gb_per_s and any(skip.cause == "no_nccl" for skip in run.skips)
         excused = (chosen or run.machine.narrowed or not run.knows.links) and not no_nccl

@@ -144,6 +144,8 @@ def _cause_of(run: Run, failure: Failure) -> Explained | None:
     gpus = [gpu for gpu in run.machine.gpus if gpu.name in ends]
     obstacle = direct and len(gpus) == 2 and not gpus[0].nvlinks_to(gpus[1]) and pcie_obstacle(gpus)
     known = explain_error(failure.cuda_error or 0, run.machine)
+    if known and known.cause is Cause.CALL_REFUSED and direct and len(ends) == 2:
+        known = None  # It says less than that the copy needed peer access.
     if obstacle and (known[0] is Cause.PEER_ACCESS_BROKEN if known else failure.kind != "error"):
         return Explained(*obstacle)
     if not known and (failure.nccl_error or failure.lost or traits.collective):

@@ -10,7 +10,7 @@ from gpuxfer.analysis import noise
 from gpuxfer.analysis.changes import below
 from gpuxfer.analysis.host import may_be_shared, other_work
 from gpuxfer.analysis.limits import collapses
-from gpuxfer.analysis.links import link_carries
+from gpuxfer.analysis.links import hides_its_uplinks, link_carries
 from gpuxfer.analysis.parts import downloads_stay_in_cache
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.diagnose.collectives import slow_copies
@@ -23,6 +23,8 @@ _ABOVE = (
     "The GPU's own link could carry more, yet even small copies to the host are slow. The limit "
     "is probably in a PCIe link between the GPU and the CPU."
 )
+_ENCRYPTED = "In confidential mode the CPU encrypts every copy, so it may be the limit too."
+_HIDDEN = "This virtual machine hides the links between its GPUs and the CPU, which may be slower."
 _MEMORY = "The link itself is fast enough, so the limit is probably the host's memory."
 _SHARED = "This is common on a shared host. If it matters, measure again when the host is quiet."
 
@@ -73,6 +75,10 @@ def _judged(path: PathSpeed, situation: Situation) -> tuple[Cause, str, Verdict]
         return Cause.HOST_MEMORY_SLOW, "", verdict
 
     busy, (gpu,) = other_work(run.machine), path.result.curve.gpus
+    if path.path == "encrypted_host":
+        disturbed = busy.busy and verdict is Verdict.REGRESSION
+        slow = Cause.SLOW_LINK_ABOVE, _ENCRYPTED, verdict
+        return (Cause.HOST_BUSY, load_on(busy), Verdict.NO_VERDICT) if disturbed else slow
     wire = path.should_reach / noise.LIMITS[path.path].warn_below
     # An older file has only plain downloads, which are too short to reach what the control does.
     link, controlled = noise.LIMITS["link"], any(case.traits.control for case in run.cases)
@@ -90,4 +96,6 @@ def _judged(path: PathSpeed, situation: Situation) -> tuple[Cause, str, Verdict]
     if path.path == "duplex":
         return Cause.DUPLEX_SLOW, "Both directions together are slower than one alone.", verdict
     evidence = _ABOVE if run.knows.links else "The link may be narrower or slower than expected."
+    if hides_its_uplinks(run.machine) and verdict is Verdict.PASS:
+        evidence = _HIDDEN
     return Cause.SLOW_LINK_ABOVE, evidence, Verdict.PASS if carried else verdict

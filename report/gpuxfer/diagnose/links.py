@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from gpuxfer.analysis.links import (
     Uplink,
+    links_to_switches,
     narrowest_uplink,
     on_nvswitch,
     possible_link,
     sees_a_switch,
     slot_width,
-    wired_nvlinks,
 )
 from gpuxfer.analysis.parts import is_direct
 from gpuxfer.diagnose.causes import READ_LINK, Cause
@@ -58,6 +58,8 @@ def pcie_trained_low(
         reference = situation.opening_reference_has
     elif cause is Cause.PCIE_LINK_NARROW and not slot_width(gpu, machine):
         reference = "Most of the other GPUs have"
+    elif machine.virtualized:
+        reference = "On this virtual machine it should reach"
     evidence = f"{who}'s PCIe link ran at {now} under load. {reference} {more}."
     lost = share_lost(gpu.link, wanted)
     return Diagnosis(cause, (gpu.name,), evidence, situation.over_pcie, fault=True, lost=lost)
@@ -104,11 +106,8 @@ def nvlinks_down(situation: Situation, gpu: Gpu, before: Gpu | None, who: str) -
     wanted, reference = _nvlinks_of_siblings(gpu, machine), "The other GPUs have"
     if before and before.active_nvlinks is not None:
         wanted, reference = before.active_nvlinks, situation.opening_reference_has
-    elif on_nvswitch(gpu, machine) and wired_nvlinks(gpu) > wanted:
-        wanted, reference = (
-            wired_nvlinks(gpu),
-            "With this machine's NVSwitches, each GPU should have",
-        )
+    elif on_nvswitch(gpu, machine) and (wired := links_to_switches(gpu, machine)) > wanted:
+        wanted, reference = wired, "With this machine's NVSwitches, each GPU should have"
     if gpu.active_nvlinks is None or gpu.active_nvlinks >= wanted:
         return None
     evidence = f"{active_nvlinks(who, gpu.active_nvlinks)} {reference} {wanted}."

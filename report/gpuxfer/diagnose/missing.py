@@ -6,36 +6,81 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from gpuxfer.analysis.align import Reference
 from gpuxfer.analysis.coverage import Coverage
 from gpuxfer.diagnose.causes import Cause
-from gpuxfer.model import Case, Finding, Gpu, Kind, Run, RunReport, Verdict, in_order, words
+from gpuxfer.model import (
+    Case,
+    Finding,
+    Gpu,
+    Kind,
+    Machine,
+    Run,
+    RunReport,
+    Verdict,
+    in_order,
+    words,
+)
 
 _OF_SKIPS = {"memory": Cause.MEMORY_SHORT, "no_nccl": Cause.NO_NCCL}
 _SAME_CASES = "Check that both runs used the same program and the same options."
 _NOT_THIS_RUN = "Deal with the other findings first. Only a run that passes can become a baseline."
 _SAME_HARDWARE = "Compare two runs of the same hardware."
+_LOSSES = {
+    "off_the_bus": "has fallen off the bus",
+    "no_driver": "is on the PCI bus, but no driver has taken it",
+    "not_started": "is on the PCI bus, but the driver cannot start it",
+    "no_power": "lacks power, so a power cable may be loose",
+    "no_interrupts": "has trouble with its interrupts",
+}
+_REVIVE = (
+    "Look for Xid 79 or RmInitAdapter in the kernel log, and power-cycle the machine. If the GPU "
+    "stays away, reseat it and its power cables."
+)
 
 
-def missing_gpus(run: Run, absent: Sequence[Gpu]) -> Iterator[Finding]:
-    """A job that was given some GPUs on purpose lacks none."""
-    machine = run.machine
+def missing_gpus(run: Run, baseline: Reference | None, *, fewer: bool = False) -> Iterator[Finding]:
+    """A job that was given some GPUs on purpose lacks none. `fewer` accepts any loss."""
+    machine, absent = run.machine, baseline.absent if baseline and not fewer else ()
     installed, found = machine.installed_gpus or 0, len(machine.gpus)
     hidden = installed > found and not machine.allocation and not run.hardware.mig
+    known = baseline.runs[-1].machine.lost_gpus if baseline and baseline.own_history else []
+    accepted = fewer or run.from_baseline or len(machine.lost_gpus) <= len(known)
+    why = _how_they_were_lost(machine)
     if found and run.knows.every_gpu and not machine.narrowed and (absent or hidden):
         count = f"{words.counted(installed - found, 'GPU')} cannot be used."
-        lost = lost_gpus(absent, "" if absent else count)
-        why = f"The driver lists {installed} GPUs, but CUDA offers this job only {found}."
+        lost = lost_gpus(machine, absent, "" if absent else count)
+        unseen = f"The driver lists {installed} GPUs, but CUDA offers this job only {found}. {why}"
         remedy = "Check CUDA_VISIBLE_DEVICES, and which devices the job or its container is given."
-        yield replace(lost, explanation=why, remedy=remedy) if hidden else lost
+        yield replace(lost, explanation=unseen.strip(), remedy=remedy) if hidden else lost
+    elif count_lost := len(machine.lost_gpus):
+        do = words.agreeing(count_lost, "does", "do")
+        seen = f"{count_lost} of this machine's GPUs {do} not work."
+        lost = Cause.GPU_MISSING.finding(Kind.MISSING, seen, why=why, remedy=_REVIVE)
+        if accepted:
+            yield lost.as_warning("The baseline was accepted with the same loss.")
+        elif machine.withheld_gpus or installed > found > 0:
+            yield lost.as_warning("This job has only some of the GPUs, and those work.")
+        else:
+            yield lost
 
 
-def lost_gpus(absent: Sequence[Gpu], count: str = "") -> Finding:
+def _how_they_were_lost(machine: Machine) -> str:
+    return " ".join(
+        f"{f'The GPU at {gpu.address}' if gpu.address else 'A GPU'} "
+        f"{_LOSSES.get(gpu.why, 'does not answer the driver')}."
+        for gpu in machine.lost_gpus
+    )
+
+
+def lost_gpus(machine: Machine, absent: Sequence[Gpu], count: str = "") -> Finding:
     """`count` says how the GPUs are known to be too few, unless the baseline shows it."""
     lost = words.listed((gpu.label for gpu in absent), 8)
     gone = f"{lost} {words.agreeing(len(absent), 'is', 'are')}"
     text = count + f" {gone} missing." * bool(absent)
     text = text if count else f"{gone} in the baseline, but missing from this machine."
-    return Cause.GPU_MISSING.finding(Kind.MISSING, text, (gpu.name for gpu in absent))
+    names = (gpu.name for gpu in absent)
+    return Cause.GPU_MISSING.finding(Kind.MISSING, text, names, _how_they_were_lost(machine))
 
 
 def nothing_measured(run: Run) -> Iterator[Finding]:

@@ -93,6 +93,6 @@ def _of_its_ports(member: Member, usual: dict[str, tuple[str, Port]]) -> Iterato
             evidence = f"On {name}, port {port.name} runs at {port}, and {whose} it at {was}."
             yield in_collectives(Cause.NETWORK_PORT_SLOW, evidence, name)
     for port in member.ports:
-        if counts := [f"{count:,} in {what}" for what, count in port.new_errors.items() if count]:
-            evidence = f"On {name}, port {port.name} counted errors: {words.listed(counts)}."
+        if port.errors_in_words:
+            evidence = f"On {name}, port {port.name} counted errors: {port.errors_in_words}."
             yield in_collectives(Cause.NETWORK_ERRORS, evidence, name)

@@ -17,6 +17,10 @@ def rule_notes(config: Config, judged: Sequence[tuple[Run, Sequence[Finding]]]) 
                 f"Its reason was: {rule.reason}"
             )
 
+    if config.expect and (unmet := [run for run, _ in judged if not config.tables_for(run)]):
+        hosts = [run.host or "this machine" for run in unmet]
+        yield f"No [[expect]] table applies to {words.listed(hosts)}."
+
     for tolerance in (rule for rule in config.tolerance if not rule.expired):
         layouts = {id(r.cases): r.cases for r, _ in judged if tolerance.applies_on(r.host)}
         cases = {c.name for some in layouts.values() for c in some if tolerance.matches(c)}

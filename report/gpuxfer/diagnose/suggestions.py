@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import math
 import re
@@ -11,13 +12,15 @@ from datetime import date, timedelta
 from gpuxfer.analysis import noise
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.diagnose.expectations import gpu_count, largest_of
+from gpuxfer.diagnose.ordered import active_ports
 from gpuxfer.diagnose.peers import without_access
 from gpuxfer.model import Finding, Kind, PathSpeed, Result, Run, in_order
 from gpuxfer.model.config import drop_of
+from gpuxfer.model.evidence import UNKNOWN_GPU
 
 _NEVER_BY_DESIGN = (
     *(Cause.ERRORS_DURING_RUN, Cause.XID, Cause.REPAIR_PENDING, Cause.REPAIR_FAILED),
-    *(Cause.POWER_BRAKE, Cause.OVERHEATING),
+    *(Cause.RECOVERY_NEEDED, Cause.FABRIC_UNHEALTHY, Cause.POWER_BRAKE, Cause.OVERHEATING),
 )
 _DAYS_TO_ACCEPT = 7
 
@@ -52,9 +55,16 @@ def expectation_of(run: Run, paths: Sequence[PathSpeed]) -> str:
     """The run's own facts, and its speeds less what healthy nodes differ by."""
     gpus = run.measured_gpus
     pcie = [gpu.link for gpu in gpus if gpu.host_link_is_pcie]
+    models = sorted({glob.escape(gpu.model) for gpu in gpus} - {UNKNOWN_GPU})
+    rates = [port.gbit_per_s or 0 for port in active_ports(run.machine) or []]
     facts = _table(
         "[expect]",
         gpus=gpu_count(run),
+        model=models if models[1:] else "".join(models),
+        gpu_memory=_nearly(min((gpu.memory for gpu in gpus), default=0)),
+        host_memory=_nearly(run.machine.memory or 0),
+        ports=rates.count(max(rates, default=0)),
+        port_gbit_per_s=max(rates, default=0),
         pcie_generation=min((link.generation or 0 for link in pcie), default=0),
         pcie_width=min((link.width or 0 for link in pcie), default=0),
         nvlinks=min((gpu.active_nvlinks or 0 for gpu in gpus), default=0),
@@ -67,6 +77,11 @@ def expectation_of(run: Run, paths: Sequence[PathSpeed]) -> str:
         between = run.machine.members[1:]
         tables.append(_table(f"[expect.{'network_' * bool(between)}bus_gb_per_s]", **of_the_bus))
     return "\n".join(tables)
+
+
+def _nearly(memory: int) -> str:
+    """Another driver or kernel keeps back a little more of it."""
+    return f"{gibibytes} GiB" if (gibibytes := int(0.98 * memory / 2**30)) else ""
 
 
 def _speeds(run: Run, results: Sequence[Result]) -> Iterator[tuple[str, float]]:

@@ -16,7 +16,7 @@ from gpuxfer.io.logs.reader import run_of_log
 from gpuxfer.io.run_folders import moment_of
 from gpuxfer.io.text import read_text
 from gpuxfer.model import GpuxferError, Run, naming
-from gpuxfer.model.config import host_forms
+from gpuxfer.model.settings import host_forms
 
 # A host's files count back this far from its newest. The rest is its history.
 ONE_NIGHT = timedelta(hours=12)

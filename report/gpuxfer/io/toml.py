@@ -73,6 +73,8 @@ def _line_of(text: str, key: Key) -> int | None:
 
 def _depth(content: Any, key: Key) -> int:  # noqa: ANN401
     for depth, part in enumerate(key):
+        if part == 0 and isinstance(content, dict):  # One table, where several may stand.
+            continue
         try:
             content = content[part]
         except (LookupError, TypeError):

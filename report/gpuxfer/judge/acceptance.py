@@ -7,21 +7,19 @@ from dataclasses import replace
 
 from gpuxfer.analysis.align import baseline_for
 from gpuxfer.diagnose.causes import Cause
-from gpuxfer.diagnose.confirming import with_commands
-from gpuxfer.diagnose.missing import missing_gpus
 from gpuxfer.diagnose.suggestions import waivers_for
-from gpuxfer.judge.run import examine
+from gpuxfer.judge.run import examine, with_gpus_counted
 from gpuxfer.model import Change, Config, Finding, Kind, Run, RunReport, Verdict, pooled, words
 
 _SHAKY = (Kind.UNSTEADY, Kind.NOISY)
 
 
-def by_itself(run: Run, stored: Sequence[Run], rules: Config, *, force: bool) -> RunReport:
+def by_itself(
+    run: Run, stored: Sequence[Run], rules: Config, *, force: bool, fewer: bool
+) -> RunReport:
     """A fault is never forced. Only a waiver lets it become the norm."""
-    report, baseline = examine(run, rules), baseline_for(run, stored)
+    report = with_gpus_counted(examine(run, rules), rules, baseline_for(run, stored), fewer=fewer)
     findings = [one for one in report.findings if not (force and one.kind in _SHAKY)]
-    if baseline and not any(finding.cause is Cause.GPU_MISSING for finding in findings):
-        findings += with_commands(run, missing_gpus(run, baseline.absent))
     return replace(report, findings=findings)
 
 
@@ -38,16 +36,18 @@ def can_be_forced(report: RunReport) -> bool:
 
 def has_changed(report: RunReport) -> bool:
     """Whether a check failed for what a new baseline might make normal: its speed or its GPUs."""
-    lost_a_gpu = report.verdict is not Verdict.PASS and report.absent
-    return bool(report.baseline and (report.verdict is Verdict.REGRESSION or lost_a_gpu))
+    lost_a_gpu = report.verdict is not Verdict.PASS and (
+        report.absent or report.run.machine.lost_gpus
+    )
+    return bool(lost_a_gpu or (report.baseline and report.verdict is Verdict.REGRESSION))
 
 
 def options_to_accept(run: Run, stored: Sequence[Run], rules: Config) -> list[str] | None:
     """Those with which `baseline accept` takes the run. None if it refuses."""
     if any(losses([s for s in stored if s.hardware == run.hardware], [run])):
         return None
-    for options, known in (([], stored), (["--fewer-gpus"], [])):
-        if by_itself(run, known, rules, force=False).verdict is Verdict.PASS:
+    for options in ([], ["--fewer-gpus"]):
+        if by_itself(run, stored, rules, force=False, fewer=bool(options)).verdict is Verdict.PASS:
             return options
     return None
 

@@ -68,7 +68,9 @@ def _with(node: Node, findings: Sequence[Finding], config: Config) -> Node:
 def _lost_gpus(node: Node, kinds: dict[Hardware, list[Node]], whole: bool) -> Iterator[Finding]:
     """Tells a node that has lost GPUs from one that was built with fewer."""
     machine, kind, has = node.run.machine, node.run.hardware, len(node.run.machine.gpus)
-    known = any(finding.cause is Cause.GPU_MISSING for finding in node.findings)
+    # The other nodes may give a name to a GPU that this one knows only by its address.
+    own = [finding for finding in node.findings if finding.cause is Cause.GPU_MISSING]
+    known = any(finding.devices or not machine.lost_gpus for finding in own)
     if known or not (has and node.run.knows.every_gpu) or (machine.narrowed and not whole):
         return
     if kind.mig:  # How many instances a process sees depends on the driver and the partitioning.
@@ -76,9 +78,9 @@ def _lost_gpus(node: Node, kinds: dict[Hardware, list[Node]], whole: bool) -> It
     larger = [some for k, some in kinds.items() if len(k.gpus) > has and kind.is_part_of(k)]
     if machine.allocation and not machine.narrowed:
         given = words.counted(machine.allocation.gpus, "GPU")
-        yield missing.lost_gpus([], f"The job was given {given}, but found only {has}.")
+        yield missing.lost_gpus(machine, [], f"The job was given {given}, but found only {has}.")
     elif node.absent:
-        yield missing.lost_gpus(node.absent)
+        yield missing.lost_gpus(machine, node.absent)
     elif larger and not node.baseline:
         # Nodes are built with a half or a quarter of others' GPUs, and then not just a few of them.
         count, full = max(map(len, larger)), max(larger, key=len)[0].run.machine
@@ -90,7 +92,7 @@ def _lost_gpus(node: Node, kinds: dict[Hardware, list[Node]], whole: bool) -> It
             yield Cause.FEWER_GPUS.finding(Kind.INCOMPARABLE, text)
         elif len(kinds[kind]) < enough:
             gone = [gpu for gpu in full.gpus if gpu.name not in pair_gpus(full, machine)]
-            yield missing.lost_gpus(gone if same_slots(full, machine) else [], text)
+            yield missing.lost_gpus(machine, gone if same_slots(full, machine) else [], text)
 
 
 def _compared(nodes: Sequence[Node], config: Config) -> Iterator[Node]:

@@ -12,7 +12,9 @@ from gpuxfer.analysis.siblings import outliers
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.diagnose.counters import counter_findings
 from gpuxfer.diagnose.design import design_warnings
+from gpuxfer.diagnose.driver import driver_findings
 from gpuxfer.diagnose.expectations import expectation_findings
+from gpuxfer.diagnose.inventory import inventory_warnings
 from gpuxfer.diagnose.limits import collapse_findings, limit_findings
 from gpuxfer.diagnose.situation import Situation
 from gpuxfer.diagnose.slowness import diagnose, speed_findings
@@ -42,10 +44,11 @@ def findings_on_health(
             if not any(change.now.curve in changed for change in finding.changes)
         ]
         found = list(_beside_the_accepted(found, run, baseline, speeds, config))
-    asked = expectation_findings(run, config.expect)
+    asked = expectation_findings(run, config.expected_of(run))
     asked = [one for one in asked if one.changes or not _is_told(one, [*told, *found])]
     found = [one for one in found if one.fails or not _is_told(one, asked)]
-    return [*found, *asked, *counter_findings(run)]
+    odd = inventory_warnings(run, baseline.runs[-1].machine if baseline else None)
+    return [*found, *asked, *odd, *counter_findings(run), *driver_findings(run)]
 
 
 def _shortfalls(run: Run, routes: Sequence[PeerRoute], config: Config) -> list[Finding]:
@@ -64,7 +67,7 @@ def _shortfalls(run: Run, routes: Sequence[PeerRoute], config: Config) -> list[F
 
     paths = [
         path
-        for path in ([] if run.disturbed else path_speeds(run, config.expect))
+        for path in ([] if run.disturbed else path_speeds(run, config.expected_of(run)))
         if not is_explained(path.result.case)
     ]
     warnings = [one for one in design_warnings(situation, diagnoses) if not _is_told(one, found)]

@@ -31,7 +31,7 @@ def judged_pair(runs: Sequence[Run], candidates: Sequence[Run], config: Config) 
     if not runs:
         return None
     report = judge(runs[-1], candidates, config)
-    stated = any(map(config.expect.least, report.run.headlines))
+    stated = any(map(config.expected_of(report.run).least, report.run.headlines))
     run = report.run.condensed()
     return RunReport(report.findings, run=run, compared=report.compared or stated)
 

@@ -5,23 +5,26 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from gpuxfer.analysis.align import baseline_for
 from gpuxfer.analysis.limits import expected_speeds
 from gpuxfer.diagnose.causes import Cause
 from gpuxfer.diagnose.expectations import largest_of
 from gpuxfer.diagnose.suggestions import expectation_of
-from gpuxfer.judge.run import examine
+from gpuxfer.judge.run import examine, with_gpus_counted
 from gpuxfer.model import Config, Finding, HealthReport, Kind, PathSpeed, Run, Verdict
 
 
-def judge_health(run: Run, config: Config) -> HealthReport:
-    report, asked = examine(run, config), config.expect.gb_per_s
+def judge_health(run: Run, config: Config, stored: Sequence[Run] = ()) -> HealthReport:
+    """`stored` are the machine's own baselines, which only say which GPUs it should have."""
+    report = with_gpus_counted(examine(run, config), config, baseline_for(run, stored))
+    asked = report.expectation.gb_per_s
     findings = [
         replace(one, kind=Kind.UNHEALTHY) if one.kind is Kind.REGRESSION else one
         for one in report.findings
     ]
     paths = [
         path._replace(status="" if run.disturbed else _status(path, findings))
-        for path in expected_speeds(run, config.expect)
+        for path in expected_speeds(run, report.expectation)
     ]
 
     limited = {path.path for path in paths if path.should_reach} - {"duplex"}
@@ -55,8 +58,6 @@ def _why_not_judged(run: Run, paths: Sequence[PathSpeed]) -> tuple[str, str]:
     """With the remedy."""
     state = "State the speeds that you expect as {} under [expect] in gpuxfer.toml."
     unknown = "so gpuxfer cannot tell what speeds to expect."
-    if run.machine.confidential:
-        return f"In confidential mode every copy is encrypted, {unknown}", state.format("gb_per_s")
     if paths and all(path.result.case.traits.collective for path in paths):
         why = "The run does not record how the GPUs are connected to each other"
         why = "Only an all-reduce through NVSwitches has a known limit" if run.knows.links else why

@@ -58,7 +58,7 @@ def examine(run: Run, config: Config, baseline: Reference | None = None) -> RunR
         notes.append(f"The program skipped {skipped}, such as {name}: {why.rstrip('.')}.")
     findings = [
         *failure_findings(run),
-        *missing.missing_gpus(run, absent),
+        *missing.missing_gpus(run, baseline),
         *missing.nothing_measured(run),
         *collectives.one_rank(run),
     ]
@@ -87,13 +87,25 @@ def examine(run: Run, config: Config, baseline: Reference | None = None) -> RunR
         run=run,
         baseline=bases,
         absent=absent,
-        expectation=config.expect,
+        expectation=config.expected_of(run),
         differences=differences(bases[-1].machine, run.machine) if bases else [],
         routes=routes,
         compared=len(coverage.shared),
         detectable=speeds.detectable,
         detectable_by_path=speeds.detectable_by_path,
     )
+
+
+def with_gpus_counted(
+    report: RunReport, config: Config, baseline: Reference | None, *, fewer: bool = False
+) -> RunReport:
+    """Holds only its GPUs to a baseline. With `fewer`, those that have gone are not missed."""
+    run = report.run
+    if not (baseline or fewer):
+        return report
+    rest = [f for f in report.findings if f.cause is not Cause.GPU_MISSING or f.kind is Kind.ERROR]
+    counted = with_commands(run, missing.missing_gpus(run, baseline, fewer=fewer))
+    return replace(report, findings=[*(config.waived(one, run.host) for one in counted), *rest])
 
 
 def with_rules(report: AnyRunReport, config: Config) -> AnyRunReport:

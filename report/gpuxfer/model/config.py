@@ -1,4 +1,4 @@
-"""The user's tolerances and waivers."""
+"""gpuxfer.toml, with the user's tolerances and waivers."""
 
 from __future__ import annotations
 
@@ -8,10 +8,13 @@ from datetime import date
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from gpuxfer.model.cases import Case, Result
+from gpuxfer.model.cases import Case
+from gpuxfer.model.expectation import Expectation, Tables, combined
 from gpuxfer.model.finding import Finding
+from gpuxfer.model.run import Run
+from gpuxfer.model.settings import Items, Strict, host_forms
 from gpuxfer.model.words import parse_size
 
 # Wrong bytes, and a run that is unfinished or disturbed, cannot be waived.
@@ -25,27 +28,6 @@ _USUAL_LIMITS = {
     **dict.fromkeys(("pcie_link_narrow", "pcie_link_slow", "nvlink_down"), 50),
     **dict.fromkeys(("driver_change", "toolkit_change", "kernel_change", "software_change"), 20),
 }
-
-
-def host_forms(name: str) -> tuple[str, str]:
-    """With and without its domain, which Slurm and people often leave out."""
-    return name, name.partition(".")[0]
-
-
-def listed(given: object) -> tuple[str, ...]:
-    """Takes one item or several, each of which may be a list with commas."""
-    values = [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    items = tuple(filter(None, (i.strip() for value in values for i in str(value).split(","))))
-    if values and not items:
-        raise ValueError("the list is empty")
-    return items
-
-
-Items = Annotated[tuple[str, ...], BeforeValidator(listed)]
-
-
-class Strict(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 class Rule(Strict):
@@ -117,44 +99,18 @@ def drop_of(finding: Finding) -> float:
     return finding.lost or max([0, *(-change.amount for change in finding.changes)])
 
 
-Count = Annotated[int, Field(ge=1, le=10_000, strict=True)]
-
-
-Speed = Annotated[float, Field(gt=0, lt=1e9)]
-
-
-class Expectation(Strict):
-    """The least that the machine should have. Links are those of each GPU."""
-
-    gpus: Count | None = None
-    pcie_generation: int | None = Field(default=None, ge=1, le=6, strict=True)
-    pcie_width: Literal[1, 2, 4, 8, 16, 32, None] = None
-    nvlinks: int | None = Field(default=None, ge=0, le=10_000, strict=True)
-    peer_access: bool | None = None
-    gb_per_s: dict[str, Speed] = {}  # By mode.
-    bus_gb_per_s: dict[str, Speed] = {}
-    network_bus_gb_per_s: dict[str, Speed] = {}  # Of collectives between nodes.
-
-    @property
-    def modes(self) -> tuple[str, ...]:
-        """Those that one machine must show."""
-        return tuple(self.gb_per_s | self.bus_gb_per_s)
-
-    def least(self, result: Result) -> float:
-        """In the terms of its `gb_per_s`, or 0 if nothing is asked of its mode."""
-        curve, bus = result.curve, result.bus_gb_per_s
-        between = (curve.nodes or 1) > 1
-        # Some of a machine's GPUs, or several machines, do not reach what the whole machine does.
-        asked = self.bus_gb_per_s if curve.tool or not (between or curve.on) else {}
-        asked = asked | self.network_bus_gb_per_s if between else asked
-        of_the_bus = asked.get(curve.mode, 0) * result.gb_per_s / bus if bus else 0
-        return max(self.gb_per_s.get(curve.mode, 0), of_the_bus)
-
-
 class Config(Strict):
-    expect: Expectation = Expectation()
+    expect: Tables = ()
     tolerance: list[Tolerance] = []
     waiver: list[Waiver] = []
+
+    def tables_for(self, run: Run) -> list[Expectation]:
+        """A job between nodes is held to those that apply to all of them."""
+        hosts = run.machine.nodes if run.machine.nodes[1:] else [run.host or ""]
+        return [table for table in self.expect if all(map(table.applies_on, hosts))]
+
+    def expected_of(self, run: Run) -> Expectation:
+        return combined(self.tables_for(run))
 
     def tolerances_on(self, host: str | None) -> tuple[Tolerance, ...]:
         return tuple(rule for rule in self.tolerance if rule.applies_on(host))

@@ -13,7 +13,7 @@ from pydantic import Field, field_validator, model_validator
 
 from gpuxfer.model import words
 from gpuxfer.model.cases import Curve, in_order
-from gpuxfer.model.network import Member, Nccl, Port, merged_members
+from gpuxfer.model.network import Member, Nccl, Port, merged_members, merged_ports
 from gpuxfer.model.privacy import Message
 from gpuxfer.model.record import Counting, Integer, Record, errors_after
 from gpuxfer.model.traits import traits_of
@@ -53,15 +53,31 @@ class NvLink(Record):
     capabilities: list[str] = []
 
 
+class Fabric(Record):
+    """What the driver says of the NVSwitch fabric that a GPU belongs to."""
+
+    registered: bool
+    faults: list[str] = []
+
+
+class LostGpu(Record):
+    """One that the driver or the PCI bus knows of, and that does not work."""
+
+    address: str | None = None
+    why: str
+
+
 class Gpu(Counting):
     name: str
     model: str
     id: str = ""  # A hash of its UUID.
+    serial: str | None = Field(default=None, exclude=True)  # Only `info` reads it.
     pci_address: str = ""
     architecture: Integer = 0
     multiprocessors: Integer = 0
     memory: Integer = 0
     free_memory: Integer = 0
+    memory_gb_per_s: float = 0
     l2_bytes: Integer = 0
     host_link_is_pcie: bool = True
     properties: dict[str, Integer] = {}
@@ -74,6 +90,8 @@ class Gpu(Counting):
     pcie_path: list[PciDevice] = []  # The GPU, and then each bridge above it.
     card_generation: Integer | None = None
     nvlinks: list[NvLink] | None = None
+    fabric: Fabric | None = None
+    recovery_action: Integer | None = None  # nvmlDeviceGpuRecoveryAction_t.
     can_access: list[str] = []
     access_told: list[str] | None = None  # The peers that the file tells of. None is all.
     pcie_to: dict[str, str] = {}
@@ -149,6 +167,7 @@ class Machine(Record):
     cpu: str | None = None
     cpu_cache: Integer | None = None  # The bytes of its largest, from Google Benchmark's context.
     cpus: Integer = 0
+    memory: Integer | None = None
     virtualized: bool | None = None
     cpu_quota: float | None = None
     memory_limit: Integer | None = None
@@ -162,13 +181,17 @@ class Machine(Record):
     toolkit: Integer = 0
     architectures: list[Integer] = []
     confidential: bool | None = None
-    installed_gpus: Integer | None = None
+    confidential_nvlink: bool = False  # Whether that mode leaves the NVLinks up.
+    confidential_ready: bool | None = None
+    installed_gpus: Integer | None = None  # Those that answer NVML.
+    lost_gpus: list[LostGpu] = []
+    withheld_gpus: Integer = 0  # Those on the bus that this job may not open.
     nvswitches: Integer | None = None
     allocation: Allocation | None = None
     gpus: list[Gpu] = []
     nccl: Nccl | None = None
     nodes: list[str] = []  # The hosts of a collective's ranks. The other facts are the first's.
-    ports: list[Port] | None = None  # One process's. A job keeps them in `members`.
+    ports: list[Port] | None = None  # A job between nodes keeps them in `members`.
     members: list[Member] = []
 
     def gpu(self, name: str | None) -> Gpu | None:
@@ -343,12 +366,18 @@ def merged(blocks: Sequence[Evidence]) -> Evidence:
         "other_cpus": round(fmean(loads), 2) if loads else None,
         "busy_gpus": busy or machines[0].busy_gpus,
     }
+    ports = [machine.ports for machine in machines if machine.ports is not None]
+    inventory = {
+        "ports": merged_ports(ports) if ports else None,
+        "lost_gpus": max((machine.lost_gpus for machine in machines), key=len),
+    }
     job = {
         "nccl": next((machine.nccl for machine in machines if machine.nccl), None),
         "nodes": max((machine.nodes for machine in machines), key=len),
         "members": merged_members([machine.members for machine in machines]),
     }
-    return blocks[0].with_gpus(gpus, driver=driver, **load, **job).model_copy(update=together)
+    facts = {**load, **inventory, **job}
+    return blocks[0].with_gpus(gpus, driver=driver, **facts).model_copy(update=together)
 
 
 def _merged_gpu(seen: Sequence[Gpu]) -> Gpu:
@@ -359,8 +388,12 @@ def _merged_gpu(seen: Sequence[Gpu]) -> Gpu:
     # A process may have used only some of the GPUs, or name only some of their facts.
     links = [gpu.link for gpu in seen if gpu.link != PcieLink()] or [PcieLink()]
     xids = [gpu.xids for gpu in seen if gpu.xids is not None]
+    fabrics = [gpu.fabric for gpu in seen if gpu.fabric]
+    actions = [gpu.recovery_action for gpu in seen if gpu.recovery_action is not None]
     return seen[0].model_copy(
         update={
+            "fabric": max(fabrics, key=lambda f: (not f.registered, len(f.faults)), default=None),
+            "recovery_action": max(actions, default=None),
             "errors_after": errors_after(seen),
             "xids": sorted(set().union(*xids)) if xids else None,
             "model": next((gpu.model for gpu in seen if gpu.model != UNKNOWN_GPU), UNKNOWN_GPU),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from gpuxfer.model import words
 from gpuxfer.model.privacy import FileName, NcclVariables
 from gpuxfer.model.record import Counting, Integer, Record, errors_after
 
@@ -30,6 +31,7 @@ class Nccl(Record):
 class Port(Counting):
     name: str
     rdma: bool = False
+    adapter: str | None = None  # The model of its card, as a board id.
     link_layer: str | None = None
     state: str | None = None
     gbit_per_s: float | None = None
@@ -42,6 +44,11 @@ class Port(Counting):
     def condition(self) -> tuple[bool, float]:
         """Orders ports from worst to best."""
         return self.up, self.gbit_per_s or 0
+
+    @property
+    def errors_in_words(self) -> str:
+        """Those of the run. It is empty if there were none."""
+        return words.listed(f"{n:,} in {what}" for what, n in self.new_errors.items() if n)
 
     def __str__(self) -> str:
         known = self.up and self.gbit_per_s
@@ -76,12 +83,18 @@ def merged_members(sightings: Sequence[Sequence[Member]]) -> list[Member]:
     return [_merged(seen) for seen in by_name.values()]
 
 
-def _merged(seen: Sequence[Member]) -> Member:
+def merged_ports(sightings: Sequence[Sequence[Port]]) -> list[Port]:
+    """Each at its worst."""
     ports = []
-    for first in seen[0].ports:
-        some = [port for member in seen if (port := member.port(first.name))]
+    for first in sightings[0]:
+        some = [port for ports_seen in sightings for port in ports_seen if port.name == first.name]
         worst = min(some, key=lambda port: port.condition)
         counts = {"errors_before": first.errors_before, "errors_after": errors_after(some)}
         ports.append(worst.model_copy(update=counts))
+    return ports
+
+
+def _merged(seen: Sequence[Member]) -> Member:
+    ports = merged_ports([member.ports for member in seen])
     disturbance = next((member.disturbance for member in seen if member.disturbance), None)
     return seen[0].model_copy(update={"ports": ports, "disturbance": disturbance})

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from gpuxfer.choices import EXIT_OWN_TROUBLE
 from gpuxfer.model.cases import Result
-from gpuxfer.model.config import Expectation
 from gpuxfer.model.evidence import Gpu
+from gpuxfer.model.expectation import Expectation
 from gpuxfer.model.finding import Finding, Part, Verdict, worst
 from gpuxfer.model.run import Run
 

@@ -83,14 +83,16 @@ _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1
 _SECONDS |= {"m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
-def parse_size(given: object) -> int:
+def parse_size(given: object, largest: int = LARGEST_SIZE) -> int:
     """Takes what gpuxfer-bench takes for --sizes."""
     count = 0.0
     if found := re.fullmatch(rf"{_NUMBER}\s*(?:([kmgt])(i)?)?b?\s*", str(given).lower()):
         count = float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " ")
-    if not 1 <= count + 0.5 < LARGEST_SIZE + 1:
+    if not 1 <= count + 0.5 < largest + 1:
         advice = 'Write it as 4099, "64 MiB" or "1 GB"'
-        raise ValueError(f"{given!r} is not a size from 1 byte to 1 TiB. {advice}")
+        raise ValueError(
+            f"{given!r} is not a size from 1 byte to {largest // 2**40:,} TiB. {advice}"
+        )
     return int(count + 0.5)
 
 

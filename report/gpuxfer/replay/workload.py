@@ -13,7 +13,7 @@ from pydantic_core import PydanticCustomError
 from gpuxfer.choices import MOST_GPUS
 from gpuxfer.io.toml import read_toml
 from gpuxfer.model import Gpu
-from gpuxfer.model.config import Strict
+from gpuxfer.model.settings import Strict
 from gpuxfer.model.words import LARGEST_SIZE, parse_seconds, parse_size
 
 Phase = Literal["start_up", "allocate", "upload", "exchange", "write_back", "free"]

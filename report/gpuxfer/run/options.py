@@ -10,7 +10,7 @@ from typing import Literal, TypedDict
 from pydantic import Field, FilePath
 
 from gpuxfer.choices import LOCK_WAIT, PROCESSES
-from gpuxfer.model.config import Items, Strict
+from gpuxfer.model.settings import Items, Strict
 
 ROUNDS = 2  # The same in every profile, so that a process's figure always means the same.
 

@@ -103,7 +103,7 @@ def _with_transports(run: Run, log: str) -> Run:
         return run
     logged = facts_in(lines_of(as_printed(log)))
     ways = logged.model_dump(include={"network", "nvls", "peer_access", "gpudirect"})
-    if run.machine.ports is None:  # NCCL names a network even for one process.
+    if not run.evidence.ranks:  # NCCL names a network even for one process.
         ways["network"] = None
     facts = run.machine.nccl.model_copy(update=ways)
     return run.summarised(run.table, run.evidence.with_machine(nccl=facts))

@@ -1,4 +1,7 @@
 // NCCL's functions, as the loader would give them. It is strict where NCCL's manual is.
+#include <fmt/format.h>
+
+#include <cstdio>
 #include <fstream>
 #include <iostream>
 #include <sstream>
@@ -27,10 +30,25 @@ struct Group {
 };
 Group open_group;
 
+// Up to 2.21, rank 0 prints this whatever NCCL_DEBUG_FILE says: showVersion in src/init.cc.
+void show_version() {
+  const int version = world().nccl.version;
+  if (version >= 22200 || !os::environment("NCCL_DEBUG")) return;
+  const int major = version >= 10000 ? 10000 : 1000;
+  fmt::print("NCCL version {}.{}.{}+cuda12.4\n", version / major, version % major / 100,
+             version % 100);
+  std::fflush(stdout);
+}
+
 Status start_ranks(const Group& group) {
   std::map<int, int> gpus;
   std::set<int> distinct;
-  for (Comm comm : group.starting) distinct.insert(gpus[comm->rank] = comm->gpu);
+  // It tells GPUs apart by their PCI addresses, which a GPU's MIG instances share.
+  for (Comm comm : group.starting) {
+    gpus[comm->rank] = comm->gpu;
+    distinct.insert(world().spec.gpus[comm->gpu].card);
+  }
+  if (gpus.contains(0)) show_version();
   if (distinct.size() < gpus.size()) return Status::invalid_usage;
   if (const int error = world().nccl.start_error) return static_cast<Status>(error);
   const auto clique = std::make_shared<Clique>(group.id, group.ranks, gpus);

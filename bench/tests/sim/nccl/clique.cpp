@@ -44,7 +44,21 @@ Clique::Clique(const nccl::Id& id, int ranks, const std::map<int, int>& gpus)
     for (const auto& [rank, gpu] : process[1].get<std::map<int, int>>())
       places_.at(rank) = {process[0], gpu};
   }
+  // p2pMap in src/transport/p2p.cc enables it once, for each connection within a process.
+  for (const auto& [rank, gpu] : gpus) {
+    const auto to = gpus.find(next(rank));
+    if (to == gpus.end() || to->second == gpu || !transfer(rank, to->first, 0).direct) continue;
+    relies_on_.insert({{gpu, to->second}, {to->second, gpu}});
+  }
+  world().peer_access.insert(relies_on_.begin(), relies_on_.end());
   write_log();
+}
+
+// From 2.23 on, with cuMem, NCCL has mappings of its own.
+bool Clique::has_lost_peer_access() const {
+  const World& w = world();
+  const bool own_mappings = w.nccl.version >= 22300 && os::environment("NCCL_CUMEM_ENABLE") != "0";
+  return !own_mappings && !std::ranges::includes(w.peer_access, relies_on_);
 }
 
 Transfer Clique::transfer(int from, int to, double bytes) const {
@@ -85,6 +99,7 @@ double Clique::bytes_out(const Call& call) const {
 
 double Clique::run(std::vector<Call> calls, double start) {
   World& w = world();
+  if (has_lost_peer_access()) w.sticky = cudaErrorIllegalAddress;
   if (trouble != nccl::Status::success || w.sticky != cudaSuccess) return start;
   double end = start;
   for (Call& call : calls) {

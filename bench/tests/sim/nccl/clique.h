@@ -27,6 +27,7 @@ class Clique {
 
   [[nodiscard]] Transfer transfer(int from, int to, double bytes) const;
   [[nodiscard]] bool has_nvls() const;
+  [[nodiscard]] bool has_lost_peer_access() const;
   [[nodiscard]] double bytes_out(const Call& call) const;
   [[nodiscard]] int next(int rank) const { return (rank + 1) % ranks(); }
   void land(const Call& call, const Pieces& pieces);
@@ -34,6 +35,7 @@ class Clique {
 
   Wire wire_;
   std::vector<Place> places_;
+  std::set<std::pair<int, int>> relies_on_;  // Peer access.
   std::string node_;
   bool alone_;
   double network_gb_per_s_;

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from gpuxfer.analysis.links import slot_width
 from gpuxfer.model import Gpu, Machine, words
-from gpuxfer.model.evidence import PciDevice, PcieLink
-from gpuxfer.model.network import Member, Nccl
+from gpuxfer.model.evidence import Fabric, PciDevice, PcieLink
+from gpuxfer.model.network import Member, Nccl, Port
 from gpuxfer.model.toolkits import cores_of, has_machine_code, suitable_toolkits
 from gpuxfer.output.view import Grid, Lines, View
 
@@ -29,6 +29,7 @@ def machine_view(machine: Machine) -> View:
     built = " ".join(f"sm_{architecture}" for architecture in machine.architectures)
     rows = [
         ("CPU", f"{machine.cpu or 'unknown'}, {machine.cpus} usable"),
+        *(("Memory", words.rough_size(memory)) for memory in [machine.memory] if memory),
         ("Virtual machine", _yes(machine.virtualized)),
         *(("CPU quota", f"{quota:g} CPUs") for quota in [machine.cpu_quota] if quota),
         *(("Memory limit", words.size(limit)) for limit in [machine.memory_limit] if limit),
@@ -40,6 +41,8 @@ def machine_view(machine: Machine) -> View:
         *(_nccl(machine.nccl) if machine.nccl else ()),
         *(("NVSwitches", str(count)) for count in [machine.nvswitches] if count),
         ("Confidential mode", _yes(machine.confidential)),
+        *(("Lost GPU", f"{gpu.address or 'unknown'}: {gpu.why}") for gpu in machine.lost_gpus),
+        *((f"Port {port.name}", _port(port)) for port in machine.ports or []),
     ]
     view: View = [Grid(("", ""), rows, "Host", 2)]
     if machine.members:
@@ -80,6 +83,7 @@ def _facts(machine: Machine, gpu: Gpu) -> dict[str, str]:
     return {
         "Model": gpu.model,
         "PCI address": gpu.pci_address,
+        **({"Serial number": gpu.serial} if gpu.serial else {}),
         "Compute capability": f"{gpu.architecture // 10}.{gpu.architecture % 10}",
         "Runs this build": _fit(machine, gpu),
         "Suitable toolkits": f"{toolkits}, with -arch=sm_{gpu.architecture}",
@@ -106,7 +110,16 @@ def _facts(machine: Machine, gpu: Gpu) -> dict[str, str]:
         "IOMMU": gpu.iommu or "none, or unknown",
         "BAR1": words.size(gpu.bar1) if gpu.bar1 else "unknown",
         **dict(_nvlinks(machine, gpu)),
+        **({"NVLink fabric": _fabric(gpu.fabric)} if gpu.fabric else {}),
     }
+
+
+def _port(port: Port) -> str:
+    return ", ".join(filter(None, (str(port), port.link_layer, port.adapter)))
+
+
+def _fabric(fabric: Fabric) -> str:
+    return ", ".join(["registered" if fabric.registered else "not registered", *fabric.faults])
 
 
 def _slot(machine: Machine, gpu: Gpu) -> PcieLink:

@@ -7,8 +7,8 @@ import socket
 from contextlib import suppress
 from typing import NamedTuple
 
-from gpuxfer.io.hostlist import expanded
 from gpuxfer.model import GpuxferError
+from gpuxfer.model.hostlist import expanded
 from gpuxfer.run.options import BenchOptions
 
 

@@ -62,7 +62,7 @@ class Labels:
             name = "NVLink-C2C"
         elif fault and better and gpu.link.gb_per_s:
             name += f", not {_lacking(gpu.link, better[0])}"
-        return self._label(name, self._on(gpu, "host", "coherent_host"), fault)
+        return self._label(name, self._on(gpu, "host", "coherent_host", "encrypted_host"), fault)
 
     def gpu(self, gpu: Gpu) -> Label:
         fault = self._faults.get((Spot.GPU, gpu.name))

@@ -4,7 +4,7 @@ import math
 import re
 from itertools import product
 
-from gpuxfer.model import GpuxferError
+from gpuxfer.model.errors import GpuxferError
 
 _MOST_NODES = 100_000
 _NUMBERS = r"[0-9]{1,9}(?:-[0-9]{1,9})?"
