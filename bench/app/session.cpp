@@ -98,7 +98,7 @@ void Session::start_gpus() {
     gpus_.push_back(&machine_.gpus[gpu - machine_.gpus.data()]);
   }
   // An interface's name may hold its MAC address, so only a job between nodes records those.
-  if (options_.request.job.tasks == 1)
+  if (machine_.ports && options_.request.job.tasks == 1)
     std::erase_if(*machine_.ports, [](const NetworkPort& port) { return !port.rdma; });
   if (options_.action == Action::info && !takes_turns()) {
     for (Gpu& gpu : machine_.gpus) gpu.serial = nvml::Device(gpu.pci_address).serial();

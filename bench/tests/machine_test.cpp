@@ -98,7 +98,7 @@ TEST(Pci, ReadsEveryBridgeAndAcsOnlyAsRoot) {
   EXPECT_EQ(path[1].most, (PcieLink{5, 8}));
   EXPECT_EQ(path[1].acs, true);
   EXPECT_EQ(path[2].link, (PcieLink{3, 4}));
-  EXPECT_EQ(machine.nvswitches, 1);
+  EXPECT_EQ(machine.nvswitches, 4);
   EXPECT_EQ(simulate(R"({"root": true})").gpus[0].pcie_path.at(1).acs, false);
   const Machine plain = simulate(R"({"acs": true, "nvlink": "none", "files": {
       "/sys/bus/pci/devices/0000:40:00.0/max_link_speed": "Unknown\n",

@@ -3,12 +3,14 @@
 import json
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from gpuxfer.diagnose.cuda_errors import explain_error
 from gpuxfer.model import Machine
+from helpers import SIM
 
 PAIR, EIGHT = "healthy/nvlink_pair", "healthy/nvswitch_8"
 BRIEF = ("--processes=1", "--modes=h2d_pinned")
@@ -42,6 +44,17 @@ def test_every_accepted_nccl_follows_peer_copies(health, monkeypatch, version, c
     reply = health(PAIR, "--processes=1", nccl={"version": version})
     assert outcome(reply) == warns()
     assert {"p2p_memcpy", "nccl_all_reduce"} <= {one["mode"] for one in reply.json["results"]}
+
+
+def test_interleaving_puts_no_copy_after_a_collective(machine, monkeypatch):
+    monkeypatch.setenv("NCCL_DEBUG", "VERSION")
+    machine(PAIR, nccl={"version": 22105})
+    shuffled = ("--benchmark_enable_random_interleaving=true", "--benchmark_repetitions=3")
+    command = [SIM, "--benchmark_format=json", "--modes=p2p_memcpy,nccl_all_reduce", *shuffled]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    collective = [row["name"].startswith("nccl") for row in json.loads(done.stdout)["benchmarks"]]
+    assert (collective, set(collective)) == (sorted(collective), {False, True})
+    assert "NCCL version 2.21.5" in done.stderr
 
 
 def test_mig_instances_are_not_given_to_nccl(gpuxfer, machine):

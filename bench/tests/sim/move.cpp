@@ -33,6 +33,13 @@ void land(const Move& move, const Transfer& transfer, const Pieces& pieces) {
   }
 }
 
+// As a fault in the driver's library would, but without a core file.
+void crash() {
+  prctl(PR_SET_DUMPABLE, 0);  // NOLINT(cppcoreguidelines-pro-type-vararg)
+  std::signal(SIGSEGV, SIG_DFL);
+  std::raise(SIGSEGV);
+}
+
 }  // namespace
 
 int place_of(const void* address) {
@@ -58,13 +65,6 @@ Transfer transfer_between(const void* to, const void* from, cudaStream_t stream,
   transfer.direct = kernel || w.peer_access.contains({stream->gpu, other});
   transfer.concurrent = !w.spec.faults.empty() && w.has_work(stream->gpu, stream);
   return transfer;
-}
-
-// As a fault in the driver's library would, but without a core file.
-void crash() {
-  prctl(PR_SET_DUMPABLE, 0);  // NOLINT(cppcoreguidelines-pro-type-vararg)
-  std::signal(SIGSEGV, SIG_DFL);
-  std::raise(SIGSEGV);
 }
 
 Pieces deliver(const Transfer& transfer, Pieces pieces) {
