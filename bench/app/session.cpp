@@ -160,6 +160,10 @@ Refusals Session::meet_the_others() {
   if (!communicator_ || options_.action != Action::measure) return {};
   watchdog_.expect("", options_.deadline_seconds * start_deadlines, "the start of NCCL");
   communicator_->join();
+  // A float holds 24 bits exactly. Where the most and the least agree, all tasks have one GPU.
+  const auto mark = static_cast<float>(std::stoul(gpus_.front()->id.substr(0, 6), nullptr, 16));
+  const float most = communicator_->most(mark);
+  if (most == -communicator_->most(-mark)) monitor_->expect_company();
   std::size_t least = SIZE_MAX;
   for (const Gpu* gpu : gpus_) least = std::min(least, usable_memory(*gpu) / MiB);
   const float agreed = -communicator_->most(-static_cast<float>(least));

@@ -16,6 +16,9 @@ class Monitor {
   // activity counts as a disturbance.
   explicit Monitor(const std::vector<Gpu*>& gpus, bool company = false);
 
+  // For tasks that turn out to share one GPU.
+  void expect_company() { company_ = true; }
+
   // Cheap, and does nothing if the last look was recent. Call it between samples.
   void glance();
 

@@ -65,6 +65,15 @@ def faults(report):
     return [(f["kind"], f["cause"], f["host"]) for f in report["findings"] if f["cause"]]
 
 
+@pytest.mark.parametrize(("serials", "stopped"), [("aa", False), ("ab", True)])
+def test_a_process_that_arrives_stops_a_job_unless_its_tasks_share_that_gpu(
+    launch, serials, stopped
+):
+    tasks = [{"count": 1, "serial": serial, "gpu": {"neighbour": "late"}} for serial in serials]
+    _, report = ended(launch(("run", "--modes=nccl_*", "--processes=1"), *tasks))
+    assert any("was stopped" in one["message"] for one in report["findings"]) == stopped
+
+
 def measuring():
     return any(Path().glob(".gpuxfer-job-*/*/nccl.id"))
 
