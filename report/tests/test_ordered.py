@@ -83,6 +83,11 @@ def test_each_key_of_the_order(gpuxfer, machine, change, told):
     assert (reply.code, [told in one for one in failures]) == ((1, [True]) if told else (0, []))
 
 
+def test_the_verdict_tells_every_key_that_is_not_met(gpuxfer, machine):
+    Path("gpuxfer.toml").write_text(ORDER.replace("79", "90").replace("580", "575"))
+    assert gpuxfer("health", *BRIEF, text=True).out.count("[expect] asks for") == 6
+
+
 def test_a_machine_meets_the_order_that_it_prints(gpuxfer, machine):
     machine(H100)
     order = gpuxfer("health", "--processes=1", "--print-expect", text=True).out

@@ -35,6 +35,7 @@ def expectation_findings(run: Run, expect: Expectation) -> list[Finding]:
     situation = Situation(run, [])
     faults = [replace(one, fault=True, kind=Kind.UNHEALTHY) for one in _facts(situation, expect)]
     return [
+        *other_than_ordered(run, expect),
         *speed_findings(situation, faults, []),
         *_speeds(situation, expect),
         *_unchecked(run, expect),
@@ -59,26 +60,11 @@ def _facts(situation: Situation, expect: Expectation) -> Iterator[Diagnosis]:
             Cause.NVLINK_DOWN, (gpu.name,), evidence, lost=1 - gpu.active_nvlinks / count
         )
 
-    has = gpu_count(situation.run)
-    if has is not None and has < (expect.gpus or 0):
-        evidence = f"The machine has {words.counted(has, 'GPU')}. [expect] asks for {expect.gpus}."
-        lost = Cause.GPU_MISSING
-        remedy = f"If the machine is meant to have fewer, correct [expect]. {lost.remedy()}"
-        yield Diagnosis(Cause.NOT_AS_EXPECTED, (), evidence, remedy=remedy, command=lost.command)
-    yield from other_than_ordered(situation.run, expect)
     yield from of_each_gpu(link)(situation)
     yield from of_each_gpu(nvlinks)(situation)
     if expect.peer_access and (pairs := without_access(gpus)):
         evidence = f"[expect] asks for peer access, but {no_access(pairs, gpus)}"
         yield Diagnosis(Cause.PEER_ACCESS_MISSING, in_order(g for p in pairs for g in p), evidence)
-
-
-def gpu_count(run: Run) -> int | None:
-    """None where the run may have been given only some of the machine's GPUs."""
-    machine = run.machine
-    if not (run.knows.every_gpu and machine.gpus) or machine.narrowed:
-        return None
-    return machine.installed_gpus if run.hardware.mig else len(machine.gpus)
 
 
 def largest_of(run: Run, mode: str) -> list[Result]:
@@ -110,7 +96,6 @@ def _unchecked(run: Run, expect: Expectation) -> Iterator[Finding]:
     """What a whole run cannot show leaves it without a verdict. A log or a part cannot show all."""
     gpus, request = run.measured_gpus, run.evidence.request if run.evidence else None
     unknown = {
-        "gpus": expect.gpus and gpu_count(run) is None and len(run.machine.gpus) < expect.gpus,
         "pcie_generation": expect.pcie_generation
         and not (gpus and all(g.link.generation for g in gpus)),
         "pcie_width": expect.pcie_width and not (gpus and all(gpu.link.width for gpu in gpus)),

@@ -11,8 +11,8 @@ from datetime import date, timedelta
 
 from gpuxfer.analysis import noise
 from gpuxfer.diagnose.causes import Cause
-from gpuxfer.diagnose.expectations import gpu_count, largest_of
-from gpuxfer.diagnose.ordered import active_ports
+from gpuxfer.diagnose.expectations import largest_of
+from gpuxfer.diagnose.ordered import active_ports, gpu_count
 from gpuxfer.diagnose.peers import without_access
 from gpuxfer.model import Finding, Kind, PathSpeed, Result, Run, in_order
 from gpuxfer.model.config import drop_of
