@@ -158,6 +158,13 @@ def test_a_fabric_that_says_it_is_well_or_has_no_use(health):
     assert outcome(health("healthy/one_gpu", gpu=alone, virtualized=True)) == warns()
 
 
+def test_links_that_nvml_does_not_list_are_down_unless_the_copies_show_them(health):
+    unlisted = {"nvml_refuses": ["nvmlDeviceGetNvLinkState"]}
+    assert outcome(health(PAIR, "--processes=1", **unlisted)) == warns()
+    down = health(PAIR, "--processes=1", gpu={"nvlinks_down": 18}, **unlisted)
+    assert ("nvlink_down", False) in outcome(down)[1]
+
+
 def test_a_blackwell_board_with_every_link_down(health):
     gpu = {"architecture": 100, "nvlink_version": 5, "nvlinks_down": 18}
     reply = health(EIGHT, gpu=gpu, nvswitches=0, peer_access=False)

@@ -20,6 +20,7 @@ from gpuxfer.diagnose.confirming import filled
 from gpuxfer.diagnose.situation import EVERY_GPU, Diagnosis, Situation, of_each_gpu
 from gpuxfer.model import Gpu, Machine, PcieLink, words
 
+_FASTEST_PCIE = PcieLink(generation=6, width=16)
 _FACTS = (
     (Cause.PCIE_LINK_NARROW, "width", "x{}"),
     (Cause.PCIE_LINK_SLOW, "generation", "generation {}"),
@@ -110,9 +111,16 @@ def nvlinks_down(situation: Situation, gpu: Gpu, before: Gpu | None, who: str) -
         wanted, reference = wired, "With this machine's NVSwitches, each GPU should have"
     if gpu.active_nvlinks is None or gpu.active_nvlinks >= wanted:
         return None
+    if not gpu.nvlinks and _outruns_pcie(situation, gpu):  # NVML refuses to list links that work.
+        return None
     evidence = f"{active_nvlinks(who, gpu.active_nvlinks)} {reference} {wanted}."
     lost = 1 - gpu.active_nvlinks / wanted
     return Diagnosis(Cause.NVLINK_DOWN, (gpu.name,), evidence, is_direct, fault=True, lost=lost)
+
+
+def _outruns_pcie(situation: Situation, gpu: Gpu) -> bool:
+    speeds = (route.direct_gb_per_s or 0 for route in situation.routes if route.src == gpu.name)
+    return max(speeds, default=0) > _FASTEST_PCIE.gb_per_s
 
 
 def active_nvlinks(who: str, count: int) -> str:
