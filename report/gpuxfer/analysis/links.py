@@ -76,8 +76,8 @@ def _is_borne_out(link: PcieLink, run: Run) -> bool:
     """A hypervisor may make its bridges up, so most GPUs must have that link, and one fill it."""
     gpus = run.machine.gpus
     behind = [gpu for gpu in gpus if link in [one.link for one in _narrower_uplinks(gpu)]]
-    fastest = max(link_carries(run, gpu.name) for gpu in behind)
-    return 2 * len(behind) > len(gpus) and fastest >= LIMITS["host"].warn_below * link.gb_per_s
+    full = LIMITS["host"].warn_below * link.gb_per_s
+    return 2 * len(behind) > len(gpus) and any(link_carries(run, g.name) >= full for g in behind)
 
 
 def hides_its_uplinks(machine: Machine) -> bool:

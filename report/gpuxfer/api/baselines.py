@@ -73,8 +73,11 @@ def _faulty(
         report = acceptance.by_itself(run, known, rules, force=force, fewer=fewer_gpus)
         if report.verdict is not Verdict.PASS:
             short = any(f.cause is Cause.GPU_MISSING for f in report.findings)
-            without = acceptance.by_itself(run, known, rules, force=force, fewer=True)
-            fewer = short and without.exit_status == 0
+            fewer = (
+                short
+                and acceptance.by_itself(run, known, rules, force=force, fewer=True).exit_status
+                == 0
+            )
             advice = _FORCE * acceptance.can_be_forced(report), _FEWER_GPUS * fewer
             return acceptance.with_waiver(_refused(report, *advice))
         if not run.cases:

@@ -57,7 +57,7 @@ def _port_warnings(ports: Sequence[Port], before: dict[str, Port]) -> Iterator[F
             seen[Cause.NETWORK_PORT_DOWN].append(
                 f"Port {port.name} is {port}, and {whose} at {usual}."
             )
-        elif port.up and usual.up and 0 < (port.gbit_per_s or 0) < (usual.gbit_per_s or 0):
+        elif port.is_slower_than(usual):
             seen[Cause.NETWORK_PORT_SLOW].append(
                 f"Port {port.name} runs at {port}, and {whose} at {usual}."
             )

@@ -89,7 +89,7 @@ def _of_its_ports(member: Member, usual: dict[str, tuple[str, Port]]) -> Iterato
             evidence = f"On {name}, port {was.name} {state}, and {whose} it at {was}."
             if port or was.rdma:  # Interfaces have other names on other nodes.
                 yield in_collectives(Cause.NETWORK_PORT_DOWN, evidence, name)
-        elif 0 < (port.gbit_per_s or 0) < (was.gbit_per_s or 0):
+        elif port.is_slower_than(was):
             evidence = f"On {name}, port {port.name} runs at {port}, and {whose} it at {was}."
             yield in_collectives(Cause.NETWORK_PORT_SLOW, evidence, name)
     for port in member.ports:

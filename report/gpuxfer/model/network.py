@@ -50,6 +50,10 @@ class Port(Counting):
         """Those of the run. It is empty if there were none."""
         return words.listed(f"{n:,} in {what}" for what, n in self.new_errors.items() if n)
 
+    def is_slower_than(self, other: Port) -> bool:
+        """Where both are up, and their rates are known."""
+        return self.up and other.up and 0 < (self.gbit_per_s or 0) < (other.gbit_per_s or 0)
+
     def __str__(self) -> str:
         known = self.up and self.gbit_per_s
         return f"{self.gbit_per_s:g} Gb/s" if known else self.state or "unknown"
