@@ -179,6 +179,7 @@ Machine discover_host() {
       .virtualized = os::virtualized(),
       .memory_limit = limits.memory,
       .cpu_quota = limits.cpus,
+      .injected_libraries = os::injected_libraries(),
       .driver = nvml::driver_version(),
       .toolkit = CUDART_VERSION,
       .architectures = kernels::architectures(),

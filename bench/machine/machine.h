@@ -144,6 +144,7 @@ struct Machine {
   std::optional<std::size_t> memory_limit;  // Both are those of this process's cgroups.
   std::optional<double> cpu_quota;
   std::map<std::string, std::string> cuda_variables;
+  std::vector<std::string> injected_libraries;
   HostLoad load;
 
   std::optional<std::string> driver;

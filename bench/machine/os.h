@@ -50,6 +50,9 @@ std::optional<bool> virtualized();
 std::optional<std::size_t> total_memory();
 std::optional<std::size_t> available_memory();  // Within this process's cgroups.
 bool huge_pages_available();
+// The file names of those that the loader or CUDA was told to put into this process, as tracers
+// are.
+std::vector<std::string> injected_libraries();
 std::vector<int> numa_nodes();  // Those with memory and CPUs.
 std::vector<int> cpus_of_node(int node);
 std::vector<int> nodes_in_reach();  // Those on which this process may both run and allocate.

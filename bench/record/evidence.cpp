@@ -11,6 +11,7 @@ namespace {
 using nlohmann::json;
 
 constexpr int format_version = 1;
+constexpr int revision = 1;  // report/gpuxfer/store/upgrade.py brings older ones up to it.
 
 template <class T>
 json known(const std::optional<T>& fact) {
@@ -123,6 +124,7 @@ json machine_json(const Machine& machine) {
       {"other_cpus", known(machine.load.other_cpus)},
       {"busy_gpus", known(machine.load.busy_gpus)},
       {"cuda_variables", machine.cuda_variables},
+      {"injected_libraries", machine.injected_libraries},
       {"kernel", known(machine.kernel)},
       {"numa_nodes", machine.numa_nodes},
       {"driver", known(machine.driver)},
@@ -205,6 +207,7 @@ std::string to_json_text(const Evidence& evidence) {
     spent[std::string(stored_name(activity))] = seconds;
   const json block{
       {"format", format_version},
+      {"revision", revision},
       {"kind", "process"},
       {"version", GPUXFER_VERSION},
       {"simulated", simulated},

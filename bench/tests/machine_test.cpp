@@ -43,6 +43,15 @@ TEST(Facts, ReadTheKernelsFormats) {
   EXPECT_FALSE(os::pci_numa_node("x"));
 }
 
+TEST(Facts, NameInjectedLibrariesWithoutTheirFolders) {
+  sim::reset(R"({"files": {"/etc/ld.so.preload": "# libold.so\n/opt/a/libaudit.so.1:libb.so"}})");
+  os::set_environment("CUDA_INJECTION64_PATH", "/home/ann lee/tools/libtrace.so");
+  const std::vector<std::string> names = os::injected_libraries();
+  os::set_environment("CUDA_INJECTION64_PATH", nullptr);
+  EXPECT_THAT(names, testing::IsSupersetOf({"libaudit.so.1", "libb.so", "libtrace.so"}));
+  EXPECT_THAT(names, testing::Each(testing::Not(testing::AnyOf("libold.so", "ann"))));
+}
+
 TEST(Facts, TakeTheTightestLimitsOfEitherVersionOfCgroups) {
   const Machine first = simulate(R"({"files": {
       "/proc/self/cgroup": "5:cpuset:/other\n4:cpu,cpuacct:/job\n3:memory:/job/step\n0::/\n",

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <numeric>
+#include <set>
 #include <sstream>
 
 #include "bench/machine/linux/system_files.h"
@@ -80,6 +81,23 @@ std::optional<CpuTime> cpu_time() {
   for (std::string line; std::getline(lines, line);)
     cpus += line.starts_with("cpu") && !line.starts_with("cpu ") ? 1 : 0;
   return CpuTime{all - host[3] - host[4] - ours, all, cpus};
+}
+
+std::vector<std::string> injected_libraries() {
+  std::string paths = read_system_file("/etc/ld.so.preload").value_or("") + '\n';
+  for (const char* variable : {"LD_PRELOAD", "LD_AUDIT", "CUDA_INJECTION64_PATH"})
+    paths += ' ' + environment(variable).value_or("");
+  std::ranges::replace(paths, ':', ' ');
+  std::set<std::string> names;
+  std::istringstream lines(paths);
+  for (std::string line; std::getline(lines, line);) {
+    std::istringstream words(line.substr(0, line.find('#')));
+    for (std::string path; words >> path;) {
+      if (path.find(".so", path.rfind('/') + 1) != std::string::npos)
+        names.insert(path.substr(path.rfind('/') + 1));
+    }
+  }
+  return {names.begin(), names.end()};
 }
 
 bool huge_pages_available() {

@@ -18,12 +18,6 @@ constexpr std::array rdma_counters{
 constexpr std::array interface_counters{"statistics/rx_errors", "statistics/tx_errors",
                                         "./carrier_down_count"};
 
-std::vector<std::string> sorted_names(const std::string& folder) {
-  std::vector<std::string> names = os::system_folder(folder);
-  std::ranges::sort(names);
-  return names;
-}
-
 ErrorCounts counts_in(const std::string& folder, std::span<const char* const> files) {
   ErrorCounts counts;
   for (const std::string file : files) {
@@ -53,17 +47,17 @@ std::optional<std::string> state_in(const std::string& path) {
 
 std::vector<NetworkPort> ports() {
   std::vector<NetworkPort> found;
-  for (const std::string& device : sorted_names("/sys/class/infiniband")) {
+  for (const std::string& device : os::sorted_names("/sys/class/infiniband")) {
     const std::string all = fmt::format("/sys/class/infiniband/{}/ports", device);
     const auto adapter = os::line_of(fmt::format("/sys/class/infiniband/{}/board_id", device));
-    for (const std::string& port : sorted_names(all)) {
+    for (const std::string& port : os::sorted_names(all)) {
       const std::string folder = fmt::format("{}/{}/", all, port);
       found.push_back({fmt::format("{}:{}", device, port), true, adapter,
                        os::line_of(folder + "link_layer"), state_in(folder + "state"),
                        rate_in(folder + "rate", 1), counts_in(folder, rdma_counters)});
     }
   }
-  for (const std::string& name : sorted_names("/sys/class/net")) {
+  for (const std::string& name : os::sorted_names("/sys/class/net")) {
     const std::string folder = fmt::format("/sys/class/net/{}/", name);
     if (!os::read_system_file(folder + "device/uevent")) continue;
     found.push_back({name, false, std::nullopt, std::nullopt, state_in(folder + "operstate"),

@@ -118,10 +118,8 @@ Unlisted gpus_beside(const std::vector<std::string>& listed) {
   std::set<std::string> kinds;
   for (const std::string& address : listed) kinds.insert(kind_of(address));
   kinds.erase("");
-  std::vector<std::string> addresses = os::system_folder("/sys/bus/pci/devices");
-  std::ranges::sort(addresses);
   Unlisted found;
-  for (const std::string& address : addresses) {
+  for (const std::string& address : os::sorted_names("/sys/bus/pci/devices")) {
     // A GPU's further functions are its sound device and its virtual GPUs.
     if (address.ends_with(".0") && std::ranges::count(listed, address) == 0 &&
         kinds.contains(kind_of(address)) && os::resolved(folder_of(address) + "/physfn").empty())

@@ -1,11 +1,18 @@
 // Reads /proc and /sys. A file that is absent or says something unexpected is an unknown fact.
 #pragma once
 
+#include <algorithm>
 #include <sstream>
 
 #include "bench/machine/os.h"
 
 namespace gpuxfer::os {
+
+inline std::vector<std::string> sorted_names(const std::string& folder) {
+  std::vector<std::string> names = system_folder(folder);
+  std::ranges::sort(names);
+  return names;
+}
 
 // The rest of the first line that starts with `key`, less the separator after the key.
 inline std::optional<std::string> line_of(const std::string& path, const std::string& key = "") {
