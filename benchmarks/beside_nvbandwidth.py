@@ -16,7 +16,7 @@ from pathlib import Path
 from statistics import mean, median, stdev
 from typing import Any
 
-from gpuxfer.io.folders import read_run
+from gpuxfer.store.folders import read_run
 
 MIB = 2**20
 ALTERNATIONS = 5

@@ -15,9 +15,9 @@ from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 
-from gpuxfer.io.folders import files_in, read_run
 from gpuxfer.judge.run import judge
 from gpuxfer.model import Config, Run
+from gpuxfer.store.folders import files_in, read_run
 
 DROPS = (0, 0.1, 0.3)
 

@@ -15,9 +15,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import gpuxfer
-from gpuxfer.io.folders import read_run
-from gpuxfer.io.google_benchmark import write_run
 from gpuxfer.model import Run, Verdict, pooled
+from gpuxfer.store.folders import read_run
+from gpuxfer.store.run_file import write_run
 
 TRIALS = 200
 PLANTED = {

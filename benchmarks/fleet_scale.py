@@ -23,11 +23,11 @@ from pathlib import Path
 import numpy as np
 
 from gpuxfer.choices import PROCESSES
-from gpuxfer.io import baselines
-from gpuxfer.io.google_benchmark import write_run
+from gpuxfer.measuring.options import BenchOptions
+from gpuxfer.measuring.runner import Runner
 from gpuxfer.model import Process, Run
-from gpuxfer.run.options import BenchOptions
-from gpuxfer.run.runner import Runner
+from gpuxfer.store import baselines
+from gpuxfer.store.run_file import write_run
 
 ROOT = Path(__file__).parents[1]
 HEALTHY_FILE = ROOT / "bench/tests/machines/healthy/nvswitch_8.json"

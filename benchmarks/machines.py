@@ -18,9 +18,9 @@ from dataclasses import dataclass, replace
 from itertools import permutations, product
 from pathlib import Path
 
-from gpuxfer.io.folders import read_run
 from gpuxfer.judge.run import judge
 from gpuxfer.model import Case, Config, Part, Run, RunReport, Verdict
+from gpuxfer.store.folders import read_run
 
 Pairs = list[tuple[Run, Run]]  # Each is a baseline and a run.
 

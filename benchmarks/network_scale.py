@@ -22,13 +22,12 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from gpuxfer import Run, load, write_report
-from gpuxfer.analysis.pairs import Pair
-from gpuxfer.api.network import in_rounds, report_of
-from gpuxfer.cluster.pairs import JOINT, NetworkState
-from gpuxfer.cluster.state import Entry, SweepState
-from gpuxfer.io.google_benchmark import write_run
+from gpuxfer.fleets.network import in_rounds, report_of
+from gpuxfer.fleets.pairs import NetworkReport, Pair
+from gpuxfer.fleets.schedulers.pairs import JOINT, NetworkState
+from gpuxfer.fleets.schedulers.state import Entry, SweepState
 from gpuxfer.model import Config
-from gpuxfer.model.pairs import NetworkReport
+from gpuxfer.store.run_file import write_run
 
 FAULTS: dict[str, dict[str, object]] = {
     "half_rate": {"ports": [{}, {"gbit_per_s": 200}]},

@@ -15,7 +15,7 @@ from multiprocessing import Pool
 from pathlib import Path
 
 from fleet_scale import FAULTS, HEALTHY, HEALTHY_FILE, ROOT, drawn, simulate
-from gpuxfer.io import baselines
+from gpuxfer.store import baselines
 
 NODES = 200
 GPUXFER = ("-m", "gpuxfer")

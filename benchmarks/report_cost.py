@@ -10,11 +10,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from gpuxfer.io.folders import read_run, read_runs
 from gpuxfer.judge.run import judge
 from gpuxfer.model import Config
 from gpuxfer.output import publish
 from gpuxfer.output.formats import html
+from gpuxfer.store.folders import read_run, read_runs
 
 
 def main(base: Path, new: Path, *, quick: bool) -> None:

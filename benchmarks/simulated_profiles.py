@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gpuxfer.choices import PROCESSES
-from gpuxfer.run.options import BenchOptions
+from gpuxfer.measuring.options import BenchOptions
 
 MACHINES = Path(__file__).parent.parent / "bench" / "tests" / "machines" / "healthy"
 

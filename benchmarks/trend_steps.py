@@ -17,13 +17,12 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuxfer.analysis.histories import histories
-from gpuxfer.analysis.nights import steps_in
-from gpuxfer.analysis.noise import THRESHOLDS
-from gpuxfer.analysis.steps import moves
-from gpuxfer.io.files import parse_runs
 from gpuxfer.model import Run
-from gpuxfer.model.history import Step
+from gpuxfer.store.files import parse_runs
+from gpuxfer.trends.history import Step, histories
+from gpuxfer.trends.series import moves
+from gpuxfer.trends.steps import steps_in
+from gpuxfer.verdict.noise import THRESHOLDS
 
 LOCAL = {"d2d_memcpy", "d2d_kernel"}
 LARGE = 16 * 2**20

@@ -22,11 +22,11 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuxfer.io.digest import digest_of, digest_path
-from gpuxfer.io.folders import read_run
-from gpuxfer.io.google_benchmark import write_run
-from gpuxfer.io.results_folder import PLAIN_RUNS
 from gpuxfer.model import Process, Run
+from gpuxfer.store.digest import digest_of, digest_path
+from gpuxfer.store.folders import read_run
+from gpuxfer.store.results_folder import PLAIN_RUNS
+from gpuxfer.store.run_file import write_run
 
 UPGRADE = 20
 

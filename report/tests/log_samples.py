@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gpuxfer.io.files import parse_runs
+from gpuxfer.store.files import parse_runs
 
 SAMPLES = {path.name: path.read_text() for path in sorted(Path(__file__).parent.glob("logs/*"))}
 NVB, NVB_JSON = SAMPLES["nvbandwidth.txt"], SAMPLES["nvbandwidth.json"]

@@ -138,7 +138,7 @@ def test_a_script_needs_no_main_guard_and_no_pandas(released):
     shutil.copytree(released / "nodes", "nodes")
     Path("plain.py").write_text(
         "import json, sys, gpuxfer, gpuxfer.io.folders\n"
-        "gpuxfer.io.folders._BYTES_FOR_A_WORKER = 1\n"
+        "gpuxfer.store.folders._BYTES_FOR_A_WORKER = 1\n"
         "print(json.dumps([gpuxfer.fleet('nodes').verdict, 'pandas' in sys.modules]))\n"
     )
     out, err = start(program=("plain.py",)).communicate()

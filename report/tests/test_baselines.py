@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import gpuxfer as api
-from gpuxfer.diagnose.notes import beside_others_of_its_gpu
-from gpuxfer.io.baselines import SHIPPED, all_runs, runs_for
-from gpuxfer.io.folders import read_run
+from gpuxfer.causes.notes import beside_others_of_its_gpu
+from gpuxfer.store.baselines import SHIPPED, all_runs, runs_for
+from gpuxfer.store.folders import read_run
 from helpers import ROOT, edit, start
 
 
@@ -199,7 +199,7 @@ def test_the_recorded_runs_pass_and_say_what_they_are(gpuxfer):
 def test_a_large_baseline_gives_a_known_machine_its_own_runs_and_another_all(
     machine, record, check, monkeypatch
 ):
-    monkeypatch.setattr("gpuxfer.io.baselines._LARGE", 0)
+    monkeypatch.setattr("gpuxfer.store.baselines._LARGE", 0)
     for number, serial in enumerate("ababc"):
         machine(serial=serial)
         api.accept(record(f"{number}.json"), add=True)
@@ -220,7 +220,7 @@ def test_a_large_baseline_gives_a_known_machine_its_own_runs_and_another_all(
 def test_a_failed_check_offers_its_run_to_a_large_baseline_without_reading_every_machine(
     machine, record, check, gpuxfer, monkeypatch, serials, offered
 ):
-    monkeypatch.setattr("gpuxfer.io.baselines._LARGE", 0)
+    monkeypatch.setattr("gpuxfer.store.baselines._LARGE", 0)
     for number, serial in enumerate(serials):
         machine(serial=serial)
         api.accept(record(f"{number}.json"), add=True)

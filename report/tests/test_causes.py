@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuxfer.diagnose.causes import UNEXPLAINED_FAILURE, UNEXPLAINED_SLOWDOWN, Cause
+from gpuxfer.causes.catalogue import UNEXPLAINED_FAILURE, UNEXPLAINED_SLOWDOWN, Cause
 from helpers import ROOT, edit
 from log_samples import P2P
 

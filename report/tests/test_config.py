@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from gpuxfer.io import toml
+from gpuxfer.store import text as store
 from helpers import configure
 
 
@@ -107,7 +107,7 @@ def test_a_mistake_in_the_file_is_named(check, text, told):
 def test_a_mistake_after_many_rules_is_found_in_few_parses(gpuxfer, monkeypatch):
     rule = '[[waiver]]\nmode = "x"\nreason = "y"\nuntil = 2999-01-01\n'
     Path("gpuxfer.toml").write_text(rule * 300 + "mdoe = 1\n")
-    parse = Mock(wraps=toml.tomllib.loads)
-    monkeypatch.setattr(toml.tomllib, "loads", parse)
+    parse = Mock(wraps=store.tomllib.loads)
+    monkeypatch.setattr(store.tomllib, "loads", parse)
     assert "line 1201: waiver.mdoe" in gpuxfer("show", "any.json").err
     assert parse.call_count < 20

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import gpuxfer as api
-from gpuxfer.io.folders import read_run
 from gpuxfer.judge.run import judge
 from gpuxfer.model import Config
+from gpuxfer.store.folders import read_run
 from helpers import edit, scaled, unpack_measured
 
 NEWER, OLDER, ALSO_OLDER = "h100-m", "h100-n", "h100-i"

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import gpuxfer as api
-from gpuxfer.analysis.parts import part_of
-from gpuxfer.io.google_benchmark import write_run
 from gpuxfer.judge.run import judge
 from gpuxfer.model import Config
+from gpuxfer.store.run_file import write_run
+from gpuxfer.verdict.parts import part_of
 from helpers import configure, edit, scaled
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from gpuxfer.cluster.slurm import gpus_in
-from gpuxfer.io import folders
+from gpuxfer.fleets.schedulers.slurm import gpus_in
+from gpuxfer.store import folders
 from helpers import SIM, benchmark_file, edit
 
 NOW = datetime.now(timezone.utc)

@@ -10,7 +10,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import gpuxfer as api
-from gpuxfer.model.hostlist import expanded
+from gpuxfer.model.settings import expanded
 from helpers import edit
 
 

@@ -12,8 +12,8 @@ import click
 import pytest
 from click.shell_completion import ShellComplete
 
-from gpuxfer.api import arguments as shared_arguments
 from gpuxfer.cli.commands import gpuxfer as root
+from gpuxfer.store import settings as shared_arguments
 from helpers import launcher, start
 
 

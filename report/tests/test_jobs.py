@@ -11,8 +11,8 @@ import pytest
 from filelock import FileLock
 
 import gpuxfer as api
-from gpuxfer.run.job.launcher import place_of
-from gpuxfer.run.options import BenchOptions
+from gpuxfer.measuring.job.launcher import place_of
+from gpuxfer.measuring.options import BenchOptions
 from helpers import start, strict_json, until
 
 pytestmark = pytest.mark.compiled

@@ -8,8 +8,8 @@ from threading import Barrier
 import pytest
 
 import gpuxfer as api
-from gpuxfer.io import baselines as store
-from gpuxfer.io.results_folder import compress, stored_runs
+from gpuxfer.store import baselines as store
+from gpuxfer.store.results_folder import compress, stored_runs
 from helpers import FEW, SIM, ended, limited, script, stalled, start
 
 RESULTS = Path("gpuxfer-results")

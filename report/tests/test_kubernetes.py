@@ -16,8 +16,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gpuxfer.io import printed_run
 from gpuxfer.model import GpuxferError
+from gpuxfer.store import printed_run
 from helpers import ROOT, free_ports, start, strict_json, until
 from kube_cluster import (
     GPU,

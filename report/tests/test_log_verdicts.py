@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gpuxfer.io.folders import read_run
+from gpuxfer.store.folders import read_run
 from helpers import edit
 from log_samples import BANDWIDTH, NVB, NVB_JSON, P2P, SIMPLE, figures, nvbandwidth, read
 

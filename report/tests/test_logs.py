@@ -9,13 +9,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gpuxfer.io.files import parse_runs
-from gpuxfer.io.folders import files_in, read_run, read_runs
-from gpuxfer.io.logs import reader
-from gpuxfer.io.logs.nvbandwidth_tests import MEANINGS
 from gpuxfer.judge.run import judge
+from gpuxfer.logs import reader
+from gpuxfer.logs.nvbandwidth_tests import MEANINGS
 from gpuxfer.model import Config, GpuxferError, case_named
 from gpuxfer.output.formats.json import report_json, to_text
+from gpuxfer.store.files import parse_runs
+from gpuxfer.store.folders import files_in, read_run, read_runs
 from log_samples import (
     BANDWIDTH,
     NVB,

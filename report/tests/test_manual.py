@@ -34,8 +34,8 @@ from pathlib import Path
 import click
 import pytest
 
-from gpuxfer.api.arguments import read_config
 from gpuxfer.cli.commands import gpuxfer as cli
+from gpuxfer.store.settings import read_config
 from helpers import ROOT, SIM
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

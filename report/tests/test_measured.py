@@ -9,9 +9,9 @@ measured/calibration/, before the others were measured.
 import pytest
 
 import machines
-from gpuxfer.io.folders import read_runs
 from gpuxfer.judge.run import judge
 from gpuxfer.model import Config, Verdict
+from gpuxfer.store.folders import read_runs
 from helpers import MEASURED, scaled, unpack_measured
 
 WITH_A_RELEASED_BASELINE = ["calibration/h100-g", "calibration/h200-e", "h100-i", "h200-g"]

@@ -11,8 +11,8 @@ import pytest
 
 import gpuxfer as api
 import several_gpus
+from gpuxfer.measuring.nccl import of_this_python
 from gpuxfer.model.traits import traits_of
-from gpuxfer.run.nccl import of_this_python
 from helpers import ROOT, SIM, strict_json
 
 FOUR = {"count": 4}

@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 
 import gpuxfer as api
-from gpuxfer.cluster import state
-from gpuxfer.io import run_folders
-from gpuxfer.io.results_folder import stored_runs
+from gpuxfer.fleets.schedulers import state
+from gpuxfer.store import run_folders
+from gpuxfer.store.results_folder import stored_runs
 from helpers import (
     FEW,
     ROOT,

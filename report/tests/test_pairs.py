@@ -6,12 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from gpuxfer.analysis.pairs import MOST_ROUNDS, compared, next_pairs
-from gpuxfer.api.network import report_of
-from gpuxfer.cluster.pairs import NetworkState
-from gpuxfer.judge.network import trial_without_a_result
+from gpuxfer.fleets.network import report_of
+from gpuxfer.fleets.pair_verdicts import trial_without_a_result
+from gpuxfer.fleets.pairs import MOST_ROUNDS, Trial, compared, next_pairs
+from gpuxfer.fleets.schedulers.pairs import NetworkState
 from gpuxfer.model import Config, Finding, Kind, Result, Verdict, case_named
-from gpuxfer.model.pairs import Trial
 from helpers import ROOT, SIM
 from network_scale import SimulatedCluster
 

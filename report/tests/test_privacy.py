@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import gpuxfer as api
-from gpuxfer.model.privacy import without_folders
+from gpuxfer.model.record import without_folders
 from helpers import SIM, edit, strict_json
 
 SECRET, USER = "hunter2", "alice"

@@ -11,13 +11,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gpuxfer.io import text
-from gpuxfer.io.files import parse_runs
-from gpuxfer.io.folders import read_run
-from gpuxfer.io.run_matrix import as_a_matrix
 from gpuxfer.judge.run import judge
 from gpuxfer.model import Config, GpuxferError
 from gpuxfer.output.formats.json import report_json, to_text
+from gpuxfer.store import text
+from gpuxfer.store.files import parse_runs
+from gpuxfer.store.folders import read_run
+from gpuxfer.store.run_matrix import as_a_matrix
 from helpers import benchmark_file, edit
 
 
@@ -269,7 +269,7 @@ def test_a_run_reads_alike_as_a_matrix_and_row_by_row(record, machine, monkeypat
     ):
         assert not as_a_matrix(json.dumps(content | {"benchmarks": [first | odd, *rest]})), odd
     fast = read_run(path).table
-    monkeypatch.setattr("gpuxfer.io.files.as_a_matrix", lambda *_: None)
+    monkeypatch.setattr("gpuxfer.store.files.as_a_matrix", lambda *_: None)
     slow = read_run(path).table
     assert (fast.cases, fast.details.tolist()) == (slow.cases, slow.details.tolist())
     assert fast.seconds.tobytes() == slow.seconds.tobytes()

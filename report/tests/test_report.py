@@ -12,8 +12,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from rich.text import Text
 
-from gpuxfer.io import results_folder
 from gpuxfer.output.views.pages import page_view
+from gpuxfer.store import results_folder
 from helpers import benchmark_file, start
 
 MODES = ("--modes", "h2d_pinned,d2d_memcpy,p2p_memcpy")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuxfer.io.files import parse_runs
+from gpuxfer.store.files import parse_runs
 from helpers import ROOT
 from log_samples import BANDWIDTH, NVB, NVB_JSON, P2P, SAMPLES, figures, nvbandwidth, read
 

@@ -13,7 +13,7 @@ import pytest
 from filelock import FileLock
 
 import gpuxfer as api
-from gpuxfer.run.lock import Lock, LockedError
+from gpuxfer.measuring.lock import Lock, LockedError
 from helpers import FEW, ROOT, SIM, ended, script, stalled, start, strict_json, until
 
 BUSY = {"gpu": {"neighbour": "active"}}

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from gpuxfer import Control
-from gpuxfer.cluster.follower import Selection
-from gpuxfer.cluster.slurm_follower import SlurmFollower
-from gpuxfer.cluster.sweep import chosen
+from gpuxfer.fleets.schedulers.follower import Selection
+from gpuxfer.fleets.schedulers.slurm_follower import SlurmFollower
+from gpuxfer.fleets.schedulers.sweep import chosen
 from helpers import ROOT, script, start, strict_json, until
 from slurm_cluster import UNPACKED, Cluster
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import verdicts
-from gpuxfer.io.baselines import SHIPPED
-from gpuxfer.io.folders import read_runs
 from gpuxfer.judge.run import judge
 from gpuxfer.model import Config, Verdict
+from gpuxfer.store.baselines import SHIPPED
+from gpuxfer.store.folders import read_runs
 from helpers import benchmark_file, run_of, scaled
 
 SIZES = [4096 * 4**step for step in range(9)]

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import gpuxfer as api
-from gpuxfer.analysis.noise import THRESHOLDS, kind_of
-from gpuxfer.io.google_benchmark import write_run
 from gpuxfer.model import case_named
+from gpuxfer.store.run_file import write_run
+from gpuxfer.verdict.noise import THRESHOLDS, kind_of
 from helpers import benchmark_file, edit, scaled
 from log_samples import read
 from nccl_samples import nccl_log

@@ -10,10 +10,10 @@ import pytest
 
 import gpuxfer as api
 import trend_steps
-from gpuxfer.analysis.steps import moves
-from gpuxfer.io import folders
-from gpuxfer.io.digest import digest_of, digest_path, digested
-from gpuxfer.io.results_folder import compress
+from gpuxfer.store import folders
+from gpuxfer.store.digest import digest_of, digest_path, digested
+from gpuxfer.store.results_folder import compress
+from gpuxfer.trends.series import moves
 from helpers import benchmark_file, edit
 
 FIRST = datetime(2026, 3, 1, 2, tzinfo=timezone.utc)
@@ -255,7 +255,7 @@ def test_workers_read_what_one_process_does(tmp_path, monkeypatch):
     (tmp_path / "bad.json").write_text(json.dumps({"benchmarks": 1}))
     alone = api.trend(tmp_path)
     monkeypatch.setattr(folders, "_BYTES_FOR_A_WORKER", 1)
-    monkeypatch.setattr("gpuxfer.io.workers._MOST_WORKERS", 2)
+    monkeypatch.setattr("gpuxfer.store.workers._MOST_WORKERS", 2)
     shared = api.trend(tmp_path, parallel=True)
     assert [*map(facts_of, shared.histories[0].nights)] == [
         *map(facts_of, alone.histories[0].nights)

@@ -10,8 +10,8 @@ from xml.etree import ElementTree
 import click
 import pytest
 
+from gpuxfer.causes.catalogue import Cause
 from gpuxfer.cli.commands import gpuxfer as root
-from gpuxfer.diagnose.causes import Cause
 from helpers import ROOT, benchmark_file
 from test_causes import MACHINES
 from test_help import walk

@@ -7,13 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gpuxfer.api.arguments import AnyPath, Place, place, read_config
-from gpuxfer.api.commands import places
-from gpuxfer.diagnose.causes import Cause
-from gpuxfer.io import baselines as store
-from gpuxfer.io.folders import read_runs
+from gpuxfer.causes.catalogue import Cause
 from gpuxfer.judge import acceptance
 from gpuxfer.judge.speeds import findings_on_baseline
+from gpuxfer.measuring.commands import places
 from gpuxfer.model import (
     Config,
     Finding,
@@ -26,6 +23,9 @@ from gpuxfer.model import (
     words,
 )
 from gpuxfer.replay.guard import without_older_replays
+from gpuxfer.store import baselines as store
+from gpuxfer.store.folders import read_runs
+from gpuxfer.store.settings import AnyPath, Place, place, read_config
 
 _FORCE = "--force accepts the run anyway, but later checks will then miss smaller slowdowns."
 _FEWER_GPUS = "If the machine is meant to have fewer GPUs, add --fewer-gpus."

@@ -8,25 +8,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpuxfer.api.arguments import AnyPath, Place, bench_options, place, read_config
 from gpuxfer.api.baselines import with_way_to_accept
-from gpuxfer.api.commands import confirmed_by_ab, confirmed_by_check, flags, places
-from gpuxfer.api.keeping import kept, kept_in
-from gpuxfer.diagnose.causes import Cause
-from gpuxfer.diagnose.failures import failure_findings
-from gpuxfer.diagnose.notes import beside_others_of_its_gpu
-from gpuxfer.io import baselines as store
-from gpuxfer.io.folders import read_run
-from gpuxfer.io.results_folder import compress_old_runs, prune, store_run
-from gpuxfer.io.text import check_writable
+from gpuxfer.causes.catalogue import Cause
+from gpuxfer.causes.failures import failure_findings
+from gpuxfer.causes.notes import beside_others_of_its_gpu
 from gpuxfer.judge.acceptance import with_waiver
 from gpuxfer.judge.paths import judge_health
 from gpuxfer.judge.run import examine, judge, with_rules
+from gpuxfer.measuring.commands import confirmed_by_ab, confirmed_by_check, flags, places
+from gpuxfer.measuring.keeping import kept, kept_in
+from gpuxfer.measuring.options import BenchOptions, Choices, bench_options
+from gpuxfer.measuring.runner import Control, Runner
 from gpuxfer.model import Config, GpuxferError, HealthReport, Kind, Run, RunReport, Verdict, pooled
 from gpuxfer.replay import guard
 from gpuxfer.replay.workload import read_workload
-from gpuxfer.run.options import BenchOptions, Choices
-from gpuxfer.run.runner import Control, Runner
+from gpuxfer.store import baselines as store
+from gpuxfer.store.folders import read_run
+from gpuxfer.store.results_folder import compress_old_runs, prune, store_run
+from gpuxfer.store.settings import AnyPath, Place, place, read_config
+from gpuxfer.store.text import check_writable
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

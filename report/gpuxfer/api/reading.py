@@ -3,17 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
-from gpuxfer.analysis.align import baseline_for
-from gpuxfer.api.arguments import AnyPath, Place, place, read_config
-from gpuxfer.api.commands import confirmed_by_check, confirmed_by_compare, places
-from gpuxfer.io import baselines as store
-from gpuxfer.io.digest import digested
-from gpuxfer.io.folders import files_in, read_groups, read_run, read_runs
-from gpuxfer.io.results_folder import stored_runs
 from gpuxfer.judge.run import examine, judge, with_rules
-from gpuxfer.judge.trend import judge_nights
+from gpuxfer.measuring.commands import confirmed_by_check, confirmed_by_compare, places
 from gpuxfer.model import GpuxferError, Run, RunReport
-from gpuxfer.model.history import TrendReport
+from gpuxfer.store import baselines as store
+from gpuxfer.store.folders import read_run, read_runs
+from gpuxfer.store.results_folder import stored_runs
+from gpuxfer.store.settings import AnyPath, Place, place, read_config
 
 
 def load(path: AnyPath) -> Run:
@@ -51,38 +47,3 @@ def rejudge(path: Place, *, baselines: Place, results: Place, config: Place) -> 
     report = judge(run, store.runs_for(stored, run), rules)
     shown = report if report.compared else replace(examine(run, rules), judges_speed=False)
     return confirmed_by_check(with_rules(shown, rules), places(stored, config))
-
-
-def trend(
-    folder: AnyPath, *, baselines: Place = None, config: Place = None, parallel: bool = False
-) -> TrendReport:
-    """Finds the steps and drifts in a folder of runs. `parallel` reads in several processes.
-
-    The baselines are only drawn, and do not change what is found.
-    """
-    rules, files = read_config(config), files_in(Path(folder))
-    nights = {file: [night] for file in files if (night := digested(file))}
-    rest, unreadable = [file for file in files if file not in nights], {}
-    for (runs, bad), file in zip(
-        read_groups([[f] for f in rest], _condensed, parallel=parallel), rest
-    ):
-        nights[file] = runs
-        unreadable.update(bad)
-    if not any(nights.values()):
-        raise GpuxferError(next(iter(unreadable.values())))
-    report = judge_nights([night for file in files for night in nights[file]], unreadable, rules)
-    return _with_baselines(report, place("baselines", baselines))
-
-
-def _with_baselines(report: TrendReport, folder: Path) -> TrendReport:
-    try:
-        stored = store.all_runs(folder)
-    except GpuxferError as error:
-        return report.plus(f"The plots show no baseline. {error}")
-    found = [(one, baseline_for(one.nights[-1], stored)) for one in report.histories]
-    histories = [replace(one, baseline=base.runs) if base else one for one, base in found]
-    return replace(report, histories=histories)
-
-
-def _condensed(runs: list[Run]) -> list[Run]:
-    return [run.condensed() for run in runs]

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from gpuxfer.api import baselines as api
-from gpuxfer.api.arguments import place
 from gpuxfer.cli.output import Output
-from gpuxfer.io import baselines as store
 from gpuxfer.model import RunReport, pooled
 from gpuxfer.output.formats.json import report_json, run_json
 from gpuxfer.output.view import Grid, Lines
 from gpuxfer.output.views.verdict import paragraphs
+from gpuxfer.store import baselines as store
+from gpuxfer.store.settings import place
 
 
 def accept(files: tuple[Path, ...], output: Output, **given: Any) -> None:

@@ -10,19 +10,20 @@ from typing import Any
 
 import click
 
-from gpuxfer.api import fleet as api
-from gpuxfer.api import network
-from gpuxfer.api.arguments import bench_options, place
 from gpuxfer.cli import options
 from gpuxfer.cli.output import Output, controlled
-from gpuxfer.cluster.follower import Follower, Selection
-from gpuxfer.cluster.job import CheckJob
-from gpuxfer.cluster.pairs import PairFollower
-from gpuxfer.cluster.slurm_follower import SlurmFollower
+from gpuxfer.fleets import checking as api
+from gpuxfer.fleets import network
+from gpuxfer.fleets.schedulers.follower import Follower, Selection
+from gpuxfer.fleets.schedulers.job import CheckJob
+from gpuxfer.fleets.schedulers.pairs import PairFollower
+from gpuxfer.fleets.schedulers.slurm_follower import SlurmFollower
+from gpuxfer.measuring.options import bench_options
 from gpuxfer.model import FleetReport, GpuxferError
 from gpuxfer.output.no_result import superseding
 from gpuxfer.output.publish import FLEET_ENDINGS, check_targets, write_report
 from gpuxfer.output.views.fleet import fleet_view
+from gpuxfer.store.settings import place
 
 _OF_SLURM = ("partition", "sbatch")
 _OF_KUBERNETES = ("selector", "namespace", "image", "gpu_resource", "pod_spec")
@@ -84,7 +85,7 @@ def _swept(
     follower: Callable[..., Follower] = partial(SlurmFollower, **of_slurm)
     if given.pop("kubernetes"):
         # Its client is optional, and slow to load.
-        from gpuxfer.cluster.kube_follower import KubernetesFollower
+        from gpuxfer.fleets.schedulers.kube_follower import KubernetesFollower
 
         follower = partial(KubernetesFollower, **of_kubernetes)
     in_pairs = given.pop("network")

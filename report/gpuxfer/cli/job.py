@@ -9,16 +9,15 @@ from typing import Any
 
 from click.exceptions import Exit
 
-from gpuxfer.api.arguments import bench_options
+from gpuxfer.causes.failures import failure_findings
 from gpuxfer.choices import EXIT_OWN_TROUBLE
 from gpuxfer.cli.output import Output, controlled, status_of
-from gpuxfer.diagnose.failures import failure_findings
+from gpuxfer.measuring.job.board import Board
+from gpuxfer.measuring.job.follower import Follower
+from gpuxfer.measuring.job.launcher import place_of
+from gpuxfer.measuring.job.leader import Leader
+from gpuxfer.measuring.options import Choices, bench_options
 from gpuxfer.model import GpuxferError, Run, RunReport
-from gpuxfer.run.job.board import Board
-from gpuxfer.run.job.follower import Follower
-from gpuxfer.run.job.launcher import place_of
-from gpuxfer.run.job.leader import Leader
-from gpuxfer.run.options import Choices
 
 
 @contextmanager

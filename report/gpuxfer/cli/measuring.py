@@ -12,17 +12,17 @@ from typing import Any, NoReturn
 import click
 
 from gpuxfer.api import measuring
-from gpuxfer.api.arguments import bench_options, place
 from gpuxfer.cli import options
 from gpuxfer.cli.job import launched
 from gpuxfer.cli.output import Output, controlled
-from gpuxfer.io import printed_run
+from gpuxfer.measuring.options import Choices, bench_options
 from gpuxfer.model import Report
 from gpuxfer.output import publish
 from gpuxfer.output.formats.json import run_json
 from gpuxfer.output.view import Stamp, stamps
 from gpuxfer.output.views.plan import plan_view
-from gpuxfer.run.options import Choices
+from gpuxfer.store import printed_run
+from gpuxfer.store.settings import place
 
 
 def health(

@@ -14,6 +14,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
 from gpuxfer.choices import EXIT_NO_VERDICT, EXIT_OWN_TROUBLE, EXIT_USAGE, FORMATS
+from gpuxfer.measuring.job.leader import Leader
+from gpuxfer.measuring.runner import Control
 from gpuxfer.model import GpuxferError, Report, RunReport
 from gpuxfer.model.errors import InstallationError, StoppedError
 from gpuxfer.output.formats.json import report_json, to_text
@@ -23,8 +25,6 @@ from gpuxfer.output.text import printable
 from gpuxfer.output.view import Lines, View
 from gpuxfer.output.views.measurements import every_case, main_modes
 from gpuxfer.output.views.verdict import verdict_view
-from gpuxfer.run.job.leader import Leader
-from gpuxfer.run.runner import Control
 
 
 @dataclass(frozen=True)

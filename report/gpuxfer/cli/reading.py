@@ -17,6 +17,7 @@ from gpuxfer.output.view import stamps
 from gpuxfer.output.views.machine import machine_view
 from gpuxfer.output.views.trend import trend_view
 from gpuxfer.output.views.verdict import paragraphs
+from gpuxfer.trends import report as trends
 
 
 def show(file: Path, config: Path | None, output: Output) -> None:
@@ -59,6 +60,6 @@ def report(
 
 def trend(targets: tuple[Path, ...], plots: str, output: Output, **given: Any) -> None:
     found = write_report(
-        reading.trend(parallel=True, **given), *(targets or ["gpuxfer-trend"]), plots=plots
+        trends.trend(parallel=True, **given), *(targets or ["gpuxfer-trend"]), plots=plots
     )
     output.emit(found, lambda: trend_view(found))

@@ -6,9 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gpuxfer.api import replay as api
-from gpuxfer.api.arguments import bench_options, read_config
 from gpuxfer.cli.output import Output, controlled
+from gpuxfer.measuring.options import bench_options
 from gpuxfer.model import GpuxferError, Run, RunReport
 from gpuxfer.output import publish
 from gpuxfer.output.formats.json import report_json
@@ -17,8 +16,10 @@ from gpuxfer.output.no_result import is_folder
 from gpuxfer.output.view import Plot, stamped
 from gpuxfer.output.views.replay import heading, replay_view
 from gpuxfer.output.views.verdict import verdict_view
+from gpuxfer.replay import replaying as api
 from gpuxfer.replay.study import needs_replaying, study
 from gpuxfer.replay.workload import read_workload
+from gpuxfer.store.settings import read_config
 
 
 def replay(

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from gpuxfer.analysis.align import baseline_for
-from gpuxfer.diagnose.causes import Cause
-from gpuxfer.diagnose.suggestions import waivers_for
+from gpuxfer.causes.catalogue import Cause
+from gpuxfer.causes.suggestions import waivers_for
 from gpuxfer.judge.run import examine, with_gpus_counted
 from gpuxfer.model import Change, Config, Finding, Kind, Run, RunReport, Verdict, pooled, words
+from gpuxfer.verdict.align import baseline_for
 
 _SHAKY = (Kind.UNSTEADY, Kind.NOISY)
 

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from gpuxfer.analysis.align import Reference
-from gpuxfer.analysis.baseline import Speeds
-from gpuxfer.analysis.limits import path_speeds
-from gpuxfer.analysis.routes import peer_routes
-from gpuxfer.analysis.siblings import outliers
-from gpuxfer.diagnose.causes import Cause
-from gpuxfer.diagnose.counters import counter_findings
-from gpuxfer.diagnose.design import design_warnings
-from gpuxfer.diagnose.driver import driver_findings
-from gpuxfer.diagnose.expectations import expectation_findings
-from gpuxfer.diagnose.inventory import inventory_warnings
-from gpuxfer.diagnose.limits import collapse_findings, limit_findings
-from gpuxfer.diagnose.situation import Situation
-from gpuxfer.diagnose.slowness import diagnose, speed_findings
+from gpuxfer.causes.catalogue import Cause
+from gpuxfer.causes.driver import counter_findings, driver_findings
+from gpuxfer.causes.expectations import expectation_findings
+from gpuxfer.causes.inventory import inventory_warnings
+from gpuxfer.causes.limits import collapse_findings, limit_findings
+from gpuxfer.causes.links import design_warnings
+from gpuxfer.causes.situation import Situation
+from gpuxfer.causes.slowness import diagnose, speed_findings
 from gpuxfer.model import Case, Config, Finding, PeerRoute, Run, Verdict
+from gpuxfer.verdict.align import Reference
+from gpuxfer.verdict.baseline import Speeds
+from gpuxfer.verdict.limits import path_speeds
+from gpuxfer.verdict.routes import peer_routes
+from gpuxfer.verdict.siblings import outliers
 
 _ACCEPTED = (
     "This machine's baseline was accepted with the same problem, so it does not fail the run."

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gpuxfer.analysis.align import baseline_for
-from gpuxfer.analysis.limits import expected_speeds
-from gpuxfer.diagnose.causes import Cause
-from gpuxfer.diagnose.expectations import largest_of
-from gpuxfer.diagnose.suggestions import expectation_of
+from gpuxfer.causes.catalogue import Cause
+from gpuxfer.causes.expectations import largest_of
+from gpuxfer.causes.suggestions import expectation_of
 from gpuxfer.judge.run import examine, with_gpus_counted
 from gpuxfer.model import Config, Finding, HealthReport, Kind, PathSpeed, Run, Verdict
+from gpuxfer.verdict.align import baseline_for
+from gpuxfer.verdict.limits import expected_speeds
 
 
 def judge_health(run: Run, config: Config, stored: Sequence[Run] = ()) -> HealthReport:

@@ -5,23 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from gpuxfer.analysis.align import Reference, baseline_for, with_parts
-from gpuxfer.analysis.baseline import Speeds, compare_speeds
-from gpuxfer.analysis.coverage import Coverage, coverage_of
-from gpuxfer.analysis.facts import differences
-from gpuxfer.analysis.routes import peer_routes
-from gpuxfer.diagnose import collectives, missing, network
-from gpuxfer.diagnose.causes import Cause
-from gpuxfer.diagnose.confirming import with_commands
-from gpuxfer.diagnose.counters import counter_notes
-from gpuxfer.diagnose.failures import disturbance_findings, failure_findings
-from gpuxfer.diagnose.notes import comparison_notes
-from gpuxfer.diagnose.rules import rule_notes
-from gpuxfer.diagnose.situation import Situation
+from gpuxfer.causes import collectives, missing, network
+from gpuxfer.causes.catalogue import Cause
+from gpuxfer.causes.confirming import with_commands
+from gpuxfer.causes.driver import counter_notes
+from gpuxfer.causes.failures import disturbance_findings, failure_findings
+from gpuxfer.causes.notes import comparison_notes
+from gpuxfer.causes.rules import rule_notes
+from gpuxfer.causes.situation import Situation
 from gpuxfer.judge.health import findings_on_health
 from gpuxfer.judge.speeds import findings_on_creep, findings_on_speed, findings_on_steadiness
 from gpuxfer.model import Config, Finding, Kind, Run, RunReport, Verdict, words
 from gpuxfer.model.report import AnyRunReport
+from gpuxfer.verdict.align import Reference, baseline_for, with_parts
+from gpuxfer.verdict.baseline import Speeds, compare_speeds
+from gpuxfer.verdict.coverage import Coverage, coverage_of
+from gpuxfer.verdict.facts import differences
+from gpuxfer.verdict.routes import peer_routes
 
 
 def judge(run: Run, candidates: Sequence[Run], config: Config) -> RunReport:

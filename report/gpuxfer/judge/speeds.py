@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from gpuxfer.analysis.align import Reference
-from gpuxfer.analysis.baseline import Speeds, creep
-from gpuxfer.analysis.routes import peer_routes
-from gpuxfer.analysis.steadiness import blind_spots, steadiness
-from gpuxfer.diagnose.causes import Cause
-from gpuxfer.diagnose.host import host_diagnosis, other_cpu
-from gpuxfer.diagnose.situation import Diagnosis, Situation
-from gpuxfer.diagnose.slowness import diagnose, speed_findings
-from gpuxfer.diagnose.steadiness import blind_baseline, steadiness_findings, stray_copies
+from gpuxfer.causes.catalogue import Cause
+from gpuxfer.causes.host import host_diagnosis, other_cpu
+from gpuxfer.causes.situation import Diagnosis, Situation
+from gpuxfer.causes.slowness import diagnose, speed_findings
+from gpuxfer.causes.steadiness import blind_baseline, steadiness_findings, stray_copies
 from gpuxfer.model import Case, Finding, PeerRoute, Run, Tolerance
+from gpuxfer.verdict.align import Reference
+from gpuxfer.verdict.baseline import Speeds, creep
+from gpuxfer.verdict.routes import peer_routes
+from gpuxfer.verdict.steadiness import blind_spots, steadiness
 
 
 def findings_on_speed(

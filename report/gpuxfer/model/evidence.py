@@ -14,8 +14,7 @@ from pydantic import Field, field_validator, model_validator
 from gpuxfer.model import words
 from gpuxfer.model.cases import Curve, in_order
 from gpuxfer.model.network import Member, Nccl, Port, merged_members, merged_ports
-from gpuxfer.model.privacy import Message
-from gpuxfer.model.record import Counting, Integer, Record, errors_after
+from gpuxfer.model.record import Counting, Integer, Message, Record, errors_after
 from gpuxfer.model.traits import traits_of
 
 FORMAT = 1

@@ -12,8 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from gpuxfer.model.cases import Result
 from gpuxfer.model.errors import GpuxferError
-from gpuxfer.model.hostlist import expanded
-from gpuxfer.model.settings import Items, Strict, host_forms
+from gpuxfer.model.settings import Items, Strict, expanded, host_forms
 from gpuxfer.model.words import parse_size
 
 Count = Annotated[int, Field(ge=1, le=10_000, strict=True)]

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gpuxfer.model import words
-from gpuxfer.model.privacy import FileName, NcclVariables
-from gpuxfer.model.record import Counting, Integer, Record, errors_after
+from gpuxfer.model.record import Counting, FileName, Integer, NcclVariables, Record, errors_after
 
 REMOTE_ERROR = 6  # ncclRemoteError: another rank has gone, or the network has failed.
 _MOST_NODES_IN_A_NAME = 4

@@ -1,12 +1,15 @@
-"""What the parts of the evidence have in common."""
+"""What the parts of the evidence have in common, and what is kept out of them."""
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -48,3 +51,33 @@ def errors_after(seen: Sequence[Counting]) -> dict[str, int]:
     for one in seen:
         errors.update(one.new_errors)
     return {name: count for one in seen for name, count in one.errors_after.items()} | errors
+
+
+_FOLDERS = re.compile(r"""(?<![^\s('"=:,])/(?!(?:dev|etc|proc|sys)/)(?:[^\s/:,]+/+)+""")
+
+
+def without_folders(text: str) -> str:
+    """Cuts each absolute path to its file name. The system's own files keep their paths."""
+    return _FOLDERS.sub("", text) if "/" in text else text
+
+
+def file_name(path: str) -> str:
+    return re.split(r"[/\\]", path)[-1]
+
+
+@cache
+def _nccl_tuning() -> frozenset[str]:
+    lines = Path(__file__).with_name("nccl_tuning.txt").read_text().splitlines()
+    return frozenset(f"NCCL_{name}" for line in lines if line[:1] != "#" for name in line.split())
+
+
+def _recorded(variables: dict[str, str]) -> dict[str, str]:
+    return {
+        name: without_folders(value) if name in _nccl_tuning() else "set"
+        for name, value in variables.items()
+    }
+
+
+Message = Annotated[str, AfterValidator(without_folders)]
+FileName = Annotated[str, AfterValidator(file_name)]
+NcclVariables = Annotated[dict[str, str], AfterValidator(_recorded)]

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from gpuxfer.choices import FLEET_FORMATS, FORMATS
 from gpuxfer.collector import collector_paused
-from gpuxfer.io.text import check_writable, write_atomically
 from gpuxfer.model import FleetReport, GpuxferError, Report, RunReport, words
 from gpuxfer.model.report import AnyReport
 from gpuxfer.output.no_result import is_folder, superseding
 from gpuxfer.output.view import MACHINE, Plot, View
+from gpuxfer.store.text import check_writable, write_atomically
 
 PAGE_ENDINGS = (".html", ".png", ".svg")
 REPORT_ENDINGS = (*PAGE_ENDINGS, *FORMATS.values())

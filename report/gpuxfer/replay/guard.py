@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 
+from gpuxfer.measuring.options import BenchOptions
+from gpuxfer.measuring.runner import Runner
 from gpuxfer.model import Case, Run, RunReport, naming
 from gpuxfer.replay.measure import replay_on
 from gpuxfer.replay.pattern import job_in, replayed_on
 from gpuxfer.replay.workload import Workload
-from gpuxfer.run.options import BenchOptions
-from gpuxfer.run.runner import Runner
 
 Placed = tuple[Workload, tuple[str, ...]]  # With the GPUs that it may use, in order.
 

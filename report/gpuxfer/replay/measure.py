@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
+from gpuxfer.measuring.options import BenchOptions
+from gpuxfer.measuring.runner import Runner
 from gpuxfer.model import Process, Run, pooled
 from gpuxfer.replay.pattern import job_of
 from gpuxfer.replay.script import script_of
 from gpuxfer.replay.workload import Workload
-from gpuxfer.run.options import BenchOptions
-from gpuxfer.run.runner import Runner
 
 
 def replay_on(

@@ -11,10 +11,10 @@ from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 from pydantic_core import PydanticCustomError
 
 from gpuxfer.choices import MOST_GPUS
-from gpuxfer.io.toml import read_toml
 from gpuxfer.model import Gpu
 from gpuxfer.model.settings import Strict
 from gpuxfer.model.words import LARGEST_SIZE, parse_seconds, parse_size
+from gpuxfer.store.text import read_toml
 
 Phase = Literal["start_up", "allocate", "upload", "exchange", "write_back", "free"]
 PHASES: tuple[Phase, ...] = get_args(Phase)

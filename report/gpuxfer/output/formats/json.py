@@ -5,6 +5,7 @@ from datetime import datetime
 from statistics import median
 from typing import Any
 
+from gpuxfer.fleets.pairs import NetworkReport
 from gpuxfer.model import (
     Finding,
     FleetReport,
@@ -15,9 +16,8 @@ from gpuxfer.model import (
     Run,
     RunReport,
 )
-from gpuxfer.model.history import History, TrendReport
-from gpuxfer.model.pairs import NetworkReport
 from gpuxfer.model.report import MEASURED
+from gpuxfer.trends.history import History, TrendReport
 
 _FINDING = (
     "kind",

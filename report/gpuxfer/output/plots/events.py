@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
-from gpuxfer.analysis.facts import NCCL_VERSION
 from gpuxfer.model import Floats
-from gpuxfer.model.history import History
 from gpuxfer.output.plots.chart import LINE, Chart
 from gpuxfer.output.plots.picture import DASHED, EVENT, HEADER, WIDTH, Key, Picture, Text
+from gpuxfer.trends.history import History
+from gpuxfer.verdict.facts import NCCL_VERSION
 
 MARGINS = (60, 52, 14, 34)  # Of a panel. The names of the changes go just above its frame.
 _FEW = 5

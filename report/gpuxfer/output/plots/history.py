@@ -8,10 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuxfer.analysis.steps import SHORTEST_LEVEL
 from gpuxfer.model import Floats, stacked, words
 from gpuxfer.model.cases import SMALL
-from gpuxfer.model.history import History, Step
 from gpuxfer.output.plots import events
 from gpuxfer.output.plots.chart import LINE, Chart, Frame, cells
 from gpuxfer.output.plots.culprits import Culprits, named
@@ -31,6 +29,8 @@ from gpuxfer.output.plots.picture import (
     tint,
 )
 from gpuxfer.output.plots.titles import route_of
+from gpuxfer.trends.history import History, Step
+from gpuxfer.trends.series import SHORTEST_LEVEL
 
 _MOST_DOTS = 200
 _EACH_RUN = Key("each run", NOW, "round", 1.2)

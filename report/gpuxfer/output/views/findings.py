@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gpuxfer.diagnose.causes import Cause
+from gpuxfer.causes.catalogue import Cause
 from gpuxfer.model import Change, Finding, Kind, Part, Run, Verdict, in_order, words
 from gpuxfer.model.finding import sizes_of
 from gpuxfer.output.view import TONES, Paragraph, Point

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from gpuxfer.diagnose.causes import Cause
+from gpuxfer.causes.catalogue import Cause
+from gpuxfer.fleets.pairs import NetworkReport
 from gpuxfer.model import FleetReport, Kind, Node, Verdict, words
-from gpuxfer.model.pairs import NetworkReport
 from gpuxfer.model.report import MEASURED
 from gpuxfer.output.view import TONES, Grid, Heading, Lines, View, stamps
 from gpuxfer.output.views.pairs import footer, node_paragraphs, pair_tables

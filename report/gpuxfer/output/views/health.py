@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from gpuxfer.diagnose.slowness import devices_of
+from gpuxfer.causes.slowness import devices_of
 from gpuxfer.model import HealthReport, PathSpeed, in_order, words
 from gpuxfer.output.rows import speed_of
 from gpuxfer.output.view import Grid, View

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gpuxfer.analysis.links import slot_width
 from gpuxfer.model import Gpu, Machine, words
 from gpuxfer.model.evidence import Fabric, PciDevice, PcieLink
 from gpuxfer.model.network import Member, Nccl, Port
 from gpuxfer.model.toolkits import cores_of, has_machine_code, suitable_toolkits
 from gpuxfer.output.view import Grid, Lines, View
+from gpuxfer.verdict.links import slot_width
 
 _OF_A_MEMBER = ("node", "ranks", "driver", "NCCL", "transport", "ports")
 _LEVELS = {

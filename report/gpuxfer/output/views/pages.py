@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
 
+from gpuxfer.fleets.pairs import NetworkReport
 from gpuxfer.model import Case, FleetReport, Report, Run, RunReport, words
-from gpuxfer.model.history import History, TrendReport
-from gpuxfer.model.pairs import NetworkReport
 from gpuxfer.output.plots import history as history_plot
 from gpuxfer.output.plots import rounds
 from gpuxfer.output.plots.choice import leading_modes, run_plots
@@ -31,6 +30,7 @@ from gpuxfer.output.views.machine import machine_view
 from gpuxfer.output.views.measurements import case_grid, skipped
 from gpuxfer.output.views.trend import trend_view
 from gpuxfer.output.views.verdict import heading, verdict_view
+from gpuxfer.trends.history import History, TrendReport
 
 _MODES_IN_A_PICTURE = 9
 _MOST_PICTURES = 13

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from gpuxfer.model import Finding, words
-from gpuxfer.model.history import History, Step, TrendReport
 from gpuxfer.output.view import (
     TONES,
     Block,
@@ -17,6 +16,7 @@ from gpuxfer.output.view import (
     stamps,
 )
 from gpuxfer.output.views.findings import points_of
+from gpuxfer.trends.history import History, Step, TrendReport
 
 _MOST_MODES, _MOST_BROKEN = 6, 3
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
-from gpuxfer.analysis.links import narrowest_uplink
-from gpuxfer.diagnose.causes import Cause
+from gpuxfer.causes.catalogue import Cause
 from gpuxfer.model import Change, Finding, Kind, Part, Run, RunReport, words
 from gpuxfer.output.plots.culprits import at_fault
+from gpuxfer.verdict.links import narrowest_uplink
 
 
 class Spot(Enum):

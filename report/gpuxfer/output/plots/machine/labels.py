@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gpuxfer.analysis.limits import expected_speeds
-from gpuxfer.analysis.links import as_it_should_be
-from gpuxfer.diagnose.causes import Cause
+from gpuxfer.causes.catalogue import Cause
 from gpuxfer.model import Gpu, PathSpeed, PcieLink, Run, RunReport, in_order, words
 from gpuxfer.output.plots.machine.faults import Fault, Spot, faults_of
 from gpuxfer.output.plots.machine.wiring import NVLINK, NVSWITCH, PCIE, Slot
 from gpuxfer.output.rows import Row
+from gpuxfer.verdict.limits import expected_speeds
+from gpuxfer.verdict.links import as_it_should_be
 
 _UNMEASURED = "no large copies measured"
 

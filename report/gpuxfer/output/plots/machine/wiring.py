@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from gpuxfer.analysis.links import Uplink, narrowest_uplink, on_nvswitch
 from gpuxfer.model import Gpu, Machine, PcieLink, Run, RunReport, in_order
+from gpuxfer.verdict.links import Uplink, narrowest_uplink, on_nvswitch
 
 NVSWITCH, NVLINK, PCIE = "NVSwitch", "NVLink", "PCIe"
 _BEHIND_A_SWITCH = 4  # Devices on the way up: the GPU, the switch's two ports and the CPU's.

@@ -1,0 +1,85 @@
+"""Gives each finding the command that confirms it, filled in for its GPUs."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from gpuxfer.causes import catalogue
+from gpuxfer.model import Curve, Finding, Kind, Run, Verdict, case_named, in_order
+
+_WITHOUT_A_BENCHMARK = "gpuxfer health"
+# What looks at every GPU, for a finding that has no single address.
+_FOR_ANY_GPU = {" -s ADDRESS": " -d 10de:", " -i ADDRESS": "", "/ADDRESS/": "/*/"}
+
+
+def with_commands(run: Run, findings: Iterable[Finding]) -> list[Finding]:
+    """Also gives a remedy to the failures that have no cause."""
+    return [_completed(run, finding) for finding in findings]
+
+
+def filled(command: str, *, address: str = "", node: str = "") -> str:
+    """Empty for a command about a node that is not known."""
+    if "NODE" in command:
+        return command.replace("NODE", shlex.quote(node)) if node else ""
+    if address:
+        return command.replace("ADDRESS", shlex.quote(address))
+    return re.sub("|".join(_FOR_ANY_GPU), lambda found: _FOR_ANY_GPU[found[0]], command)
+
+
+def _completed(run: Run, finding: Finding) -> Finding:
+    if finding.command:
+        return finding
+    if finding.cause:
+        cause = catalogue.Cause.named(finding.cause)
+        own = cause.of_the_build and not run.knows.tools
+        return replace(finding, command=_command(run, finding, cause.command), own_trouble=own)
+    if finding.remedy or finding.verdict not in (Verdict.REGRESSION, Verdict.BROKEN):
+        return finding
+    slow = finding.verdict is Verdict.REGRESSION
+    remedy = catalogue.UNEXPLAINED_SLOWDOWN if slow else catalogue.UNEXPLAINED_FAILURE
+    if not (run.evidence and run.machine.gpus):  # It may not be about a GPU at all.
+        return replace(finding, remedy="Run the benchmark again, to see whether this repeats.")
+    return replace(finding, remedy=remedy, command=_command(run, finding, catalogue.MEASURE_AGAIN))
+
+
+def _command(run: Run, finding: Finding, command: str) -> str:
+    if command in (catalogue.MEASURE_AGAIN, catalogue.COMPARE_AGAIN):
+        return _measuring(run, finding)
+    gpus = [gpu for name in finding.devices if (gpu := run.machine.gpu(name))]
+    if "/ADDRESS/" in command:  # Every device would be too many, and a pair shares its IOMMU type.
+        gpus = gpus[:1]
+    return filled(command, address=gpus[0].pci_address if len(gpus) == 1 else "")
+
+
+def _measuring(run: Run, finding: Finding) -> str:
+    """Only as much as shows the finding. A job of several nodes needs its launcher."""
+    if run.hardware.nodes > 1:
+        return ""
+    curves = _curves(run, finding)
+    own = run.evidence if run.knows.links else None
+    scripted = any(case.traits.scripted for case in run.cases if case.curve.mode == finding.mode)
+    if not own or not finding.mode or finding.mode not in own.modes or scripted:
+        return _WITHOUT_A_BENCHMARK
+    command = catalogue.MEASURE_AGAIN
+    if any(not change.against for change in finding.changes):
+        profile = own.request.profile
+        command = catalogue.COMPARE_AGAIN + f" --profile {profile}" * (profile in ("quick", "full"))
+    if sizes := own.request.sizes:
+        command += f" --sizes {','.join(map(str, sizes))}"
+    gpus = in_order(curves[0].gpus.union(curves[0].on)) if curves else ()
+    # A GPU is an outlier only beside the others, and a transfer on all of them names none.
+    if not gpus or finding.kind is Kind.OUTLIER or not run.machine.gpus[1:]:
+        command = command.replace(" --devices GPUS", "")
+    numbers = ",".join(gpu.removeprefix("gpu") for gpu in gpus)
+    values = {"MODE": finding.mode, "GPUS": numbers}
+    return re.sub("|".join(values), lambda found: shlex.quote(values[found[0]]), command)
+
+
+def _curves(run: Run, finding: Finding) -> Sequence[Curve]:
+    """Worst first."""
+    changes = sorted(finding.changes, key=lambda change: change.amount)
+    failed = [case_named(failure.name).curve for failure in run.failures]
+    return [one.now.curve for one in changes] or [c for c in failed if c.mode == finding.mode]

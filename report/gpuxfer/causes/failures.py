@@ -1,0 +1,180 @@
+"""Findings for what a run itself records as broken or disturbed."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+
+from gpuxfer.causes.catalogue import Cause
+from gpuxfer.causes.collectives import cause_of_failure
+from gpuxfer.causes.confirming import with_commands
+from gpuxfer.causes.cuda_errors import Explained, explain_error
+from gpuxfer.causes.peers import pcie_obstacle
+from gpuxfer.model import Failure, Finding, Gpu, Kind, Run, Verdict, case_named, in_order, words
+from gpuxfer.model.finding import worst
+
+_KINDS = {"wrong_data": Kind.WRONG_DATA, "hang": Kind.UNFINISHED}
+_KINDS |= dict.fromkeys(("error", "unsuitable"), Kind.ERROR)
+_A_CONTEXT = 100 * 2**20  # A process's context takes more of a GPU's memory than this.
+# CUDA's errors 35, 209 and 222, as NCCL quotes them when it has no code for the driver or the GPU.
+_NCCL_DOES_NOT_FIT = re.compile(
+    "driver version is insufficient|no kernel image|unsupported toolchain"
+)
+_WAIT_LONGER = "Run again when the other run has ended, or raise --lock-wait."
+_OR_FORCE = "Run again when the GPU is idle. --force measures anyway, which may harm the other job."
+
+
+def failure_findings(run: Run) -> list[Finding]:
+    groups: dict[tuple[str, str, str | None], list[Failure]] = defaultdict(list)
+    for failure in run.failures:
+        if failure.kind in _KINDS:
+            groups[failure.kind, case_named(failure.name).curve.mode, failure.node].append(failure)
+    findings = [_finding(run, failures) for failures in groups.values()]
+    if busy := next((failure for failure in run.failures if failure.kind == "busy"), None):
+        findings.append(_gave_way(run, busy))
+    elif ending := _how_it_ended(run):
+        remedy = (
+            "Deal with the failure first, and then run again."
+            if findings
+            else "Run it again, and let it finish."
+        )
+        # An early end is as much against the machine as its reason is.
+        reasons = [Verdict.NO_VERDICT] if run.stopped else [one.verdict for one in findings]
+        verdict = worst(reasons or [Verdict.BROKEN])
+        findings.append(Finding(Kind.UNFINISHED, verdict, ending, remedy=remedy))
+    return with_commands(run, findings)
+
+
+def _gave_way(run: Run, failure: Failure) -> Finding:
+    gpus = [gpu.name for gpu in run.measured_gpus if gpu.disturbance]
+    what = "The run was stopped" if run.cases else "Nothing was measured"
+    in_use = gpus or any(member.disturbance for member in run.machine.members)
+    seen, remedy = f"{what}, because {failure.message}.", _OR_FORCE if in_use else _WAIT_LONGER
+    return Cause.OTHER_PROCESS.finding(Kind.DISTURBED, seen, gpus, remedy=remedy)
+
+
+def disturbance_findings(run: Run, slower_modes: int = 0) -> list[Finding]:
+    gpus = [gpu for gpu in run.measured_gpus if gpu.disturbance]
+    seen = [f"{gpu.label}: {gpu.disturbance}" for gpu in gpus]
+    seen += [f"{one.name}: {one.disturbance}" for one in run.machine.members if one.disturbance]
+    if not seen or any(failure.kind == "busy" for failure in run.failures):
+        return []
+    text = f"Another process was active on {seen[0]}."
+    if slower_modes:
+        text += f" That probably explains the slowdown in {words.counted(slower_modes, 'mode')}."
+    found = Cause.OTHER_PROCESS.finding(Kind.DISTURBED, text, (gpu.name for gpu in gpus))
+    return with_commands(run, [found])
+
+
+def _how_it_ended(run: Run) -> str | None:
+    kept = (
+        f" It had made {words.counted(len(run.cases), 'measurement')} by then." if run.cases else ""
+    )
+    not_run = [failure for failure in run.failures if failure.kind == "not_run"]
+    if stop := next((failure for failure in run.failures if failure.kind == "interrupted"), None):
+        how = "" if stop.message.endswith("interrupted") else f": {stop.message}"
+        return f"The run was interrupted{how}.{kept}"
+    if not_run:
+        count = len({failure.name for failure in not_run})
+        were = words.agreeing(count, "was", "were")
+        return f"{words.counted(count, 'measurement')} {were} {not_run[0].message}."
+    if not run.finished and (run.cases or not run.failures):
+        return f"The run did not finish.{kept}"
+    return None
+
+
+def _finding(run: Run, failures: list[Failure]) -> Finding:
+    first = failures[0]
+    _, curve, size, _ = case_named(first.name)
+    where, message = first.name, first.message.rstrip(".")
+    if curve.ranks and size and not curve.tool:
+        where = f"{curve.mode} at {words.size(size)} {curve.ends}"
+    elif curve.tool:  # The name is ours, and means nothing to a user of that tool.
+        where = run.machine.transfer(curve) if curve.gpus or curve.ranks else curve.mode
+    elif size and (first.wrong or run.machine.gpus):
+        where = f"{run.machine.transfer(curve)} at {words.size(size)}"
+        where += f" ({', '.join(curve.keys)})" * bool(curve.keys)
+    elif not where and not run.knows.tools and not message.startswith("gpuxfer"):
+        message = message[:1].upper() + message[1:]
+    others = len({failure.name for failure in failures}) - 1
+    more = f" The same happened in {words.counted(others, 'more measurement')}." if others else ""
+    verb = {"wrong_data": "failed verification", "hang": "did not finish"}.get(first.kind, "failed")
+    text = f"{where} {verb}: {message}.{more}" if where else f"{message}.{more}"
+    devices = in_order(gpu for failure in failures for gpu in _gpus_of(failure))
+    cause, why, remedy = _cause_of(run, first) or (None, "", "")
+    if cause:
+        why, remedy = why or cause.meaning, remedy or cause.remedy()
+    kind = Kind.UNFINISHED if first.lost else _KINDS[first.kind]
+    mode = curve.mode or None
+    # Wrong bytes and hangs are faults, whatever else their cause means.
+    excused = cause and cause.verdict is Verdict.NO_VERDICT and kind is Kind.ERROR
+    verdict = Verdict.NO_VERDICT if excused else Verdict.BROKEN
+    return Finding(kind, verdict, text, mode, devices, cause, why, remedy, host=first.node)
+
+
+def _gpus_of(failure: Failure) -> frozenset[str]:
+    if failure.wrong:
+        return frozenset({failure.wrong.src, failure.wrong.dst} - {"host", "all"})
+    return case_named(failure.name).curve.gpus
+
+
+def _may_have_company(gpu: Gpu) -> bool:
+    """In MIG mode and without NVML, other processes cannot be seen."""
+    return gpu.other_processes != 0 or (gpu.others_memory or 0) > _A_CONTEXT
+
+
+def _not_of_the_machine(run: Run, failure: Failure) -> Explained | None:
+    if failure.kind == "unsuitable":
+        return Explained(Cause.NOT_INSTALLED)
+    if failure.nccl_error and _NCCL_DOES_NOT_FIT.search(failure.message):
+        remedy = "Install an NCCL that was built for this driver's CUDA version and for this GPU."
+        return Explained(Cause.NO_NCCL, remedy=remedy)
+    short = failure.cuda_error in Cause.OUT_OF_MEMORY.errors and run.knows.links
+    if short and any(map(_may_have_company, run.measured_gpus)):
+        return Explained(Cause.MEMORY_SHORT, "Other work is probably holding the GPU's memory.")
+    return None
+
+
+def _cause_of(run: Run, failure: Failure) -> Explained | None:
+    if excuse := _not_of_the_machine(run, failure):
+        return excuse
+    mode, ends = case_named(failure.name).curve.mode, _gpus_of(failure)
+    traits = run.traits_of(mode)
+    direct = traits.peer_access
+    gpus = [gpu for gpu in run.machine.gpus if gpu.name in ends]
+    obstacle = direct and len(gpus) == 2 and not gpus[0].nvlinks_to(gpus[1]) and pcie_obstacle(gpus)
+    known = explain_error(failure.cuda_error or 0, run.machine)
+    if known and known.cause is Cause.CALL_REFUSED and direct and len(ends) == 2:
+        known = None  # It says less than that the copy needed peer access.
+    if obstacle and (known[0] is Cause.PEER_ACCESS_BROKEN if known else failure.kind != "error"):
+        return Explained(*obstacle)
+    if not known and (failure.nccl_error or failure.lost or traits.collective):
+        return Explained(cause) if (cause := cause_of_failure(failure)) else None
+    if known or not direct:
+        return known
+    if failure.kind != "wrong_data":
+        if len(ends) < 2 or (failure.kind == "error" and not failure.cuda_error):
+            return None
+        what = "never finished" if failure.kind == "hang" else "failed"
+        why = f"The driver offers peer access between these GPUs, but a copy that uses it {what}."
+        return Explained(Cause.PEER_ACCESS_BROKEN, why)
+
+    right = {
+        c.curve.mode
+        for c in run.cases
+        if c.curve.gpus == ends and c.traits.peer_access and c.traits.plain
+    }
+    if len(ends) == 2 and run.knows.verified and right - {mode}:
+        why = (
+            f"Between the same GPUs, {words.listed(sorted(right - {mode}))} delivered the right "
+            "bytes, so the fault is probably in one copy engine or one direction."
+        )
+        return Explained(Cause.ONE_PATH_CORRUPTS, why)
+    why = (
+        "The driver offers peer access, but the first copy that used it delivered wrong data, so "
+        "it probably does not work on this machine."
+    )
+    if run.knows.links:
+        return Explained(Cause.PEER_ACCESS_BROKEN, why)
+    remedy = f"{Cause.IOMMU_TRANSLATION.remedy()} {Cause.PEER_ACCESS_BROKEN.remedy()}"
+    return Explained(Cause.PEER_ACCESS_BROKEN, f"{why} The IOMMU may be the reason.", remedy)

@@ -1,0 +1,173 @@
+"""Findings for what should have been there and was not: GPUs, cases and a baseline."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from gpuxfer.causes.catalogue import Cause
+from gpuxfer.model import (
+    Case,
+    Finding,
+    Gpu,
+    Kind,
+    Machine,
+    Run,
+    RunReport,
+    Verdict,
+    in_order,
+    words,
+)
+from gpuxfer.verdict.align import Reference
+from gpuxfer.verdict.coverage import Coverage
+
+_OF_SKIPS = {"memory": Cause.MEMORY_SHORT, "no_nccl": Cause.NO_NCCL}
+_SAME_CASES = "Check that both runs used the same program and the same options."
+_NOT_THIS_RUN = "Deal with the other findings first. Only a run that passes can become a baseline."
+_SAME_HARDWARE = "Compare two runs of the same hardware."
+_LOSSES = {
+    "off_the_bus": "has fallen off the bus",
+    "no_driver": "is on the PCI bus, but no driver has taken it",
+    "not_started": "is on the PCI bus, but the driver cannot start it",
+    "no_power": "lacks power, so a power cable may be loose",
+    "no_interrupts": "has trouble with its interrupts",
+}
+_REVIVE = (
+    "Look for Xid 79 or RmInitAdapter in the kernel log, and power-cycle the machine. If the GPU "
+    "stays away, reseat it and its power cables."
+)
+
+
+def missing_gpus(run: Run, baseline: Reference | None, *, fewer: bool = False) -> Iterator[Finding]:
+    """A job that was given some GPUs on purpose lacks none. `fewer` accepts any loss."""
+    machine, absent = run.machine, baseline.absent if baseline and not fewer else ()
+    installed, found = machine.installed_gpus or 0, len(machine.gpus)
+    hidden = installed > found and not machine.allocation and not run.hardware.mig
+    known = baseline.runs[-1].machine.lost_gpus if baseline and baseline.own_history else []
+    accepted = fewer or run.from_baseline or len(machine.lost_gpus) <= len(known)
+    why = _how_they_were_lost(machine)
+    if found and run.knows.every_gpu and not machine.narrowed and (absent or hidden):
+        count = f"{words.counted(installed - found, 'GPU')} cannot be used."
+        lost = lost_gpus(machine, absent, "" if absent else count)
+        unseen = f"The driver lists {installed} GPUs, but CUDA offers this job only {found}. {why}"
+        remedy = "Check CUDA_VISIBLE_DEVICES, and which devices the job or its container is given."
+        yield replace(lost, explanation=unseen.strip(), remedy=remedy) if hidden else lost
+    elif count_lost := len(machine.lost_gpus):
+        do = words.agreeing(count_lost, "does", "do")
+        seen = f"{count_lost} of this machine's GPUs {do} not work."
+        lost = Cause.GPU_MISSING.finding(Kind.MISSING, seen, why=why, remedy=_REVIVE)
+        if accepted:
+            yield lost.as_warning("The baseline was accepted with the same loss.")
+        elif machine.withheld_gpus or installed > found > 0:
+            yield lost.as_warning("This job has only some of the GPUs, and those work.")
+        else:
+            yield lost
+
+
+def _how_they_were_lost(machine: Machine) -> str:
+    return " ".join(
+        f"{f'The GPU at {gpu.address}' if gpu.address else 'A GPU'} "
+        f"{_LOSSES.get(gpu.why, 'does not answer the driver')}."
+        for gpu in machine.lost_gpus
+    )
+
+
+def lost_gpus(machine: Machine, absent: Sequence[Gpu], count: str = "") -> Finding:
+    """`count` says how the GPUs are known to be too few, unless the baseline shows it."""
+    lost = words.listed((gpu.label for gpu in absent), 8)
+    gone = f"{lost} {words.agreeing(len(absent), 'is', 'are')}"
+    text = count + f" {gone} missing." * bool(absent)
+    text = text if count else f"{gone} in the baseline, but missing from this machine."
+    names = (gpu.name for gpu in absent)
+    return Cause.GPU_MISSING.finding(Kind.MISSING, text, names, _how_they_were_lost(machine))
+
+
+def nothing_measured(run: Run) -> Iterator[Finding]:
+    if run.cases or run.failures or not run.finished or not run.knows.every_case:
+        return
+    skips = [skip for skip in run.skips if skip.cause in _OF_SKIPS] or run.skips
+    text = "Nothing could be measured" + (f": {skips[0].reason}." if skips else ".")
+    cause = _OF_SKIPS.get(skips[0].cause) if skips else None
+    remedy = "Ask for modes that this machine can run. `gpuxfer run --list` shows them."
+    unexplained = Finding(Kind.MISSING, Verdict.BROKEN, text, remedy=remedy)
+    yield cause.finding(Kind.MISSING, text) if cause else unexplained
+
+
+def missing_cases(run: Run, coverage: Coverage, node: str | None = None) -> Iterator[Finding]:
+    """Against the baseline, or against that other node."""
+    there = f"that {node} has" if node else "in the baseline"
+    skipped: dict[tuple[str, str], list[Case]] = defaultdict(list)
+    for case, skip in coverage.skipped.items():
+        if skip.cause != "no_peer_access":  # That is a lost path, and is diagnosed as one.
+            skipped[skip.cause, skip.reason].append(case)
+    for (why, reason), cases in skipped.items():
+        cause = _OF_SKIPS.get(why)
+        yield from _by_mode(
+            run, cases, Kind.MISSING, f"{there} had to be skipped: {reason}.", cause
+        )
+    if run.finished:
+        new_modes = sorted(case.curve.mode for case in coverage.new if not node)
+        hint = f"It may have been renamed. New in this run: {words.listed(new_modes)}."
+        text = f"{there} did not appear in this run."
+        yield from _by_mode(run, coverage.missing, Kind.MISSING, text, hint=hint * bool(new_modes))
+    if not node:
+        text = "cannot be compared with the baseline, which used another method."
+        yield from _by_mode(
+            run, coverage.other_method, Kind.INCOMPARABLE, text, Cause.METHOD_CHANGED
+        )
+
+
+def _by_mode(
+    run: Run,
+    cases: Iterable[Case],
+    kind: Kind,
+    text: str,
+    cause: Cause | None = None,
+    hint: str = "",
+) -> Iterator[Finding]:
+    modes: dict[str, list[Case]] = defaultdict(list)
+    for case in cases:
+        modes[case.curve.mode].append(case)
+    verdict, remedy = (cause.verdict, cause.remedy()) if cause else (Verdict.BROKEN, _SAME_CASES)
+    for mode, some in modes.items():
+        devices = in_order(gpu for case in some for gpu in case.curve.gpus)
+        where = f" on {run.machine.named(devices)}" if devices and run.machine.gpus else ""
+        seen = f"{mode}{where}: {words.counted(len(some), 'measurement')} {text}"
+        yield Finding(kind, verdict, seen, mode, devices, cause, hint, remedy)
+
+
+def no_baseline(report: RunReport, candidates: Sequence[Run]) -> Finding:
+    mine, others = report.run.hardware, [base.hardware for base in candidates]
+    cause, told = Cause.NO_BASELINE, words.listed((other.with_cpu for other in others), 2)
+    if others and mine.mig and not any(other.mig for other in others):
+        cause = Cause.MIG_MODE
+    elif others and mine.confidential and not any(other.confidential for other in others):
+        cause = Cause.CONFIDENTIAL_MODE
+    why = f"The baselines are for other hardware: {told}." if others else ""
+    text = f"There is no baseline for {'simulated ' * mine.simulated}{mine}."
+    found = cause.finding(
+        Kind.NO_BASELINE, text, why=why if cause is Cause.NO_BASELINE else cause.meaning
+    )
+    found = replace(found, command=cause.command)
+    if others and not any(base.from_baseline for base in candidates):
+        return replace(found, remedy=_SAME_HARDWARE)
+    return _if_acceptable(found, report)
+
+
+def only_replays(report: RunReport) -> Finding:
+    text = "The baseline holds only replays, and none of the other modes."
+    remedy = "Add them with `gpuxfer check --init`."
+    return _if_acceptable(Cause.NO_BASELINE.finding(Kind.NO_BASELINE, text, remedy=remedy), report)
+
+
+def _if_acceptable(finding: Finding, report: RunReport) -> Finding:
+    """`check --init` would refuse a run that has a fault or was disturbed."""
+    standing = [
+        one
+        for one in report.findings
+        if one.prevents_a_pass
+        # A check replays what the baseline holds, and so has something in common with it.
+        if one.cause or one.kind is not Kind.INCOMPARABLE
+    ]
+    return replace(finding, remedy=_NOT_THIS_RUN) if standing else finding

@@ -1,0 +1,96 @@
+"""Sorts a folder's files by host name, reading only the start of each."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuxfer.logs.reader import run_of_log
+from gpuxfer.model import GpuxferError, Run, naming
+from gpuxfer.model.document import member
+from gpuxfer.model.settings import host_forms
+from gpuxfer.store.folders import files_in
+from gpuxfer.store.run_folders import moment_of
+from gpuxfer.store.text import read_text
+
+# A host's files count back this far from its newest. The rest is its history.
+ONE_NIGHT = timedelta(hours=12)
+
+_NO_FILE = "the folder has no file for this node"
+_HEAD = 4096  # Google Benchmark begins with the date and the host name.
+
+
+class HostFiles(NamedTuple):
+    name: str
+    files: tuple[Path, ...]
+    named: bool = True  # False where no file gave a host name, and a path stands in for it.
+    absence: tuple[str, str] | None = None  # For a node without files: its state, and the details.
+
+
+def files_by_host(folder: Path, baselines: Path, *, may_be_empty: bool) -> list[HostFiles]:
+    by_host: dict[str, dict[Path, datetime | None]] = defaultdict(dict)
+    nameless = []
+    starts = {
+        file: _start_of(file)
+        for file in files_in(folder, may_be_empty=may_be_empty)
+        if file.parent == folder or file.parent.resolve() != baselines.resolve()
+    }
+    # Nothing says which of a host's undated logs is the latest, so each of those stands alone.
+    undated = Counter((s.host, n) for s in starts.values() if not s.date for n in s.cases.column)
+    for file, start in starts.items():
+        if start.host and all(undated[start.host, name] < 2 for name in start.cases.column):
+            by_host[start.host][file] = moment_of(file, start.date)
+        else:
+            nameless.append(file)
+    sources = []
+    for file in nameless:
+        path = file.relative_to(folder) if file != folder else Path(file.name)
+        stem = re.sub(r"(\.json)?(\.[gx]z)?$", "", path.name)
+        # An empty node7.json, or a log in node7/, belongs to the node of that name.
+        owner = next((name for name in (stem, *path.parts) if name in by_host), None)
+        if owner:
+            by_host[owner][file] = None
+        else:
+            sources.append(HostFiles(str(path.with_name(stem)), (file,), named=False))
+    return [*(HostFiles(host, _current(dates)) for host, dates in by_host.items()), *sources]
+
+
+def with_absent(hosts: Sequence[HostFiles], expected: Sequence[str]) -> list[HostFiles]:
+    """Adds the expected nodes that left no file."""
+    present = {form for host in hosts for form in host_forms(host.name)}
+    whole = {host.name for host in hosts}
+    absent = [n for n in expected if n not in present and whole.isdisjoint(host_forms(n))]
+    return [*hosts, *(HostFiles(name, (), absence=("silent", _NO_FILE)) for name in absent)]
+
+
+def is_among(host: HostFiles, names: Collection[str]) -> bool:
+    return any(form in names for form in host_forms(host.name))
+
+
+def _current(dates: dict[Path, datetime | None]) -> tuple[Path, ...]:
+    newest = max(filter(None, dates.values()), default=None)
+    return tuple(
+        f for f, date in dates.items() if not (date and newest and newest - date > ONE_NIGHT)
+    )
+
+
+def _start_of(file: Path) -> Run:
+    """A run with only the host name and the date. A damaged file may still give those."""
+    context = {}
+    with suppress(GpuxferError):
+        for size in (_HEAD, None):
+            text = read_text(file, size)
+            context = {key: member(text, key, "") for key in ("host_name", "date")}
+            if all(context.values()):
+                break
+        else:  # Of the logs, only those of collectives always name their hosts.
+            with naming(file):
+                log = None if context["host_name"] else run_of_log(text, str(file))
+            if log and log.machine.nodes:
+                return log
+    return Run(context=context)

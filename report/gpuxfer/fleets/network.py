@@ -1,0 +1,155 @@
+"""The workflow that tests a cluster's network, with its nodes in pairs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime, timezone
+from functools import partial
+from pathlib import Path
+from threading import Event
+
+from gpuxfer.causes.catalogue import Cause
+from gpuxfer.causes.notes import odd_drivers
+from gpuxfer.choices import PROCESSES
+from gpuxfer.fleets.drain import command_for
+from gpuxfer.fleets.nodes import no_result, worst_first
+from gpuxfer.fleets.pair_verdicts import (
+    judge_by_pairs,
+    judged_pair,
+    trial_of,
+    trial_without_a_result,
+)
+from gpuxfer.fleets.pairs import (
+    MOST_ROUNDS,
+    Evidence,
+    NetworkReport,
+    Pair,
+    Trial,
+    compared,
+    next_pairs,
+)
+from gpuxfer.fleets.schedulers.job import CheckJob
+from gpuxfer.fleets.schedulers.pairs import JOINT, NetworkState, PairFollower
+from gpuxfer.fleets.schedulers.state import SweepState
+from gpuxfer.fleets.schedulers.sweep import check_accepted, chosen, reserved
+from gpuxfer.measuring.options import BenchOptions
+from gpuxfer.model import Config, GpuxferError, Node, Run
+from gpuxfer.store import baselines as store
+from gpuxfer.store.folders import read_groups
+from gpuxfer.store.run_folders import new_folder
+from gpuxfer.store.settings import config_file, read_config
+
+# Slurm has taken such a node out already, or nothing is known against it.
+_NO_REASON_TO_DRAIN = (Cause.NODE_DOWN, Cause.NODE_DIED, Cause.NETWORK_UNDECIDED)
+Play = Callable[[SweepState, Sequence[Pair]], None]
+
+
+def on_slurm(
+    follow: Callable[[CheckJob], PairFollower], job: CheckJob, stop: Event
+) -> NetworkReport:
+    rules, candidates = read_config(job.config, expecting=True), store.all_runs(job.baselines)
+    follower = follow(replace(job, bench=_for_pairs(job.bench), config=config_file(job.config)))
+    hosts, notes = chosen(follower)
+    by_name, kinds = {host.name: host for host in hosts}, defaultdict(list)
+    for host in (host for host in hosts if not host.trouble):
+        kinds[host.partition, host.kind].append(host.name)
+
+    def play(swept: SweepState, pairs: Sequence[Pair]) -> None:
+        swept.measuring = follower.measuring()
+        follower.play(swept, [(by_name[one], by_name[other]) for one, other in pairs])
+        check_accepted(swept.nodes.values() if swept.folder == state.folder_of(1) else [])
+
+    with reserved(follower.plan.results):
+        follower.cancel_abandoned()
+        state = NetworkState(
+            started=datetime.now(timezone.utc),
+            nodes={host.name: host.trouble for host in hosts},
+            folder=new_folder(follower.plan.results),
+        )
+        state.save()
+        trials = in_rounds(state, [*kinds.values()], play, candidates, rules, stop)
+    return report_of(state, trials, rules).plus(*notes, *follower.notes)
+
+
+def _for_pairs(options: BenchOptions) -> BenchOptions:
+    if not all(mode.startswith("nccl_") for mode in options.modes):
+        raise GpuxferError("With --network, --modes can name only nccl_* modes.")
+    return options.but(
+        modes=options.modes or ("nccl_all_reduce",),
+        sizes=options.sizes or ("256MiB", "1GiB"),
+        processes=options.processes or PROCESSES["quick"],
+    )
+
+
+def in_rounds(
+    state: NetworkState,
+    kinds: Sequence[Sequence[str]],
+    play: Play,
+    candidates: Sequence[Run],
+    rules: Config,
+    stop: Event,
+) -> list[Trial]:
+    """Only nodes of one kind are paired. `play` runs a round's jobs, and fills in its state."""
+    trials: list[Trial] = []
+    for number in range(1, MOST_ROUNDS + 1):
+        known = compared(trials)
+        pairs = [pair for nodes in kinds for pair in next_pairs(nodes, known)]
+        if stop.is_set() or not pairs:
+            break
+        swept = SweepState(started=state.started, measuring=[], folder=state.folder_of(number))
+        swept.save()
+        play(swept, pairs)
+        trials += _trials_of(number, swept, candidates, rules)
+    return trials
+
+
+def read(state: NetworkState, baselines: Path, rules: Config) -> NetworkReport:
+    candidates, rounds = store.all_runs(baselines), enumerate(state.rounds(), 1)
+    trials = [
+        one for number, swept in rounds for one in _trials_of(number, swept, candidates, rules)
+    ]
+    return report_of(state, trials, rules)
+
+
+def _trials_of(
+    number: int, swept: SweepState, candidates: Sequence[Run], rules: Config
+) -> Iterator[Trial]:
+    jobs = [swept.files_of(name) for name in swept.nodes]
+    keep = partial(judged_pair, candidates=candidates, config=rules)
+    for job, (report, bad) in zip(jobs, read_groups([j.files for j in jobs], keep, parallel=False)):
+        one, _, other = job.name.partition(JOINT)
+        if report:
+            yield trial_of(number, (one, other), report)
+        else:
+            state, detail = job.absence or ("unreadable", " ".join(bad.values()))
+            blamed = swept.nodes[job.name].blamed
+            yield trial_without_a_result(number, (one, other), state, detail, blamed)
+
+
+def report_of(state: NetworkState, trials: Sequence[Trial], rules: Config) -> NetworkReport:
+    trials = compared(trials)
+    evidence, nodes = Evidence(trials), []
+    for name, trouble in state.nodes.items():
+        if trouble:
+            nodes.append(
+                Node(
+                    [no_result("down", f"the node is {trouble}", node=name)],
+                    name=name,
+                    state="down",
+                )
+            )
+            continue
+        node, at_fault = judge_by_pairs(name, evidence, rules)
+        faults = [
+            finding
+            for finding in node.findings
+            if finding.finds_fault
+            if at_fault and finding.cause not in _NO_REASON_TO_DRAIN
+        ]
+        nodes.append(replace(node, drain=command_for(node, faults, "Slurm")))
+    nodes = worst_first(nodes)
+    findings = [replace(finding, host=node.name) for node in nodes for finding in node.findings]
+    report = NetworkReport(findings, [*odd_drivers(nodes)], nodes=nodes, trials=trials)
+    return report.plus(sweep=state.folder)

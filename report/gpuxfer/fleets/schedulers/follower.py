@@ -1,0 +1,194 @@
+"""Starts a job for each node without a result, and follows them. The cluster schedules them."""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from gpuxfer.fleets.schedulers.job import CheckJob
+from gpuxfer.fleets.schedulers.state import Entry, Scheduler, SweepState, with_open_jobs
+from gpuxfer.measuring.runner import Control
+from gpuxfer.model import GpuxferError, naming, words
+
+# The pause between two looks at the jobs grows with the time waited, to spare the controller.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
+
+
+class ClusterError(GpuxferError):
+    """The cluster refused a request, or gave no answer."""
+
+
+class Selection(NamedTuple):
+    nodes: str | None
+    exclude: str | None
+    results: Path
+    fresh: bool
+    wait: timedelta
+
+
+class Host(NamedTuple):
+    name: str
+    gpus: int  # As the cluster counts them.
+    trouble: str | None  # Why it takes no job.
+    partition: str = ""
+    asleep: bool = False  # Whether it is powered down, so that a job would boot it.
+    kind: str = ""  # The cluster's words for its GPUs.
+    members: tuple[str, ...] = ()  # Of a pair, which takes one job as a node does.
+
+
+@dataclass
+class Followed:
+    id: str
+    firsts: dict[str, float] = field(default_factory=dict)
+
+    def seconds_since(self, event: str) -> float:
+        """The first call for an event is when it was seen."""
+        return time.monotonic() - self.firsts.setdefault(event, time.monotonic())
+
+
+class Follower(ABC):
+    scheduler: ClassVar[Scheduler]
+    _state: SweepState
+    _waits_for = "nodes"
+
+    def __init__(self, plan: Selection, job: CheckJob, control: Control) -> None:
+        self.plan, self._check = plan, job
+        self._stop, self._progress = control.stop, control.progress
+        self._jobs: dict[str, Followed] = {}
+        self._to_cancel: list[str] = []
+        self.notes: list[str] = []
+
+    @property
+    @abstractmethod
+    def where(self) -> str:
+        """The nodes that `hosts` gives, as in "partition gpu"."""
+
+    @abstractmethod
+    def hosts(self) -> dict[str, Host]: ...
+
+    def measuring(self) -> list[str]:
+        """All that decides what a result holds."""
+        return self._check.measuring()
+
+    @abstractmethod
+    def _refresh(self) -> None:
+        """Asks the cluster about the jobs and the nodes."""
+
+    @abstractmethod
+    def _resume(self, node: str, job: str) -> bool:
+        """Takes over the job of a sweep that was killed, if it is under way or has a result."""
+
+    @abstractmethod
+    def _is_alive(self, job: str) -> bool:
+        """Whether the cluster has this job of gpuxfer's, and there is something to cancel."""
+
+    @abstractmethod
+    def _start(self, host: Host) -> str:
+        """Gives the job's id."""
+
+    @abstractmethod
+    def _look(self, node: str, job: Followed, unanswered: str) -> Entry | None:
+        """Gives the node's entry, once there is no more to wait for.
+
+        `unanswered` is the error, if the cluster could not be asked this time.
+        """
+
+    @abstractmethod
+    def _cancel(self, jobs: Sequence[str]) -> None: ...
+
+    @abstractmethod
+    def _cancel_command(self, jobs: Sequence[str]) -> str:
+        """For the user to run, where cancelling has failed."""
+
+    def cancel_abandoned(self, taken_over: Collection[str | None] = ()) -> None:
+        """Cancels the jobs that killed sweeps left. The folder of results must be reserved."""
+        self._refresh()
+        for state in with_open_jobs(self.plan.results):
+            ours = state.nodes.values() if state.scheduler == self.scheduler else ()
+            left = [entry for entry in ours if entry.open and entry.job not in taken_over]
+            jobs = [entry.job for entry in left if entry.job and self._is_alive(entry.job)]
+            try:
+                self._cancel(jobs)
+            except ClusterError as error:
+                self.notes.append(f"{error} Run: {self._cancel_command(jobs)}")
+                continue
+            if jobs:
+                count = words.counted(len(jobs), "job")
+                self.notes.append(f"gpuxfer cancelled {count} that a killed sweep had left behind.")
+            for entry in left:  # The cluster may one day give its id to another job.
+                entry.open = False
+            if left:
+                state.save()
+
+    def run(self, state: SweepState, hosts: Sequence[Host]) -> None:
+        """However this ends, every host has an entry, and its jobs are cancelled."""
+        self._state = state
+        wanted = [host for host in hosts if not state.result_of(host.name)]
+        self._refresh()
+        for host in wanted:
+            state.nodes.setdefault(host.name, Entry())
+        try:
+            for host in wanted:
+                entry = state.nodes[host.name]
+                resumed = entry.job and entry.open and self._resume(host.name, entry.job)
+                if not (resumed or self._stop.is_set()):
+                    self._submit(host)
+            self._follow(len(hosts))
+        finally:
+            self._to_cancel += [job.id for job in self._jobs.values()]
+            try:
+                self._cancel(self._to_cancel)
+            except ClusterError as error:
+                self.notes.append(f"{error} Run: {self._cancel_command(self._to_cancel)}")
+            state.save()
+
+    def _submit(self, host: Host) -> None:
+        if host.trouble:
+            self._state.nodes[host.name] = Entry(state="down", detail=f"the node is {host.trouble}")
+            return
+        folder = self._state.folder / host.name
+        with naming(folder):
+            folder.mkdir(exist_ok=True)
+        try:
+            job = self._start(host)
+        except ClusterError as error:
+            self._state.nodes[host.name] = Entry(state="refused", detail=str(error))
+            return
+        self._jobs[host.name] = Followed(job)
+        self._state.nodes[host.name] = Entry(job=job, open=True)
+        self._state.save()
+
+    def _follow(self, total: int) -> None:
+        began, told = time.monotonic(), 0
+        while self._jobs:
+            if told != len(self._jobs):
+                told = len(self._jobs)
+                self._progress(f"Waiting for {told:,} of {total:,} {self._waits_for}.", None)
+            waited, unanswered = time.monotonic() - began, ""
+            if self._stop.wait(min(max(waited / 20, _SHORTEST_PAUSE), _LONGEST_PAUSE)):
+                return
+            try:
+                self._refresh()
+            except ClusterError as error:  # The controller may be restarting, and the jobs go on.
+                unanswered = str(error)
+            for node, job in list(self._jobs.items()):
+                job.firsts.setdefault("submitted", began)
+                if entry := self._look(node, job, unanswered):
+                    self._state.nodes[node] = entry
+                    del self._jobs[node]
+            self._state.save()
+            with suppress(ClusterError):  # They are tried again.
+                self._cancel(self._to_cancel)
+                self._to_cancel.clear()
+
+    def _waited_too_long(self, job: Followed) -> bool:
+        return job.seconds_since("submitted") > self.plan.wait.total_seconds()
+
+    def _ran_too_long(self, job: Followed) -> bool:
+        return job.seconds_since("started") > self._check.time_limit.total_seconds()

@@ -1,0 +1,101 @@
+"""A sweep's folder: which nodes were asked, and what became of each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+from typing import Literal
+
+from pydantic import AwareDatetime, BaseModel, Field
+
+from gpuxfer.fleets.hosts import HostFiles
+from gpuxfer.model import GpuxferError, naming
+from gpuxfer.store.run_folders import new_folder
+from gpuxfer.store.text import read_text, write_atomically
+
+# Not a .json, which the commands that read a folder of runs would take for one.
+_FILE = "sweep.state"
+Absence = Literal[
+    "down", "died", "hung", "preempted", "cancelled", "refused", "silent", "unreadable", "busy",
+    "pending", "evicted", "oom_killed", "unpullable",
+]  # fmt: skip
+_NO_TURN = ("cancelled", "preempted", "evicted", "refused", "busy", "pending")
+Scheduler = Literal["Slurm", "Kubernetes"]
+
+
+class Entry(BaseModel):
+    job: str | None = None
+    open: bool = False  # Whether the job was submitted, and has not been seen to end.
+    run: str | None = None  # Within the sweep's folder, once there is a result.
+    # Why there is none. The default holds for a job that nobody saw end.
+    state: Absence = "cancelled"
+    detail: str = "the sweep was stopped"
+    blamed: list[str] = []  # Of a pair, the nodes that the cluster has taken out of service.
+
+    @property
+    def waits(self) -> bool:
+        """Whether the node has not had its turn. One that is down or hung has given its answer."""
+        return not self.run and self.state in _NO_TURN
+
+
+class SweepState(BaseModel):
+    format: Literal[1] = 1
+    started: AwareDatetime
+    measuring: list[str]
+    scheduler: Scheduler = "Slurm"
+    nodes: dict[str, Entry] = {}
+    folder: Path = Field(default=Path(), exclude=True)
+
+    def save(self) -> None:
+        write_atomically(self.folder / _FILE, self.model_dump_json(indent=1))
+
+    def result_of(self, node: str) -> Path | None:
+        entry = self.nodes.get(node)
+        path = self.folder / entry.run if entry and entry.run else None
+        return path if path and path.exists() else None
+
+    def files_of(self, node: str) -> HostFiles:
+        """Under the cluster's name for the node."""
+        entry, path = self.nodes[node], self.result_of(node)
+        absence = ("silent", f"{entry.run} is gone") if entry.run else (entry.state, entry.detail)
+        return HostFiles(node, (path,)) if path else HostFiles(node, (), absence=absence)
+
+
+def sweeps_in(folder: Path) -> Iterator[SweepState]:
+    """The sweep that this folder is, or else those that it holds, newest first."""
+    with naming(folder):
+        files = [*folder.glob(_FILE)] or sorted(folder.glob(f"*/{_FILE}"), reverse=True)
+    for file in filter(Path.is_file, files):
+        with naming(file):
+            state = SweepState.model_validate_json(read_text(file))
+        yield state.model_copy(update={"folder": file.parent})
+
+
+def with_open_jobs(results: Path) -> Iterator[SweepState]:
+    """The sweeps, and the rounds of pairs, that did not see all their jobs end."""
+    with naming(results):
+        files = [*results.glob(f"*/{_FILE}"), *results.glob(f"*/round-*/{_FILE}")]
+    for file in files:
+        with suppress(GpuxferError):  # A damaged file of an old sweep must not stop a new one.
+            states = sweeps_in(file.parent) if file.is_file() else ()
+            yield from (one for one in states if any(entry.open for entry in one.nodes.values()))
+
+
+def continued(
+    results: Path, measuring: list[str], nodes: Sequence[str], max_age: timedelta
+) -> SweepState:
+    """The last such sweep if some of these nodes still wait for their turn in it, or a new one.
+
+    Age counts from the start, by this machine's clock, so no result is older.
+    """
+    now = datetime.now(timezone.utc)
+    for state in sweeps_in(results) if max_age else ():
+        if not timedelta() <= now - state.started <= max_age:  # The clock may have been put back.
+            break
+        if state.measuring == measuring:
+            if any(state.nodes[node].waits for node in nodes if node in state.nodes):
+                return state
+            break
+    return SweepState(started=now, measuring=measuring, folder=new_folder(results))

@@ -1,1 +1,0 @@
-"""Reads and writes runs, baselines and the logs of other tools."""

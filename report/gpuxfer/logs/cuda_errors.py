@@ -1,0 +1,87 @@
+"""Finds the CUDA or NCCL error that one of the tools printed in place of a figure."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from gpuxfer.logs.lines import Line
+from gpuxfer.model.evidence import Failure
+
+_REPORT = re.compile(
+    r"CUDA error at .*code=(?P<code>\d{1,4})|Cuda failure \S|(?:cuda|cu)[A-Z]\w{1,40} returned "
+    r"(?P<returned>[1-9]\d{0,3})\b|\[(?:CUDA_ERROR_|cudaError)\w+\] |(?:NVML_ERROR: \[|ASSERT in "
+    r"expression)|CUDA Runtime API error|cudaSafeCall\(\) Runtime API error|!No devices found!"
+    r"|(?:(?<![\w.-])[A-Za-z][\w.-]{0,255}: )?"
+    r"Test (?P<in_nccl_tests>CUDA failure|NCCL failure|timeout)"
+)
+# By the values of ncclResult_t. Any other text counts as its internal error.
+_NCCL_WORDING = {
+    1: "unhandled cuda error",
+    2: "unhandled system error",
+    4: "invalid argument",
+    5: "invalid usage",
+    6: "remote process exited",
+}
+_NCCL_INTERNAL_ERROR = 3
+
+# CUDA 10.1 renumbered the errors, so a name or a description counts for more than a number.
+_WORDING = {
+    2: "OUT_OF_MEMORY|ErrorMemoryAllocation|out of memory",
+    3: "ERROR_NOT_INITIALIZED|ErrorInitializationError|initialization error",
+    34: "STUB_?LIBRARY|stub library",
+    35: "InsufficientDriver|driver version is insufficient",
+    46: "DEVICES?_?UNAVAILABLE|busy or unavailable",
+    100: "NO_?DEVICE|no CUDA-capable device|No devices found",
+    101: r"INVALID_?DEVICE\b|invalid device ordinal",
+    102: "DEVICE_?NOT_?LICENSED|valid Grid license",
+    201: "INVALID_CONTEXT|DeviceUninitialized|invalid device context",
+    205: "MAP_FAILED|MapBufferObjectFailed|mapping of buffer object failed",
+    209: "NO_BINARY_FOR_GPU|no ?kernel ?image|invalid ?device ?function",
+    214: "ECC_?UNCORRECTABLE|uncorrectable ECC",
+    217: "PEER_?ACCESS_?UNSUPPORTED|peer access is not supported",
+    220: "NVLINK_?UNCORRECTABLE|uncorrectable NVLink",
+    222: "UNSUPPORTED_?PTX_?VERSION|unsupported toolchain",
+    226: r"ERROR_?CONTAINED\b|Invalid access of peer GPU memory",
+    700: "ILLEGAL_?ADDRESS|illegal memory access",
+    702: "LAUNCH_?TIMEOUT|launch timed out",
+    711: "TOO_?MANY_?PEERS|peer mapping resources exhausted",
+    714: "HARDWARE_?STACK_?ERROR|hardware stack error",
+    715: "ILLEGAL_?INSTRUCTION|illegal instruction was",
+    716: "MISALIGNED_?ADDRESS|misaligned address",
+    719: "LAUNCH_?FAIL|unspecified launch failure",
+    801: "ERROR_?NOT_?SUPPORTED|operation not supported",
+    802: "SYSTEM_?NOT_?READY|system not yet initialized",
+    803: "SYSTEM_?DRIVER_?MISMATCH|unsupported display driver|library version mismatch",
+    804: "COMPAT_?NOT_?SUPPORTED|forward compatibility was attempted",
+    805: "ERROR_?MPS|MPS (?:client|server)",
+    999: "ERROR_?UNKNOWN|unknown error",
+}
+
+
+def first_error(lines: Sequence[Line], name: str = "") -> Failure | None:
+    """The tools stop at an error, so any later one follows from the first."""
+    for index, line in enumerate(lines):
+        if found := _REPORT.search(line.text):
+            after = [one.text for one in lines[index + 1 : index + 2] if one.text.startswith("->")]
+            message = " ".join([line.text[found.start() :], *after])
+            if found["in_nccl_tests"] == "timeout":
+                return Failure(kind="hang", name=name, message=message)
+            if found["in_nccl_tests"] == "NCCL failure":
+                return nccl_error(message, name)
+            printed = found["code"] or found["returned"]
+            code = _code(_WORDING, message) or (int(printed) if printed else None)
+            return Failure(kind="error", name=name, message=message, cuda_error=code)
+    return None
+
+
+def nccl_error(message: str, name: str) -> Failure:
+    codes = {
+        "cuda_error": _code(_WORDING, message) if "cuda" in message.lower() else None,
+        "nccl_error": _code(_NCCL_WORDING, message) or _NCCL_INTERNAL_ERROR,
+    }
+    return Failure(kind="error", name=name, message=message).model_copy(update=codes)
+
+
+def _code(wording: dict[int, str], message: str) -> int | None:
+    return next((code for code, words in wording.items() if re.search(words, message, re.I)), None)

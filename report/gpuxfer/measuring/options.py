@@ -1,0 +1,74 @@
+"""What gpuxfer-bench is asked to measure."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Literal, TypedDict
+
+from pydantic import Field, FilePath
+
+from gpuxfer.choices import LOCK_WAIT, PROCESSES
+from gpuxfer.model import naming
+from gpuxfer.model.settings import Items, Strict
+
+ROUNDS = 2  # The same in every profile, so that a process's figure always means the same.
+
+
+class Choices(TypedDict, total=False):
+    """The keywords of the functions that measure. They are the commands' options."""
+
+    profile: str
+    modes: str | Iterable[str]
+    sizes: str | int | Iterable[str | int]
+    devices: str | int | Iterable[str | int]
+    processes: int | None
+    deadline: float
+    force: bool
+    lock_wait: float
+    bench: str | os.PathLike[str] | None
+    nccl: str | os.PathLike[str] | None
+    node_name: str | None
+
+
+class BenchOptions(Strict):
+    profile: Literal["quick", "default", "full"] = "default"
+    modes: Items = ()
+    sizes: Items = ()
+    devices: Items = ()
+    processes: int | None = Field(default=None, ge=1, le=1000)
+    deadline: float = Field(default=30, ge=0.1, le=1e6)
+    force: bool = False  # Whether to measure on GPUs that other work is using.
+    lock_wait: float = Field(default=LOCK_WAIT, ge=0, le=1e6)
+    bench: FilePath | None = None
+    nccl: Path | None = None
+    node_name: str | None = None  # In place of the host's name, which in a pod is the pod's.
+    script: Path | None = None  # Of a replay.
+
+    @property
+    def process_count(self) -> int:
+        return self.processes or PROCESSES[self.profile]
+
+    def but(self, **changes: object) -> BenchOptions:
+        return self.model_copy(update=changes)
+
+    def selection(self) -> list[str]:
+        """What to measure, as both gpuxfer and gpuxfer-bench take it."""
+        lists = {"modes": self.modes, "sizes": self.sizes, "devices": self.devices}
+        chosen = (f"--{flag}={','.join(values)}" for flag, values in lists.items() if values)
+        return [f"--profile={self.profile}", *chosen]
+
+    def arguments(self) -> list[str]:
+        script = [f"--replay={self.script}"] if self.script else []
+        limits = [f"--deadline={self.deadline}", *(["--force"] if self.force else [])]
+        return [*self.selection(), f"--rounds={ROUNDS}", *script, *limits]
+
+
+def bench_options(choices: Mapping[str, object]) -> BenchOptions:
+    bench = choices.get("bench") or os.environ.get("GPUXFER_BENCH") or None
+    node = str(choices.get("node_name") or os.environ.get("NODE_NAME", "")).strip() or None
+    nccl = choices.get("nccl") or os.environ.get("GPUXFER_NCCL") or None
+    found = {"bench": bench, "nccl": nccl, "node_name": node}
+    with naming("An option is wrong"):
+        return BenchOptions.model_validate({**choices, **found})

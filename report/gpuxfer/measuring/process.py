@@ -1,0 +1,251 @@
+"""Runs gpuxfer-bench once, and makes a run of whatever it leaves behind."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import queue
+import re
+import signal
+import socket
+import subprocess
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import datetime, timezone
+from functools import partial
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
+from threading import Event, Thread
+from typing import IO, Union
+
+from gpuxfer.logs.lines import as_printed, lines_of
+from gpuxfer.logs.nccl_debug import facts_in
+from gpuxfer.measuring import nccl
+from gpuxfer.measuring.bench import NOT_INSTALLED, find_bench
+from gpuxfer.measuring.lock import Lock
+from gpuxfer.measuring.options import BenchOptions
+from gpuxfer.measuring.turn import Turn, path_to
+from gpuxfer.model import Failure, GpuxferError, Process, Run, naming
+from gpuxfer.model.errors import InstallationError
+from gpuxfer.store.files import parse_runs
+
+Progress = Callable[[float], None]
+# Lines of output, then None. In between come the answers that the process is waiting for.
+Arriving = queue.SimpleQueue[Union[str, Callable[[], None], None]]
+_EXIT_USAGE = 2
+_PREFIX = "gpuxfer-bench: "
+_ROWS_TO_COME = re.compile(r'"gpuxfer_rows": "(\d+)"')
+
+# gpuxfer-bench has deadlines of its own. These are for when even its watchdog is stuck.
+_SILENT_DEADLINES = 20
+_SECONDS_TO_STOP = 10
+_TICK = 0.1
+_PR_SET_PDEATHSIG = 1
+# A program brings these on itself. Any other signal comes from a person, a scheduler or a limit.
+_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
+
+
+def failed_run(message: str, kind: str = "error") -> Run:
+    now = datetime.now(timezone.utc).replace(microsecond=0)
+    failure = Failure.model_validate({"kind": kind, "message": message})
+    return Run(
+        processes=(Process(),),
+        context={"date": now.isoformat(), "host_name": socket.gethostname()},
+        cut_short=True,
+        own_failures=(failure,),
+    )
+
+
+def run_bench(
+    options: BenchOptions,
+    flags: list[str],
+    number: int,
+    stop: Event,
+    on_progress: Progress,
+    lock: Lock | None = None,
+) -> Run:
+    """`on_progress` gets the share that is done. Setting `stop` ends the process early.
+
+    `lock` takes the GPUs that the process asks for, and goes on holding them.
+    """
+    command = [str(bench_of(options).absolute()), *options.arguments(), *flags]
+    # Google Benchmark would take further flags from the environment.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("BENCHMARK_")}
+    environment["GPUXFER_PROCESS"] = str(number)
+    if options.nccl:  # An older gpuxfer-bench would refuse the flag.
+        environment["GPUXFER_NCCL"] = str(options.nccl)
+    turn = Turn(lock, options.lock_wait)
+    with _scratch_file() as log:
+        environment = {**nccl.of_this_python(), **environment, **nccl.logging_to(log)}
+        run = _run(command, environment, options.deadline, stop, on_progress, turn)
+        told = log.read_text(errors="replace")
+    nccl.pass_on(told)
+    return _beside(_with_transports(run, told), turn.beside).named(options.node_name)
+
+
+def bench_of(options: BenchOptions) -> Path:
+    if bench := options.bench or find_bench():
+        return bench
+    raise InstallationError(f"{NOT_INSTALLED}.")
+
+
+@contextmanager
+def _scratch_file() -> Iterator[Path]:
+    """In memory, as the disk may be full or read-only."""
+    with os.fdopen(os.memfd_create("nccl.log")) as file:
+        yield Path(path_to(file.fileno()))
+
+
+def _with_transports(run: Run, log: str) -> Run:
+    if not (run.evidence and run.machine.nccl and log):
+        return run
+    logged = facts_in(lines_of(as_printed(log)))
+    ways = logged.model_dump(include={"network", "nvls", "peer_access", "gpudirect"})
+    if not run.evidence.ranks:  # NCCL names a network even for one process.
+        ways["network"] = None
+    facts = run.machine.nccl.model_copy(update=ways)
+    return run.summarised(run.table, run.evidence.with_machine(nccl=facts))
+
+
+def _beside(run: Run, gpus: set[str]) -> Run:
+    if not (run.evidence and gpus):
+        return run
+    busy = sorted(gpus.union(run.machine.busy_gpus or []))
+    return run.summarised(run.table, run.evidence.with_machine(busy_gpus=busy))
+
+
+def _run(
+    command: list[str],
+    environment: dict[str, str],
+    deadline: float,
+    stop: Event,
+    on_progress: Progress,
+    turn: Turn,
+) -> Run:
+    # If gpuxfer is killed, a hung benchmark must not go on holding the GPU.
+    die_with_us = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, int(signal.SIGKILL))
+    arriving: Arriving = queue.SimpleQueue()
+    errors: deque[str | None] = deque(maxlen=1000)
+    with turn.pipes() as (variables, requests), naming(command[0]):
+        _pump(requests, lambda line: arriving.put(partial(turn.answer, line)) if line else None)
+        child = Popen(
+            [*command, "--benchmark_format=json"],
+            stdin=DEVNULL,
+            stdout=PIPE,
+            stderr=PIPE,
+            env=environment | variables,
+            text=True,
+            errors="replace",
+            preexec_fn=die_with_us,
+        )
+        listener = _pump(child.stderr, errors.append)
+        _pump(child.stdout, arriving.put)
+        try:
+            output = _follow(child, arriving, deadline * _SILENT_DEADLINES, stop, on_progress, turn)
+        finally:
+            # A process inside a wedged driver cannot be killed either, so it is not waited for.
+            status = child.poll()
+            child.kill()
+    listener.join(1)
+    lines = "".join(filter(None, errors.copy())).strip().splitlines()
+    complaint = next((line for line in reversed(lines) if line.startswith(_PREFIX)), None)
+    if status == _EXIT_USAGE and complaint:
+        raise GpuxferError(complaint.removeprefix(_PREFIX))
+    said = (complaint or "".join(lines[-1:])).removeprefix(_PREFIX)
+    if status and not (output.strip() or stop.is_set()) and _cannot_start(command[0]):
+        raise InstallationError(
+            f"{command[0]} does not start ({said or f'it ended with status {status}'}), so nothing "
+            "was measured. Install or build gpuxfer again for this machine."
+        )
+    return _run_of(output, Path(command[0]).name, status, said, stop.is_set())
+
+
+def _cannot_start(bench: str) -> bool:
+    """--version touches no GPU, so it tells a broken binary from a broken driver."""
+    with suppress(TimeoutExpired):
+        asked = subprocess.run([bench, "--version"], capture_output=True, timeout=_SECONDS_TO_STOP)
+        return asked.returncode != 0
+    return False
+
+
+def _follow(
+    child: Popen[str],
+    arriving: Arriving,
+    patience: float,
+    stop: Event,
+    on_progress: Progress,
+    turn: Turn,
+) -> str:
+    """Gives the output, once the process has ended or has been silent for too long."""
+    lines = []
+    rows = expected = 0
+    silence = 0.0
+    told_to_stop = False
+    while silence < patience:
+        if stop.is_set() and not told_to_stop:
+            child.send_signal(signal.SIGINT)
+            told_to_stop, patience = True, _SECONDS_TO_STOP
+        turn.glance()
+        try:
+            line = arriving.get(timeout=_TICK)
+        except queue.Empty:
+            silence += _TICK
+            continue
+        if line is None:
+            with suppress(TimeoutExpired):
+                child.wait(patience)
+            break
+        if callable(line):
+            line()
+            continue
+        lines.append(line)
+        silence = 0
+        if '"run_name"' in line:
+            rows += 1
+            on_progress(rows / max(expected, rows))
+        elif not expected and (announced := _ROWS_TO_COME.search(line)):
+            expected = int(announced[1])
+        elif line.startswith('  "gpuxfer": '):  # The last of the output.
+            patience /= _SILENT_DEADLINES / 4
+    return "".join(lines)
+
+
+def _pump(output: IO[str] | None, put: Callable[[str | None], object]) -> Thread:
+    """Passes each line on, and then None."""
+
+    def work(lines: IO[str]) -> None:
+        with lines:
+            for line in lines:
+                put(line)
+        put(None)
+
+    thread = Thread(target=work, args=(output,), daemon=True)
+    thread.start()
+    return thread
+
+
+def _run_of(output: str, bench: str, status: int | None, said: str, stopped: bool) -> Run:
+    run = None
+    if output.strip():
+        try:
+            run = parse_runs(output, bench)[0]
+        except GpuxferError:
+            if status == 0:
+                raise
+    if run and run.evidence and (status == 0 or run.failures or not run.cases):
+        return run
+    if status is None:
+        ending = failed_run("gpuxfer-bench stopped answering", "hang")
+    elif stopped:
+        ending = failed_run("interrupted", "interrupted")
+    elif status < 0:
+        last = f" after {run.cases[-1].name}" if run and run.cases else ""
+        how = f"gpuxfer-bench was ended by signal {-status} ({signal.strsignal(-status)}){last}"
+        ending = failed_run(how, "error" if -status in _CRASHES else "interrupted")
+    else:
+        ending = failed_run(said or f"{bench} ended with status {status} and wrote no results")
+    if run is None or not run.processes:
+        return ending
+    return replace(run, cut_short=True, own_failures=(*run.own_failures, *ending.own_failures))

@@ -1,0 +1,1 @@
+"""The steps, drifts and bad nights in a folder of runs."""

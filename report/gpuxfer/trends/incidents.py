@@ -1,0 +1,106 @@
+"""The nights that were slow or had a link down, however soon that passed."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuxfer.causes.catalogue import Cause
+from gpuxfer.causes.confirming import with_commands
+from gpuxfer.causes.situation import Situation
+from gpuxfer.causes.slowness import diagnose, speed_findings
+from gpuxfer.model import Change, Finding, Kind, Run, Tolerance, Verdict, words
+from gpuxfer.trends.history import History
+from gpuxfer.trends.series import NEARBY, SHORTEST_LEVEL, spread_of
+from gpuxfer.verdict import noise
+from gpuxfer.verdict.routes import peer_routes
+from gpuxfer.verdict.steadiness import main_curves
+
+_SPREADS = 6  # Of the nights.
+
+
+class Flapping(NamedTuple):
+    gpu: str
+    link: str  # What kind it is.
+    best: str
+    nights: list[int]  # The first of each spell below that.
+
+
+def red_nights(history: History, rules: Sequence[Tolerance]) -> dict[int, list[Change]]:
+    """Those far slower than the nights before, without the nights of a step that is told."""
+    table, found = replace(history.table, seconds=history.seconds), defaultdict(list)
+    least = noise.thresholds(table, rules, history.nights[0])
+    alone = len({night.gpu_ids or night.host for night in history.nights}) == 1
+    stepped = defaultdict(list)
+    for step, _ in history.steps:
+        for curve in {case.curve for case in step.change.cases}:
+            stepped[curve].append(step.night)
+    for columns, scores, _ in main_curves(history.nights[-1], table, rules):
+        nights = np.flatnonzero(np.isfinite(scores))
+        if len(nights) <= SHORTEST_LEVEL:
+            continue
+        values, column = scores[nights], columns[-1]
+        bar = least[int(not alone), column] + noise.LONE_SIZE_MARGIN
+        bar = max(bar, _SPREADS * spread_of(values))
+        steps = np.searchsorted(nights, stepped[table.cases[column].curve])
+        for place in np.flatnonzero(values - values.min() > bar).tolist():
+            # The first nights after a step have no level of their own behind them yet.
+            start = max([place - NEARBY, 0, *steps[steps <= place]])
+            end = min([max(place, start + NEARBY), len(values), *steps[steps > place]])
+            if values[place] - median(values[start:end].tolist()) > bar:
+                times = table.seconds[nights, column]
+                was, now = median(times[start:end].tolist()), times[place]
+                cases = tuple(table.cases[one] for one in columns)
+                change = Change(table.result(column, was), table.result(column, now), cases)
+                found[int(nights[place])].append(replace(change, to_the_end=True))
+    return dict(sorted(found.items()))
+
+
+def flapping_links(nights: Sequence[Run]) -> Iterator[Flapping]:
+    """Those that went down and came back. A GPU is known by its id, so runners do not flap."""
+    states: dict[tuple[str, str], list[tuple[int, str, float, str]]] = defaultdict(list)
+    for night, run in enumerate(nights):
+        for gpu in (gpu for gpu in run.measured_gpus if gpu.id):
+            if gpu.link.width and gpu.link.generation:
+                speed = gpu.link.width * 2**gpu.link.generation
+                states[gpu.id, "PCIe link"].append((night, gpu.name, speed, str(gpu.link)))
+            if (active := gpu.active_nvlinks) is not None:
+                states[gpu.id, "NVLinks"].append(
+                    (night, gpu.name, active, f"{active} active links")
+                )
+    for (_, link), seen in states.items():
+        _, name, best, text = max(seen, key=lambda state: state[2])
+        down = [state[2] < best for state in seen]
+        spells = [seen[n][0] for n in range(1, len(seen)) if down[n] and not down[n - 1]]
+        if spells[1:] or (spells and not down[-1]):
+            yield Flapping(name, link, text, spells)
+
+
+def incidents(history: History, rules: Sequence[Tolerance]) -> Iterator[tuple[int, Finding]]:
+    """A trend passes no judgement on speed, so none of them changes its verdict."""
+    nights, red = history.nights, red_nights(history, rules)
+    for night, changes in red.items():
+        run = nights[night]
+        green = [n for n in range(len(nights)) if n not in red]
+        before = nights[min(green, key=lambda n: (n > night, abs(n - night)), default=0)]
+        cases = [change.now.case for change in changes]
+        situation = Situation(run, peer_routes(run), cases, before.machine)
+        for finding in speed_findings(situation, diagnose(situation), changes):
+            if finding.changes:
+                seen = f"On {history.when(night)}, {finding.observation}"
+                dated = replace(finding, observation=seen, host=run.host, date=run.date)
+                yield night, replace(dated, verdict=Verdict.PASS)
+    for gpu, link, best, spells in flapping_links(nights):
+        when = words.listed(map(history.when, spells), 8)
+        run = nights[spells[0]]
+        text = (
+            f"The {link} of {run.machine.label(gpu)} fell below {best} on {when}, and recovered "
+            "at least once."
+        )
+        finding = Cause.LINK_FLAPPING.finding(Kind.WARNING, text, [gpu])
+        yield spells[0], replace(with_commands(run, [finding])[0], host=run.host, date=run.date)
