@@ -137,7 +137,7 @@ def test_an_interrupted_notebook_leaves_no_benchmark_running(tmp_path):
 def test_a_script_needs_no_main_guard_and_no_pandas(released):
     shutil.copytree(released / "nodes", "nodes")
     Path("plain.py").write_text(
-        "import json, sys, gpuxfer, gpuxfer.io.folders\n"
+        "import json, sys, gpuxfer, gpuxfer.store.folders\n"
         "gpuxfer.store.folders._BYTES_FOR_A_WORKER = 1\n"
         "print(json.dumps([gpuxfer.fleet('nodes').verdict, 'pandas' in sys.modules]))\n"
     )
