@@ -12,7 +12,7 @@ import gpuxfer as api
 from gpuxfer.judge.run import judge
 from gpuxfer.model import Config
 from gpuxfer.store.run_file import write_run
-from gpuxfer.verdict.parts import part_of
+from gpuxfer.model.parts import part_of
 from helpers import configure, edit, scaled
 
 

@@ -1,6 +1,6 @@
 """Every cause that a finding can name, with its remedy. docs/causes.md is checked against this.
 
-In a command, `diagnose/confirming.py` fills in the words ADDRESS, MODE, GPUS and NODE.
+In a command, confirming.py fills in the words ADDRESS, MODE, GPUS and NODE.
 """
 
 from __future__ import annotations
@@ -15,8 +15,7 @@ _WARNING = Verdict.PASS
 
 # Each only reads or measures. Without root, lspci hides a link's state, and dmesg may refuse.
 MEASURE_AGAIN = "gpuxfer run --modes MODE --devices GPUS --all"
-CHECK = "gpuxfer check"
-COMPARE_AGAIN = f"{CHECK} --modes MODE"  # `run` has no baseline, and would pass.
+COMPARE_AGAIN = "gpuxfer check --modes MODE"  # `run` has no baseline, and would pass.
 READ_LINK = "sudo lspci -vv -s ADDRESS | grep -E '^[0-9a-f]|Lnk(Cap|Sta):'"
 _SLURM_NODE = "scontrol show node NODE"
 KUBERNETES_NODE = "kubectl describe node NODE"
@@ -192,6 +191,14 @@ class Cause(Keyword):
         "Give the job as many CPUs as {reference} has.", "gpuxfer info")
     CUDA_VARIABLE = ("cuda_variable", _SLOW,
         "An environment variable that affects CUDA has changed.", _ENVIRONMENT, "env | grep ^CUDA_")
+    LIBRARY_INJECTED = ("library_injected", _SLOW,
+        "A library, such as a profiler's, is injected into every program and delays its calls.",
+        "Measure again without the library. If the speed returns, that was the cause.",
+        "env | grep -E '^(LD_PRELOAD|LD_AUDIT|CUDA_INJECTION)'; cat /etc/ld.so.preload")
+    DRIVER_CALLS_SLOW = ("driver_calls_slow", _SLOW,
+        "Calls to the driver are slower, and large copies are not.",
+        "Look for a profiler or a monitoring agent that traces CUDA calls. Then check the CPU's "
+        "frequency governor, and which CPUs the job may use.", COMPARE_AGAIN)
     HOST_MEMORY_SLOW = ("host_memory_slow", _SLOW,
         "The host's memory limits the copies to and from the GPU.",
         "Look for missing or slow memory modules, and check the memory and power settings in the "
@@ -390,6 +397,14 @@ class Cause(Keyword):
     TOO_NOISY = ("too_noisy", _UNSURE,
         "Timings vary too much from one launch of the benchmark to the next.",
         "Stop other work on the machine, and run again.", MEASURE_AGAIN)
+    TIMER_WRONG = ("timer_wrong", _UNSURE,
+        "A measured speed is far above what the hardware can reach, so the timer is wrong.",
+        "Remove any profiler or layer that intercepts CUDA calls, and measure again. If it stays "
+        "so, try another driver.", MEASURE_AGAIN)
+    MOSTLY_UNJUDGED = ("mostly_unjudged", _UNSURE,
+        "The baseline lacks most of what this run measured.",
+        "Measure with the baseline's profile and options, or accept a run that covers everything.",
+        "gpuxfer baseline list")
     BASELINE_WOULD_SHRINK = ("baseline_would_shrink", _UNSURE,
         "Accepting replaces the whole baseline, and this run covers only part of it.",
         "Accept runs that cover everything in the baseline, or add --force to drop the rest.")
@@ -423,8 +438,7 @@ class Cause(Keyword):
         "check that ECC is set alike on all of them.",
         "nvidia-smi --query-gpu=pci.bus_id,name,memory.total,ecc.mode.current --format=csv")
     OTHER_CPU = ("other_cpu", _WARNING,
-        "The baseline's machines have another model of CPU, so large copies to and from the host "
-        "at once are not judged against them.",
+        "The baseline's machines have another model of CPU, which explains the slowdown.",
         "Give the baseline a passing run with this CPU: `gpuxfer baseline accept --add RUN`.",
         "lscpu | grep -E 'Model|L3'")
     BASELINE_BLIND = ("baseline_blind", _WARNING,
@@ -451,19 +465,19 @@ class Cause(Keyword):
         f"Use a reservation or a higher priority, {_CHECK_AGAIN}")
     NODE_CANCELLED = ("node_cancelled", _UNSURE, "The check was cancelled.",
         "Run the same command again. It checks only the nodes that have no result.")
-    NODE_REFUSED = ("node_refused", _BROKEN, "The scheduler refused the job.",
+    NODE_REFUSED = ("node_refused", _UNSURE, "The scheduler refused the job.",
         f"Give the job the account, quota or permission that it lacks, {_CHECK_AGAIN}")
     NODE_SILENT = ("node_silent", _BROKEN, "The check returned no result.",
         "Check that the node can run gpuxfer and deliver its result. If a job ran, read its log.",
         _SLURM_NODE)
-    NODE_UNREADABLE = ("node_unreadable", _BROKEN, "The node's result cannot be read.",
+    NODE_UNREADABLE = ("node_unreadable", _UNSURE, "The node's result cannot be read.",
         f"Delete the damaged file, {_CHECK_AGAIN}")
-    NODE_EVICTED = ("node_evicted", _BROKEN, "The check's pod was evicted.",
+    NODE_EVICTED = ("node_evicted", _UNSURE, "The check's pod was evicted.",
         f"Find the reason among the node's events, {_CHECK_AGAIN}", KUBERNETES_NODE)
     NODE_OOM_KILLED = ("node_oom_killed", _BROKEN,
         "The check's pod ran out of memory and was killed.",
         "Raise the pod's memory limit, or free memory on the node.", KUBERNETES_NODE)
-    NODE_UNPULLABLE = ("node_unpullable", _BROKEN, "The node cannot pull the check's image.",
+    NODE_UNPULLABLE = ("node_unpullable", _UNSURE, "The node cannot pull the check's image.",
         "Check the image's name, the pull secret and the node's route to the registry.",
         "kubectl get events --all-namespaces --field-selector reason=Failed")
     NODE_PENDING = ("node_pending", _UNSURE, "The check's pod did not start in time.",

@@ -110,8 +110,9 @@ def nccl_itself(situation: Situation) -> Iterator[Diagnosis]:
 
 
 def without_nccl(run: Run, findings: Sequence[Finding]) -> Iterator[str]:
-    told = any(finding.cause is Cause.NO_NCCL for finding in findings)
-    for skip in [skip for skip in run.skips if skip.cause == "no_nccl" and not told][:1]:
+    if any(finding.cause is Cause.NO_NCCL for finding in findings):
+        return
+    for skip in [skip for skip in run.skips if skip.cause == "no_nccl"][:1]:
         yield f"No collective was measured, because {skip.reason}. {Cause.NO_NCCL.remedy()}"
 
 

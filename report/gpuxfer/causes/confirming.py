@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from gpuxfer.causes import catalogue
 from gpuxfer.model import Curve, Finding, Kind, Run, Verdict, case_named, in_order
@@ -15,9 +16,19 @@ _WITHOUT_A_BENCHMARK = "gpuxfer health"
 _FOR_ANY_GPU = {" -s ADDRESS": " -d 10de:", " -i ADDRESS": "", "/ADDRESS/": "/*/"}
 
 
-def with_commands(run: Run, findings: Iterable[Finding]) -> list[Finding]:
+class Rerun(NamedTuple):
+    """How to measure some modes again and compare them, with the files that a report used."""
+
+    before: Sequence[str] = ("check",)  # The words before those that choose the modes.
+    then: Sequence[str] = ()  # A second command.
+
+
+BY_CHECK = Rerun()
+
+
+def with_commands(run: Run, findings: Iterable[Finding], rerun: Rerun = BY_CHECK) -> list[Finding]:
     """Also gives a remedy to the failures that have no cause."""
-    return [_completed(run, finding) for finding in findings]
+    return [_completed(run, finding, rerun) for finding in findings]
 
 
 def filled(command: str, *, address: str = "", node: str = "") -> str:
@@ -29,32 +40,32 @@ def filled(command: str, *, address: str = "", node: str = "") -> str:
     return re.sub("|".join(_FOR_ANY_GPU), lambda found: _FOR_ANY_GPU[found[0]], command)
 
 
-def _completed(run: Run, finding: Finding) -> Finding:
+def _completed(run: Run, finding: Finding, rerun: Rerun) -> Finding:
     if finding.command:
         return finding
     if finding.cause:
         cause = catalogue.Cause.named(finding.cause)
         own = cause.of_the_build and not run.knows.tools
-        return replace(finding, command=_command(run, finding, cause.command), own_trouble=own)
+        again = cause.command in (catalogue.MEASURE_AGAIN, catalogue.COMPARE_AGAIN)
+        command = _measuring(run, finding, rerun) if again else _reading(run, finding, cause.command)
+        return replace(finding, command=command, own_trouble=own)
     if finding.remedy or finding.verdict not in (Verdict.REGRESSION, Verdict.BROKEN):
         return finding
     slow = finding.verdict is Verdict.REGRESSION
     remedy = catalogue.UNEXPLAINED_SLOWDOWN if slow else catalogue.UNEXPLAINED_FAILURE
     if not (run.evidence and run.machine.gpus):  # It may not be about a GPU at all.
         return replace(finding, remedy="Run the benchmark again, to see whether this repeats.")
-    return replace(finding, remedy=remedy, command=_command(run, finding, catalogue.MEASURE_AGAIN))
+    return replace(finding, remedy=remedy, command=_measuring(run, finding, rerun))
 
 
-def _command(run: Run, finding: Finding, command: str) -> str:
-    if command in (catalogue.MEASURE_AGAIN, catalogue.COMPARE_AGAIN):
-        return _measuring(run, finding)
+def _reading(run: Run, finding: Finding, command: str) -> str:
     gpus = [gpu for name in finding.devices if (gpu := run.machine.gpu(name))]
     if "/ADDRESS/" in command:  # Every device would be too many, and a pair shares its IOMMU type.
         gpus = gpus[:1]
     return filled(command, address=gpus[0].pci_address if len(gpus) == 1 else "")
 
 
-def _measuring(run: Run, finding: Finding) -> str:
+def _measuring(run: Run, finding: Finding, rerun: Rerun) -> str:
     """Only as much as shows the finding. A job of several nodes needs its launcher."""
     if run.hardware.nodes > 1:
         return ""
@@ -63,19 +74,18 @@ def _measuring(run: Run, finding: Finding) -> str:
     scripted = any(case.traits.scripted for case in run.cases if case.curve.mode == finding.mode)
     if not own or not finding.mode or finding.mode not in own.modes or scripted:
         return _WITHOUT_A_BENCHMARK
-    command = catalogue.MEASURE_AGAIN
+    mode = ["--modes", finding.mode]
+    sizes = ["--sizes", ",".join(map(str, own.request.sizes))] if own.request.sizes else []
     if any(not change.against for change in finding.changes):
-        profile = own.request.profile
-        command = catalogue.COMPARE_AGAIN + f" --profile {profile}" * (profile in ("quick", "full"))
-    if sizes := own.request.sizes:
-        command += f" --sizes {','.join(map(str, sizes))}"
+        profile = [] if own.request.profile == "default" else ["--profile", own.request.profile]
+        first = shlex.join(["gpuxfer", *rerun.before, *mode, *profile, *sizes])
+        return f"{first} && {shlex.join(['gpuxfer', *rerun.then])}" if rerun.then else first
     gpus = in_order(curves[0].gpus.union(curves[0].on)) if curves else ()
+    devices = ["--devices", ",".join(gpu.removeprefix("gpu") for gpu in gpus)]
     # A GPU is an outlier only beside the others, and a transfer on all of them names none.
     if not gpus or finding.kind is Kind.OUTLIER or not run.machine.gpus[1:]:
-        command = command.replace(" --devices GPUS", "")
-    numbers = ",".join(gpu.removeprefix("gpu") for gpu in gpus)
-    values = {"MODE": finding.mode, "GPUS": numbers}
-    return re.sub("|".join(values), lambda found: shlex.quote(values[found[0]]), command)
+        devices = []
+    return shlex.join(["gpuxfer", "run", *mode, *devices, "--all", *sizes])
 
 
 def _curves(run: Run, finding: Finding) -> Sequence[Curve]:

@@ -37,8 +37,8 @@ def counter_notes(run: Run) -> Iterator[str]:
     for gpu in run.measured_gpus:
         old = {what: gpu.errors_before.get(name) for name, (what, _) in _COUNTERS.items()}
         old["remapped memory row"] = gpu.errors_after.get("remapped_rows")
-        if told := [words.counted(count, what) for what, count in old.items() if count]:
-            yield f"Before this run, {gpu.label} had already counted {words.listed(told, 7)}."
+        if counts := [words.counted(count, what) for what, count in old.items() if count]:
+            yield f"Before this run, {gpu.label} had already counted {words.listed(counts, 7)}."
 
 
 _RESET = "resetting the GPU with `sudo nvidia-smi -r`, or rebooting"

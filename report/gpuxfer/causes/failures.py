@@ -93,7 +93,7 @@ def _finding(run: Run, failures: list[Failure]) -> Finding:
         where = run.machine.transfer(curve) if curve.gpus or curve.ranks else curve.mode
     elif size and (first.wrong or run.machine.gpus):
         where = f"{run.machine.transfer(curve)} at {words.size(size)}"
-        where += f" ({', '.join(curve.keys)})" * bool(curve.keys)
+        where += f" ({', '.join(curve.keys)})" if curve.keys else ""
     elif not where and not run.knows.tools and not message.startswith("gpuxfer"):
         message = message[:1].upper() + message[1:]
     others = len({failure.name for failure in failures}) - 1

@@ -37,13 +37,13 @@ def _kinds_of(gpus: Sequence[Gpu]) -> list[list[Gpu]]:
 
 
 def _mixed(kinds: Sequence[Sequence[Gpu]]) -> Finding:
-    told = "; ".join(
+    each = "; ".join(
         f"{words.listed(sorted(gpu.name for gpu in some), 8)}: {some[0].model} with "
         f"{words.rough_size(some[0].memory)}"
         for some in kinds
     )
     odd = [gpu.name for some in kinds[1:] for gpu in some]
-    return Cause.MIXED_GPUS.finding(Kind.WARNING, f"The GPUs are not all alike ({told}).", odd)
+    return Cause.MIXED_GPUS.finding(Kind.WARNING, f"The GPUs are not all alike ({each}).", odd)
 
 
 def _port_warnings(ports: Sequence[Port], before: dict[str, Port]) -> Iterator[Finding]:

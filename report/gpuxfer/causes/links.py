@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from gpuxfer.causes.catalogue import READ_LINK, Cause
 from gpuxfer.causes.confirming import filled
@@ -21,9 +22,9 @@ from gpuxfer.verdict.links import (
     slot_width,
     wired_nvlinks,
 )
-from gpuxfer.verdict.noise import SOMEWHAT_BELOW
-from gpuxfer.verdict.parts import is_direct
+from gpuxfer.model.parts import is_direct
 
+_SOMEWHAT_BELOW = 0.75  # Healthy direct copies reach 0.8 of staged ones, and faulty ones 0.5.
 _FASTEST_PCIE = PcieLink(generation=6, width=16)
 _FACTS = (
     (Cause.PCIE_LINK_NARROW, "width", "x{}"),
@@ -149,11 +150,12 @@ def far_numa_node(situation: Situation) -> Iterator[Diagnosis]:
             yield Diagnosis(Cause.FAR_NUMA_NODE, (gpu.name,), evidence, situation.over_pcie)
 
 
-def design_warnings(situation: Situation, diagnoses: Sequence[Diagnosis]) -> Iterator[Finding]:
-    found = [one for find in (_slot, _uplink, _inactive_nvlinks) for one in find(situation)]
-    if not (situation.run.disturbed or any(one.fault for one in diagnoses)):
-        found += direct_slower_than_staged(situation, SOMEWHAT_BELOW)
-    return map(Diagnosis.as_warning, found)
+def by_design(situation: Situation) -> Iterator[Diagnosis]:
+    """Warnings, which explain no slowdown. A baseline shows what is meant."""
+    if not situation.before:
+        slow_pairs = partial(direct_slower_than_staged, share=_SOMEWHAT_BELOW)
+        for found in (one for f in (_slot, _uplink, _inactive_nvlinks, slow_pairs) for one in f(situation)):
+            yield replace(found, affects=lambda _: False, fault=False, warns=True)
 
 
 def _by_design(cause: Cause, gpu: Gpu, evidence: str, where: str) -> Diagnosis:
@@ -174,7 +176,7 @@ def _slot(situation: Situation, gpu: Gpu, _: Gpu | None, who: str) -> Diagnosis 
         named = gpu.pcie_path[1:] and who != EVERY_GPU
         port = f" (the bridge {gpu.pcie_path[1].address})" if named else ""
         why = f"its slot{port} allows no more. The card supports {more}."
-    where = "the PCIe settings in the BIOS" + ", and try another slot" * (who != EVERY_GPU)
+    where = "the PCIe settings in the BIOS" + ("" if who == EVERY_GPU else ", and try another slot")
     return _by_design(cause, gpu, f"{who}'s PCIe link ran at {now}, and {why}", where)
 
 

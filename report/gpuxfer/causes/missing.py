@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.model import (
+    Asked,
     Case,
     Finding,
     Gpu,
@@ -16,10 +17,11 @@ from gpuxfer.model import (
     Run,
     RunReport,
     Verdict,
+    case_named,
     in_order,
     words,
 )
-from gpuxfer.verdict.align import Reference
+from gpuxfer.verdict.align import Baseline, same_slots
 from gpuxfer.verdict.coverage import Coverage
 
 _OF_SKIPS = {"memory": Cause.MEMORY_SHORT, "no_nccl": Cause.NO_NCCL}
@@ -39,7 +41,7 @@ _REVIVE = (
 )
 
 
-def missing_gpus(run: Run, baseline: Reference | None, *, fewer: bool = False) -> Iterator[Finding]:
+def missing_gpus(run: Run, baseline: Baseline | None, *, fewer: bool = False) -> Iterator[Finding]:
     """A job that was given some GPUs on purpose lacks none. `fewer` accepts any loss."""
     machine, absent = run.machine, baseline.absent if baseline and not fewer else ()
     installed, found = machine.installed_gpus or 0, len(machine.gpus)
@@ -77,10 +79,66 @@ def lost_gpus(machine: Machine, absent: Sequence[Gpu], count: str = "") -> Findi
     """`count` says how the GPUs are known to be too few, unless the baseline shows it."""
     lost = words.listed((gpu.label for gpu in absent), 8)
     gone = f"{lost} {words.agreeing(len(absent), 'is', 'are')}"
-    text = count + f" {gone} missing." * bool(absent)
+    text = f"{count} {gone} missing." if absent else count
     text = text if count else f"{gone} in the baseline, but missing from this machine."
     names = (gpu.name for gpu in absent)
     return Cause.GPU_MISSING.finding(Kind.MISSING, text, names, _how_they_were_lost(machine))
+
+
+def gpus_and_modes_asked(run: Run, baseline: Baseline | None, coverage: Coverage) -> Iterator[Asked]:
+    """A log says nothing of what was left out on purpose, and is judged on what it shares."""
+    whole = baseline and all(side.knows.links for side in (run, *baseline.runs))
+    measured, unjudged = run.measured_gpus, _mostly_unjudged(run, coverage) if whole else None
+    for gpu in run.machine.gpus:
+        lack = unjudged if unjudged and gpu.name in unjudged.devices else None
+        yield Asked("gpu", gpu.name, "" if gpu in measured else "options", lack)
+    lost = baseline and lost_from_a_log(run, baseline)
+    for gpu in baseline.absent if baseline else ():
+        name = gpu.pci_address if run.machine.gpu(gpu.name) and gpu.pci_address else gpu.name
+        why = "allocation" if run.machine.narrowed else "not_in_the_file"
+        if lost:
+            yield Asked("gpu", name, lack=lost)
+        elif run.machine.narrowed or not run.knows.every_gpu:
+            yield Asked("gpu", name, why)
+        elif name == gpu.name:
+            yield Asked("gpu", name)
+    why_not = dict.fromkeys((curve.mode for curve in run.cases.curves), "")
+    if coverage.new or coverage.left_out or coverage.skipped or coverage.missing:
+        why_not = {case.curve.mode: "options" for case in coverage.left_out}
+        why_not |= {case.curve.mode: "not_in_the_baseline" for case in coverage.new}
+        due = (*coverage.shared, *coverage.other_method, *coverage.skipped, *coverage.missing)
+        why_not |= {case.curve.mode: "" for case in due}
+    failed = (case_named(failure.name).curve.mode for failure in run.failures if failure.name)
+    yield from (Asked("mode", *one) for one in (why_not | dict.fromkeys(failed, "")).items())
+
+
+def _mostly_unjudged(run: Run, coverage: Coverage) -> Finding | None:
+    """A few new cases take nothing from a verdict, so that a baseline outlives a release."""
+    if not (coverage.new and coverage.shared):
+        return None
+    new, shared = (
+        Counter(gpu for case in some if not case.traits.scripted for gpu in case.curve.gpus)
+        for some in (coverage.new, coverage.shared)
+    )
+    if not (gpus := in_order(gpu for gpu in new if new[gpu] > shared[gpu])):
+        return None
+    count = f"{len(coverage.new):,} of this run's {len(run.cases):,} measurements"
+    seen = f"The baseline lacks {count}, and most of those on {run.machine.named(gpus)}."
+    return Cause.MOSTLY_UNJUDGED.finding(Kind.INCOMPARABLE, seen, gpus)
+
+
+def lost_from_a_log(run: Run, baseline: Baseline) -> Finding | None:
+    """Where one tool has listed more GPUs on this very host."""
+    base = baseline.runs[-1]
+    tools = [{tool.split()[0] for tool in side.knows.tools} for side in (run, base)]
+    named = run.host and base.host
+    same_host = run.host == base.host if named else same_slots(base.machine, run.machine)
+    if not (baseline.absent and tools[0] and tools[0] == tools[1] and same_host):
+        return None
+    gone = words.listed((gpu.label for gpu in baseline.absent), 8)
+    seen = f"The baseline of this host has {gone}, which this log lacks."
+    why = "A log does not say whether a GPU was lost or left out on purpose."
+    return Cause.FEWER_GPUS.finding(Kind.INCOMPARABLE, seen, why=why)
 
 
 def nothing_measured(run: Run) -> Iterator[Finding]:
@@ -110,7 +168,7 @@ def missing_cases(run: Run, coverage: Coverage, node: str | None = None) -> Iter
         new_modes = sorted(case.curve.mode for case in coverage.new if not node)
         hint = f"It may have been renamed. New in this run: {words.listed(new_modes)}."
         text = f"{there} did not appear in this run."
-        yield from _by_mode(run, coverage.missing, Kind.MISSING, text, hint=hint * bool(new_modes))
+        yield from _by_mode(run, coverage.missing, Kind.MISSING, text, hint=hint if new_modes else "")
     if not node:
         text = "cannot be compared with the baseline, which used another method."
         yield from _by_mode(
@@ -139,12 +197,12 @@ def _by_mode(
 
 def no_baseline(report: RunReport, candidates: Sequence[Run]) -> Finding:
     mine, others = report.run.hardware, [base.hardware for base in candidates]
-    cause, told = Cause.NO_BASELINE, words.listed((other.with_cpu for other in others), 2)
+    cause, listed = Cause.NO_BASELINE, words.listed((other.with_cpu for other in others), 2)
     if others and mine.mig and not any(other.mig for other in others):
         cause = Cause.MIG_MODE
     elif others and mine.confidential and not any(other.confidential for other in others):
         cause = Cause.CONFIDENTIAL_MODE
-    why = f"The baselines are for other hardware: {told}." if others else ""
+    why = f"The baselines are for other hardware: {listed}." if others else ""
     text = f"There is no baseline for {'simulated ' * mine.simulated}{mine}."
     found = cause.finding(
         Kind.NO_BASELINE, text, why=why if cause is Cause.NO_BASELINE else cause.meaning

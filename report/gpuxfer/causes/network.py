@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.collectives import in_collectives
@@ -12,6 +13,11 @@ from gpuxfer.model.network import Member, Port
 
 
 def diagnoses(situation: Situation) -> Iterator[Diagnosis]:
+    """A port may serve storage, or be unused. So by itself, none fails a run."""
+    return (replace(one, warns=True) for one in _of_the_job(situation))
+
+
+def _of_the_job(situation: Situation) -> Iterator[Diagnosis]:
     members = [member for member in situation.run.machine.members if member.gpus]  # It started.
     before = situation.before.members if situation.before else []
     if members[1:]:
@@ -35,14 +41,6 @@ def of_a_node(member: Member, healthy: Sequence[Member]) -> Iterator[Diagnosis]:
         yield _over_tcp(member, member.name)
 
 
-def warnings(situation: Situation, told: Sequence[Finding]) -> Iterator[Finding]:
-    """A port may serve storage, or be unused. So by itself, none fails a run."""
-    known = {(finding.cause, finding.host) for finding in told}
-    for one in diagnoses(situation):
-        if (one.cause, one.host) not in known:
-            yield one.as_warning()
-
-
 def notes(run: Run) -> Iterator[str]:
     members = run.machine.members
     if members[1:]:
@@ -55,8 +53,8 @@ def notes(run: Run) -> Iterator[str]:
     ):
         first = dict(reversed([*zip(values, members)]))
         if len(first.keys() - {None}) > 1:
-            told = words.listed(f"{value} on {one.name}" for value, one in first.items() if value)
-            yield f"The nodes have different {fact} versions: {told}."
+            each = words.listed(f"{value} on {one.name}" for value, one in first.items() if value)
+            yield f"The nodes have different {fact} versions: {each}."
 
 
 def _fell_back(member: Member) -> bool:
@@ -65,7 +63,7 @@ def _fell_back(member: Member) -> bool:
 
 def _over_tcp(member: Member, host: str | None) -> Diagnosis:
     ports = words.listed(f"{port.name} ({port})" for port in member.ports if port.rdma)
-    unused = f", although {member.name} has the RDMA ports {ports}" * bool(ports)
+    unused = f", although {member.name} has the RDMA ports {ports}" if ports else ""
     return in_collectives(
         Cause.NCCL_OVER_TCP, f"NCCL used TCP on {host or 'every node'}{unused}.", host
     )

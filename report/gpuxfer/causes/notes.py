@@ -7,37 +7,39 @@ from math import expm1
 from operator import attrgetter
 from statistics import median
 
-from gpuxfer.causes.host import host_diagnosis
+from gpuxfer.causes.missing import lost_from_a_log
 from gpuxfer.model import Case, Node, Result, Run, in_order, words
 from gpuxfer.model.evidence import UNKNOWN_GPU
 from gpuxfer.model.traits import TOOLS
-from gpuxfer.verdict.align import Reference
-from gpuxfer.verdict.baseline import Speeds
+from gpuxfer.verdict.align import Baseline
 from gpuxfer.verdict.coverage import Coverage
 from gpuxfer.verdict.host import Host
-from gpuxfer.verdict.noise import ACROSS_TOOLS
+from gpuxfer.verdict.reference import Comparison, Label
+from gpuxfer.verdict.spreads import ACROSS_TOOLS
 
 
 def comparison_notes(
-    run: Run, baseline: Reference, coverage: Coverage, speeds: Speeds
+    run: Run, baseline: Baseline, coverage: Coverage, host: Host, comparison: Comparison
 ) -> Iterator[str]:
     if not baseline.own_history:
         yield (
             "This machine is not in the baseline, so it is compared with other machines that "
             "have the same hardware."
         )
-    yield from _controls(run, speeds.host)
-    yield from _methods(run, baseline, coverage, speeds)
+    yield from _controls(run, host)
+    slower = any(one.label is Label.SLOWER for one in comparison.deviations)
+    yield from _methods(run, baseline, coverage, slower)
     yield from _extent(run, baseline, coverage)
     yield from _cost_of_lost_access(run, baseline.runs[-1])
-    if speeds.by_host and not (run.disturbed or host_diagnosis(speeds.host, speeds.by_host)):
-        modes, by = _modes(one.now.case for one in speeds.by_host), -expm1(-speeds.host.memory)
+    explained = [one.change.now.case for one in comparison.deviations if one.label is Label.EXPLAINED]
+    if explained and baseline.own_history and not run.disturbed:
+        modes, by = _modes(explained), -expm1(-host.memory)
         yield (
             f"The host's memory is {words.percent(by)} slower, which is common on a shared host. "
             f"That explains a small slowdown in {modes}."
         )
-    if speeds.unconfirmed:
-        suspects = _modes(change.now.case for change in speeds.unconfirmed)
+    if comparison.unconfirmed:
+        suspects = _modes(change.now.case for change in comparison.unconfirmed)
         yield f"{suspects} looked slower at first, but not when measured again."
 
 
@@ -56,7 +58,7 @@ def _controls(run: Run, host: Host) -> Iterator[str]:
         )
 
 
-def _methods(run: Run, baseline: Reference, coverage: Coverage, speeds: Speeds) -> Iterator[str]:
+def _methods(run: Run, baseline: Baseline, coverage: Coverage, slower: bool) -> Iterator[str]:
     was, now = _tools(baseline.runs), _tools([run])
     if converted := sorted(case for case in run.cases if case.name in baseline.across_tools):
         yield (
@@ -73,13 +75,13 @@ def _methods(run: Run, baseline: Reference, coverage: Coverage, speeds: Speeds) 
         yield "These logs show neither sizes nor options, so both are assumed to be the same."
     sides = (run, *baseline.runs)
     used = {curve.tool for side in sides for curve in side.cases.curves}
-    if speeds.slower:
+    if slower:
         yield from (tool.caveat for name, tool in TOOLS.items() if name in used and tool.caveat)
     if any(set(side.hardware.gpus) <= {UNKNOWN_GPU} for side in sides) and any(used):
         yield "One of the runs does not name its GPUs, so both are assumed to have the same model."
 
 
-def _extent(run: Run, baseline: Reference, coverage: Coverage) -> Iterator[str]:
+def _extent(run: Run, baseline: Baseline, coverage: Coverage) -> Iterator[str]:
     coverage = replace(
         coverage, new=_transfers(coverage.new), left_out=_transfers(coverage.left_out)
     )
@@ -110,7 +112,7 @@ def _extent(run: Run, baseline: Reference, coverage: Coverage) -> Iterator[str]:
             yield (
                 f"Only {side} has {count} of {_modes(some, 40)}, which therefore cannot be judged."
             )
-    if baseline.absent:
+    if baseline.absent and not lost_from_a_log(run, baseline):
         more = words.counted(len(baseline.absent), "more GPU")
         unknown = "A log does not say whether a GPU was lost or left out on purpose."
         yield f"The baseline has {more}. {unknown}"
@@ -154,10 +156,10 @@ def beside_others_of_its_gpu(run: Run, references: Sequence[Run]) -> Iterator[st
         if (times := theirs[mine.curve.mode, mine.size, mine.case.traits.method])
     ]
     if shares:
-        others, told = words.counted(len(alike), "reference machine"), ", ".join(shares)
+        others = words.counted(len(alike), "reference machine")
         yield (
             f"For information only, this machine's speed as a share of {others} with the same "
-            f"GPU: {told}."
+            f"GPU: {', '.join(shares)}."
         )
 
 

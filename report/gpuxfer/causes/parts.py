@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.collectives import links_are_healthy, slow_copies
-from gpuxfer.causes.situation import Diagnosis, Situation
+from gpuxfer.causes.situation import BEYOND_A_CAUSE, Diagnosis, Situation
 from gpuxfer.model import Case, Change, Curve, Part
 from gpuxfer.model.cases import SMALL
-from gpuxfer.verdict.noise import BEYOND_A_CAUSE, MEMORY_MOVED
-from gpuxfer.verdict.parts import part_of, shows_the_link
+from gpuxfer.verdict.host import MEMORY_MOVED
+from gpuxfer.model.parts import part_of, shows_the_link
 
 _OF_THE_HOST = (Cause.HOST_BUSY, Cause.HOST_MEMORY_SLOW, Cause.FAR_NUMA_NODE)
 _OF_THE_LINK = (
@@ -23,11 +23,11 @@ _OF_THE_LINK = (
 
 
 class Parts:
-    def __init__(self, situation: Situation, changes: Sequence[Change]) -> None:
+    def __init__(self, situation: Situation) -> None:
         self._situation = situation
         witnesses: dict[str, list[Change]] = defaultdict(list)
-        for change in changes:
-            if change.amount < 0 and any(map(shows_the_link, change.cases)):
+        for change in situation.changes:
+            if any(map(shows_the_link, change.cases)) and change.now.case not in situation.delayed:
                 witnesses[change.now.curve.src or ""].append(change)
         self._touched = set(witnesses)
         self._links = {
@@ -40,6 +40,8 @@ class Parts:
         part, cause = part_of(case, situation.run.machine), why and why.cause
         if change.amount < 0 and part is Part.COLLECTIVE:
             return self._of_a_collective(case, why)
+        if change.amount < 0 and case in situation.delayed and cause not in _OF_THE_HOST:
+            return Part.DRIVER_CALLS, ""
         if change.amount > 0 or part not in (Part.HOST_PATH, Part.DRIVER_CALLS):
             return part, ""
         if cause in _OF_THE_HOST or cause in _OF_THE_LINK:
@@ -70,8 +72,11 @@ class Parts:
                 "and not in NCCL."
             )
         healthy = links_are_healthy(self._situation, case) and not self._situation.node
-        told = "Plain copies between the same GPUs are not slow, so the links are healthy."
-        return Part.COLLECTIVE, told * (healthy and not (why and why.cause in _OF_THE_HOST))
+        if healthy and not (why and why.cause in _OF_THE_HOST):
+            return Part.COLLECTIVE, (
+                "Plain copies between the same GPUs are not slow, so the links are healthy."
+            )
+        return Part.COLLECTIVE, ""
 
     def curves_of(self, change: Change) -> list[Curve]:
         """Those that show which GPUs to look at."""

@@ -10,8 +10,8 @@ from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.situation import Diagnosis, Situation
 from gpuxfer.model import Case, Gpu, Kind, in_order, words
 from gpuxfer.verdict.links import on_nvswitch
-from gpuxfer.verdict.noise import FAR_BELOW
-from gpuxfer.verdict.parts import is_direct
+from gpuxfer.verdict.siblings import FAR_BELOW
+from gpuxfer.model.parts import is_direct
 
 
 def pcie_obstacle(gpus: Sequence[Gpu]) -> tuple[Cause, str] | None:

@@ -5,33 +5,71 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from statistics import median
 
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.model import (
     Case,
     Change,
     Difference,
-    Finding,
+    Expectation,
     Gpu,
     Kind,
     Machine,
+    Part,
+    PathSpeed,
     PeerRoute,
     Run,
-    Verdict,
 )
+from gpuxfer.model.parts import is_direct, part_of
 from gpuxfer.verdict.host import Host
-from gpuxfer.verdict.noise import BEYOND_A_CAUSE
-from gpuxfer.verdict.parts import is_direct
+from gpuxfer.verdict.limits import path_speeds
+
+# Estimates.
+BEYOND_A_CAUSE = 0.3  # A drop may go this much further than its cause explains.
+_CALLS_IN_A_COPY = 4
 
 
 @dataclass(frozen=True)
 class Situation:
+    """A run beside one reference."""
+
     run: Run
-    routes: Sequence[PeerRoute]
-    slow: Sequence[Case] = ()  # One of each curve that is slow against any reference.
-    before: Machine | None = None  # The reference's, in this run's names.
-    node: str | None = None  # Given where the reference is another node, and no baseline.
+    routes: Sequence[PeerRoute] = ()
+    bases: Sequence[Run] = ()  # The reference's runs, oldest first, in this run's names.
     host: Host = field(default_factory=Host)
+    node: str | None = None  # Given where the reference is another node.
+    expect: Expectation = field(default_factory=Expectation)
+    changes: Sequence[Change] = ()  # What is slow against it.
+
+    @property
+    def before(self) -> Machine | None:
+        return self.bases[-1].machine if self.bases else None
+
+    @cached_property
+    def slow(self) -> list[Case]:
+        return [change.now.case for change in self.changes]
+
+    @cached_property
+    def paths(self) -> dict[Case, PathSpeed]:
+        return {path.result.case: path for path in path_speeds(self.run, self.expect)}
+
+    @cached_property
+    def delayed(self) -> frozenset[Case]:
+        """The slow cases that a fixed delay in each call to the driver accounts for.
+
+        Calls that never touch the host link must be slower too, or it may be the link's latency.
+        """
+        machine = self.run.machine
+        calls = [c for c in self.changes if part_of(c.now.case, machine) is Part.DRIVER_CALLS]
+        cases = {change.now.case for change in calls}
+        if not any(case.traits.path == "local" for case in cases):
+            return frozenset(cases if len(calls) == len(self.changes) else ())
+        single = [c for c in calls if c.now.case.traits.engine in ("synchronized", "memcpy")]
+        most = _CALLS_IN_A_COPY * median([c.now.seconds - c.was.seconds for c in single] or [0])
+        others = (c for c in self.changes if c.now.seconds - c.was.seconds <= most)
+        return frozenset({*cases, *(change.now.case for change in others)})
 
     @property
     def reference_has(self) -> str:
@@ -48,8 +86,8 @@ class Situation:
 
     def on_variables(self, changes: Sequence[Difference]) -> str:
         where = f"on {self.node}" if self.node else "in the baseline"
-        told = (f"{name} is {now} here and {was} {where}." for name, was, now in changes)
-        return f"{' '.join(told)} That may be the cause."
+        each = (f"{name} is {now} here and {was} {where}." for name, was, now in changes)
+        return f"{' '.join(each)} That may be the cause."
 
     def gpus(self) -> Iterator[tuple[Gpu, Gpu | None]]:
         """Each GPU that was measured, with its counterpart in the reference."""
@@ -63,25 +101,30 @@ class Situation:
         return case.traits.path != "local" and not self.over_nvlink(case)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Diagnosis:
+    """It names the cause of a slowdown, and has no say in whether that fails the run."""
+
     cause: Cause
     devices: tuple[str, ...]
     evidence: str
-    affects: Callable[[Case], object] = lambda _: True  # Among the cases of its devices.
+    # Among the cases of its devices.
+    affects: Callable[[Case], object] = field(default=lambda _: True, compare=False)
     fault: bool = False  # Whether it fails a run even when nothing measured is slower.
+    warns: bool = False  # Whether it is worth a warning then.
     by_speed: bool = False  # Whether the evidence is a speed, which a disturbed run cannot give.
     lost: float | None = None  # The share of a link's capacity that is gone, where facts tell it.
-    kind: Kind | None = None  # These four replace what is usual for a slowdown with this cause.
-    verdict: Verdict | None = None
+    kind: Kind | None = None  # These three replace what is usual for a fault with this cause.
     remedy: str = ""
     command: str = ""
     host: str | None = None  # In a job, the node that it is about.
+    expected: tuple[str, ...] = ()  # The keys of [expect] that it falls short of.
 
-    def as_warning(self) -> Finding:
-        """For what is worth a look although nothing is slower."""
-        found = self.cause.finding(Kind.WARNING, "", self.devices, self.evidence, self.remedy)
-        return replace(found.as_warning(), command=self.command, host=self.host)
+    @property
+    def subjects(self) -> set[tuple[Cause, str | None]]:
+        """Two diagnoses with the same subjects say the same thing."""
+        cause = Cause.PEER_ACCESS_LOST if self.cause is Cause.PEER_ACCESS_MISSING else self.cause
+        return {(cause, name) for name in self.devices or [self.host]}
 
     def explains(self, change: Change, host: Host) -> bool:
         """A cause covers only a drop of the size that it can bring about."""

@@ -1,17 +1,31 @@
-"""Gives each slow curve to the first cause that explains it, and makes a finding for each mode."""
+"""The one pass of diagnosis: it gives each slow curve a cause, and makes a finding per mode."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from gpuxfer.causes import collectives, host, links, network, peers, system
-from gpuxfer.causes.confirming import with_commands
+from gpuxfer.causes import collectives, expectations, host, limits, links, network, peers, system
+from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.parts import Parts
 from gpuxfer.causes.situation import Diagnosis, Situation
-from gpuxfer.model import Change, Curve, Finding, Kind, Machine, Part, Verdict, in_order, words
+from gpuxfer.model import (
+    Change,
+    Config,
+    Curve,
+    Finding,
+    Kind,
+    Machine,
+    Part,
+    Run,
+    Verdict,
+    in_order,
+    words,
+)
+from gpuxfer.verdict.reference import Deviation, Label, Source
+from gpuxfer.verdict.routes import peer_routes
 
 # Facts come before inferences, and the particular before the general.
 DIAGNOSES = (
@@ -28,15 +42,150 @@ DIAGNOSES = (
     peers.shared_uplink,
     system.compiled_from_ptx,
     system.fewer_cpus,
-    host.busy_node,
     network.diagnoses,
     collectives.fallback,
     collectives.variable,
     collectives.version,
+    system.injected_library,
     system.cuda_variable,
     system.software_change,
     collectives.nccl_itself,
+    system.slow_calls,
+    links.by_design,
 )
+
+
+_OUTCOMES = {
+    Label.FASTER: (Kind.IMPROVEMENT, Verdict.PASS),
+    Label.EXPLAINED: (Kind.WARNING, Verdict.PASS),
+    Label.UNCERTAIN: (Kind.DISTURBED, Verdict.NO_VERDICT),
+    Label.IMPOSSIBLE: (Kind.INCOMPARABLE, Verdict.NO_VERDICT),
+}
+_FAILURES = {
+    **dict.fromkeys((Source.BASELINE, Source.FIRST_RUN, Source.NIGHTS), Kind.REGRESSION),
+    **dict.fromkeys((Source.NODES, Source.SIBLINGS), Kind.OUTLIER),
+}
+_ACCEPTED = (
+    "This machine's baseline was accepted with the same problem, so it does not fail the run."
+)
+_EXPIRED = (
+    "The baseline was accepted with this problem under a waiver, which expired on {}. If the "
+    "machine is like this by design, take `until` out of the waiver."
+)
+
+
+@dataclass(frozen=True)
+class Speeds:
+    """What a run's comparisons found, before any cause is named."""
+
+    # That of LIMITS is the run by itself, and serves every source that has none of its own.
+    situations: Mapping[Source, Situation]
+    deviations: Sequence[Deviation] = ()
+    accepted: Run | None = None  # This very machine's baseline.
+
+    def home_of(self, source: Source) -> Source:
+        source = Source.BASELINE if source is Source.FIRST_RUN else source
+        return source if source in self.situations else Source.LIMITS
+
+
+class _Group(NamedTuple):
+    """What the changes of one finding have in common."""
+
+    why: Diagnosis | None
+    label: Label
+    source: Source
+    accepted: bool
+    mode: str | None = None
+    part: Part | None = None
+    latency: bool = False
+
+
+def speed_findings(speeds: Speeds, config: Config) -> list[Finding]:
+    """Those of the deviations, and one for each fault or warning that explains none of them."""
+    situations = {
+        source: replace(speeds.situations[source], changes=[*_slow_against(source, speeds)])
+        for source in Source
+        if source in speeds.situations
+    }
+    diagnoses = [*_diagnoses(situations, speeds.accepted)]
+    parts = {source: Parts(situation) for source, situation in situations.items()}
+    groups: dict[_Group, list[Change]] = defaultdict(list)
+    evidence: dict[_Group, str] = {}
+    for deviation in _worst_of_each_curve(speeds.deviations):
+        (change, label, source, accepted), home = deviation, speeds.home_of(deviation.source)
+        fitting = [
+            one.why
+            for one in diagnoses
+            if one.why and (one.source is home or one.why.fault) and label is not Label.FASTER
+            if one.why.explains(change, situations[home].host)
+        ]
+        if label is Label.EXPLAINED and any(why.fault for why in fitting):
+            continue  # The fault says more than a warning would.
+        why = _cause_of(deviation, situations[home], fitting)
+        part, seen = parts[home].of(change, why)
+        group = _Group(why, label, source, accepted, change.now.curve.mode, part, change.of_latency)
+        groups[group].append(change)
+        evidence.setdefault(group, seen)
+    used = {(group.why, group.accepted) for group in groups if group.label is Label.SLOWER}
+    mentioned = {one for group in groups if group.why for one in group.why.subjects}
+    first = Source.BASELINE if Source.BASELINE in situations else Source.LIMITS
+    for one in diagnoses:
+        if not one.why or (one.why, False) in used or (one.why, one.accepted) in used:
+            continue
+        if one.why.fault or (one.why.warns and one.source is first and one.why.subjects - mentioned):
+            groups[one] = []
+
+    findings = []
+    for group, changes in groups.items():
+        home = speeds.home_of(group.source)
+        curves = [curve for change in changes for curve in parts[home].curves_of(change)]
+        found = _finding(group, changes, curves, situations[home])
+        found = replace(found, part_evidence=evidence.get(group, ""))
+        findings.append(_as_accepted(found, situations[home].run, config) if group.accepted else found)
+    order: list[str | None] = [one.why.cause for one in diagnoses if one.why]
+    return sorted(findings, key=lambda one: [*order, one.cause].index(one.cause))
+
+
+def _slow_against(home: Source, speeds: Speeds) -> Iterator[Change]:
+    least = Label.EXPLAINED if home is Source.LIMITS else Label.SLOWER
+    for change, label, source, _ in speeds.deviations:
+        if speeds.home_of(source) is home and label >= least and change.amount < 0:
+            yield change
+
+
+def _worst_of_each_curve(deviations: Sequence[Deviation]) -> list[Deviation]:
+    """So no reference's excuse hides what another finds. [expect] is always answered."""
+
+    def rank(one: Deviation) -> tuple[Label, int]:
+        return Label.EXPLAINED if one.accepted else one.label, -one.source.value
+
+    worst: dict[Curve, tuple[Label, int]] = {}
+    for one in sorted((d for d in deviations if d.source is not Source.EXPECT), key=rank):
+        worst[one.change.now.curve] = rank(one)
+    return [d for d in deviations if d.source is Source.EXPECT or rank(d) == worst[d.change.now.curve]]
+
+
+def _diagnoses(situations: Mapping[Source, Situation], base: Run | None) -> Iterator[_Group]:
+    """A fault that several references show is given once, in the words of the first."""
+    found = []
+    for source, situation in situations.items():
+        if source is Source.LIMITS:
+            found += [(Source.EXPECT, why) for why in expectations.links(situation)]
+        found += [(source, why) for why in diagnose(situation)]
+    accepted = set()
+    if base and any(why.fault for _, why in found):
+        before = diagnose(Situation(base, peer_routes(base)))
+        accepted = {subject for why in before if why.fault for subject in why.subjects}
+    known: set[tuple[Cause, str | None]] = set()
+    for source, why in found:
+        old = why.fault and why.subjects <= accepted
+        if (why.fault or why.warns) and why.subjects <= known:
+            continue
+        if old and why.by_speed and source is Source.BASELINE:  # It takes no reference in view.
+            continue
+        known |= why.subjects if why.fault else set()
+        label = Label.SLOWER if why.fault else Label.EXPLAINED
+        yield _Group(why, label, source, old and source is Source.LIMITS)
 
 
 def diagnose(situation: Situation) -> list[Diagnosis]:
@@ -50,69 +199,56 @@ def diagnose(situation: Situation) -> list[Diagnosis]:
     return found
 
 
-class _Group(NamedTuple):
-    """What the changes of one finding have in common."""
+def _cause_of(
+    deviation: Deviation, situation: Situation, fitting: Sequence[Diagnosis]
+) -> Diagnosis | None:
+    if deviation.label is Label.FASTER:
+        return None
+    if of_the_host := host.accounts_for(deviation, situation):
+        # Buffers on a far node are slow memory too, and that has a remedy.
+        return next((why for why in fitting if why.cause is Cause.FAR_NUMA_NODE), of_the_host)
+    if own := limits.of_the_reference(deviation, situation):
+        return own
+    return fitting[0] if fitting else limits.of_the_path(deviation, situation)
 
-    why: Diagnosis | None
-    kind: Kind
-    mode: str | None = None
-    part: Part | None = None
-    latency: bool = False
 
-
-def speed_findings(
-    situation: Situation, diagnoses: Sequence[Diagnosis], changes: Sequence[Change]
-) -> list[Finding]:
-    """Those of the changes, and one for each fault that explains none of them."""
-    groups: dict[_Group, list[Change]] = defaultdict(list)
-    parts, evidence = Parts(situation, changes), dict[_Group, str]()
-    for change in changes:
-        why, kind = None, Kind.IMPROVEMENT
-        if change.amount < 0:
-            why = next((one for one in diagnoses if one.explains(change, situation.host)), None)
-            kind = (why and why.kind) or (Kind.OUTLIER if change.against else Kind.REGRESSION)
-        part, seen = parts.of(change, why)
-        group = _Group(why, kind, change.now.curve.mode, part, change.of_latency)
-        groups[group].append(change)
-        evidence.setdefault(group, seen)
-    used = {group.why for group in groups}
-    kind = Kind.OUTLIER if situation.node else Kind.REGRESSION
-    faults = [why for why in diagnoses if why.fault and why not in used]
-    groups.update({_Group(why, why.kind or kind): [] for why in faults})
-
+def _finding(
+    group: _Group, changes: Sequence[Change], curves: Sequence[Curve], situation: Situation
+) -> Finding:
+    run, why = situation.run, group.why
     # Across nodes, the first node's GPUs are no more to blame than the others'.
-    one_node = situation.run.hardware.nodes == 1
-    everyone = in_order(gpu.name for gpu in situation.run.measured_gpus if one_node)
-    findings = []
-    for group, some in groups.items():
-        finding = Finding(
-            group.kind,
-            Verdict.PASS if group.kind is Kind.IMPROVEMENT else Verdict.REGRESSION,
-            _describe(some, situation.run.machine) if some else "",
-            group.mode,
-            devices_of([curve for one in some for curve in parts.curves_of(one)]) or everyone,
-            changes=tuple(some),
-            part=group.part,
-            part_evidence=evidence.get(group, ""),
-        )
-        findings.append(_explained(finding, group.why, situation.node) if group.why else finding)
-    order: list[str | None] = [*(one.cause for one in diagnoses), None]
-    findings.sort(key=lambda finding: order.index(finding.cause))
-    return with_commands(situation.run, findings)
-
-
-def _explained(finding: Finding, why: Diagnosis, node: str | None) -> Finding:
+    everyone = in_order(gpu.name for gpu in run.measured_gpus if run.hardware.nodes == 1)
+    by_itself = group.source is Source.LIMITS and not changes
+    kind = Kind.REGRESSION if by_itself else _FAILURES.get(group.source, Kind.UNHEALTHY)
+    finding = Finding(
+        *_OUTCOMES.get(group.label, ((why and why.kind) or kind, Verdict.REGRESSION)),
+        _describe(changes, run.machine) if changes else "",
+        group.mode,
+        devices_of(curves) or (everyone if changes else ()),
+        changes=tuple(changes),
+        part=group.part,
+    )
+    if not why:
+        return finding
     return replace(
         finding,
-        verdict=why.verdict or why.cause.verdict,
         devices=why.devices or finding.devices,
         cause=why.cause,
         explanation=why.evidence,
-        remedy=why.remedy or why.cause.remedy(node),
+        remedy=why.remedy or why.cause.remedy(situation.node),
         command=why.command,
         lost=why.lost,
         host=why.host,
+        expected=why.expected,
     )
+
+
+def _as_accepted(finding: Finding, run: Run, config: Config) -> Finding:
+    """A waiver with a date was a promise to mend the fault."""
+    if ended := config.expired_for(finding, run.host):
+        why = f"{finding.explanation} {_EXPIRED.format(ended.until)}"
+        return replace(finding, explanation=why.strip())
+    return finding.as_warning(_ACCEPTED)
 
 
 def devices_of(curves: Sequence[Curve]) -> tuple[str, ...]:
@@ -124,5 +260,5 @@ def devices_of(curves: Sequence[Curve]) -> tuple[str, ...]:
 def _describe(changes: Sequence[Change], machine: Machine) -> str:
     worst, others = max(changes, key=lambda change: abs(change.amount)), len(changes) - 1
     seen = f"{machine.transfer(worst.now.curve)} is {worst.in_words}: {worst.figures}."
-    too = f"The same mode changed on {words.counted(others, 'other path')} too."
-    return " ".join([seen, *worst.details, *[too] * bool(others)])
+    too = [f"The same mode changed on {words.counted(others, 'other path')} too."] if others else []
+    return " ".join([seen, *worst.details, *too])

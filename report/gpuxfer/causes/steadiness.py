@@ -9,47 +9,57 @@ from pathlib import Path
 
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.slowness import devices_of
-from gpuxfer.model import Change, Finding, Kind, Run, Verdict, of_one_machine, words
-from gpuxfer.verdict.parts import part_of
-from gpuxfer.verdict.steadiness import Scatter, Steadiness
+from gpuxfer.model import Change, Finding, Kind, Run, Tolerance, Verdict, of_one_machine, words
+from gpuxfer.model.parts import part_of
+from gpuxfer.verdict.host import is_loaded
+from gpuxfer.verdict.steadiness import Scatter, blind_spots
 
+_LOADED = "Only a large slowdown in host copies can be detected against it."
 _ADD_EACH_MACHINE = (
     "These runs are of several machines. Add a passing run of each machine that the baseline "
     "lacks, which is then judged against its own run alone: `gpuxfer baseline accept --add RUN`."
 )
 
 
-def steadiness_findings(run: Run, found: Steadiness) -> Iterator[Finding]:
-    for kind, cause, some in (
-        (Kind.UNSTEADY, Cause.UNSTEADY, found.unsteady),
-        (Kind.NOISY, Cause.TOO_NOISY, found.noisy),
-        (Kind.WARNING, Cause.UNSTEADY, found.stray),
-    ):
-        modes: dict[str, list[Scatter]] = defaultdict(list)
-        for seen in some:
-            modes[seen.change.now.curve.mode].append(seen)
-        for mode, curves in modes.items():
-            worst, slow, among = min(curves, key=lambda seen: (-seen.slow, seen.change.amount))
-            how = f"was far slower in {slow} of {among} launches"
-            how = (
-                f"varies too much between {among} launches to be judged"
-                if kind is Kind.NOISY
-                else how
-            )
-            text = f"{run.machine.transfer(worst.now.curve)} {how}: {worst.figures}."
-            finding = cause.finding(
-                kind, text, devices_of([one.change.now.curve for one in curves])
-            )
-            yield replace(
-                finding,
-                verdict=Verdict.PASS if kind is Kind.WARNING else cause.verdict,
-                mode=mode,
-                part=part_of(worst.now.case, run.machine),
-                lost=-worst.amount,
-            )
+def steadiness_findings(run: Run, found: Sequence[Scatter]) -> Iterator[Finding]:
+    groups: dict[tuple[Kind, str], list[Scatter]] = defaultdict(list)
+    for seen in found:
+        groups[seen.kind, seen.change.now.curve.mode].append(seen)
+    for (kind, mode), some in groups.items():
+        _, worst, slow, among = min(some, key=lambda seen: (-seen.slow, seen.change.amount))
+        cause, how = Cause.UNSTEADY, f"was far slower in {slow} of {among} launches"
+        if kind is Kind.NOISY:
+            cause, how = Cause.TOO_NOISY, f"varies too much between {among} launches to be judged"
+        text = f"{run.machine.transfer(worst.now.curve)} {how}: {worst.figures}."
+        yield replace(
+            cause.finding(kind, text, devices_of([one.change.now.curve for one in some])),
+            verdict=Verdict.PASS if kind is Kind.WARNING else cause.verdict,
+            mode=mode,
+            part=part_of(worst.now.case, run.machine),
+            lost=-worst.amount,
+        )
 
 
-def blind_baseline(bases: Sequence[Run], spots: Sequence[Change]) -> Iterator[Finding]:
+def loaded_host(run: Run) -> Iterator[Finding]:
+    """For a run that is to become a baseline."""
+    if is_loaded(run.machine):
+        seen = f"{_load(run)} As a baseline, this run would hide slowdowns in host copies."
+        yield Cause.HOST_BUSY.finding(Kind.DISTURBED, seen)
+
+
+def _load(run: Run) -> str:
+    return f"Other work kept {run.machine.other_cpus:.1f} of {run.machine.cpus} CPUs busy."
+
+
+def baseline_warnings(bases: Sequence[Run], rules: Sequence[Tolerance] = ()) -> Iterator[Finding]:
+    yield from _blind(bases, blind_spots(bases, rules))
+    yield from _stray_copies(bases)
+    if bases and all(is_loaded(base.machine) for base in bases):
+        seen = f"The baseline was measured on a loaded host. {_load(bases[-1])}"
+        yield Cause.BASELINE_BLIND.finding(Kind.WARNING, seen, why=_LOADED)
+
+
+def _blind(bases: Sequence[Run], spots: Sequence[Change]) -> Iterator[Finding]:
     if spots:
         worst = min(spots, key=lambda change: change.amount)
         modes = words.listed(change.now.curve.mode for change in (worst, *spots))
@@ -61,7 +71,7 @@ def blind_baseline(bases: Sequence[Run], spots: Sequence[Change]) -> Iterator[Fi
         yield found if of_one_machine(bases) else replace(found, remedy=_ADD_EACH_MACHINE)
 
 
-def stray_copies(bases: Sequence[Run]) -> Iterator[Finding]:
+def _stray_copies(bases: Sequence[Run]) -> Iterator[Finding]:
     """Each machine may have a baseline file of its own, but no second file beside that."""
     machines: dict[object, list[Run]] = defaultdict(list)
     for base in bases:

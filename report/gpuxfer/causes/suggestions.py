@@ -7,7 +7,6 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
-from datetime import date, timedelta
 
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.expectations import active_ports, gpu_count, largest_of
@@ -15,13 +14,12 @@ from gpuxfer.causes.peers import without_access
 from gpuxfer.model import Finding, Kind, PathSpeed, Result, Run, in_order
 from gpuxfer.model.config import drop_of
 from gpuxfer.model.evidence import UNKNOWN_GPU
-from gpuxfer.verdict import noise
+from gpuxfer.verdict.spreads import thresholds
 
 _NEVER_BY_DESIGN = (
     *(Cause.ERRORS_DURING_RUN, Cause.XID, Cause.REPAIR_PENDING, Cause.REPAIR_FAILED),
     *(Cause.RECOVERY_NEEDED, Cause.FABRIC_UNHEALTHY, Cause.POWER_BRAKE, Cause.OVERHEATING),
 )
-_DAYS_TO_ACCEPT = 7
 
 
 def waivers_for(run: Run, findings: Sequence[Finding]) -> str:
@@ -44,7 +42,6 @@ def waivers_for(run: Run, findings: Sequence[Finding]) -> str:
             percent=min(math.ceil(100 * max(map(drop_of, some))) + 5, 100),
             reason="By design.",
         )
-        + f"until = {date.today() + timedelta(_DAYS_TO_ACCEPT)}\n"
         for (cause, mode), some in groups.items()
     ]
     return "\n".join(tables)
@@ -73,8 +70,8 @@ def expectation_of(run: Run, paths: Sequence[PathSpeed]) -> str:
     plain = dict(_speeds(run, [r for r in results if r.case.traits.plain and not r.in_l2]))
     tables = [facts, _table("[expect.gb_per_s]", **plain)]
     if of_the_bus := dict(_speeds(run, [result for result in results if result.bus_gb_per_s])):
-        between = run.machine.members[1:]
-        tables.append(_table(f"[expect.{'network_' * bool(between)}bus_gb_per_s]", **of_the_bus))
+        key = "network_bus_gb_per_s" if run.machine.members[1:] else "bus_gb_per_s"
+        tables.append(_table(f"[expect.{key}]", **of_the_bus))
     return "\n".join(tables)
 
 
@@ -86,8 +83,8 @@ def _nearly(memory: int) -> str:
 def _speeds(run: Run, results: Sequence[Result]) -> Iterator[tuple[str, float]]:
     for mode in dict.fromkeys(result.curve.mode for result in results):
         slowest = min(largest_of(run, mode), key=lambda result: result.shown_gb_per_s)
-        margin = noise.THRESHOLDS[noise.kind_of(slowest, run.machine)].other_nodes
-        yield mode, float(f"{slowest.shown_gb_per_s * (1 - margin):.3g}")
+        margin = thresholds(run.table, (), run.machine).nodes[run.cases.column[slowest.case.name]]
+        yield mode, float(f"{slowest.shown_gb_per_s * math.exp(-margin):.3g}")
 
 
 def _table(heading: str, **keys: object) -> str:

@@ -6,7 +6,7 @@ from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.situation import Diagnosis, Situation, of_each_gpu
 from gpuxfer.model import Gpu, Part, words
 from gpuxfer.verdict.facts import between, variables_between
-from gpuxfer.verdict.parts import part_of
+from gpuxfer.model.parts import part_of
 
 # Each event with its cause, what happened, and whether it is a fault by itself. A software power
 # cap is normal under load, and is not here. NVML may show the bare slowdown at any clock change.
@@ -57,6 +57,20 @@ def fewer_cpus(situation: Situation) -> Iterator[Diagnosis]:
         yield Diagnosis(Cause.FEWER_CPUS, (), evidence, lambda case: case.traits.engine == "staged")
 
 
+def injected_library(situation: Situation) -> Iterator[Diagnosis]:
+    was = (situation.before and situation.before.injected_libraries) or []
+    new = [name for name in situation.run.machine.injected_libraries or [] if name not in was]
+    if new and situation.before:
+        evidence = f"The benchmark ran with {words.listed(new)} injected, which can delay each call."
+        yield Diagnosis(Cause.LIBRARY_INJECTED, (), evidence, situation.delayed.__contains__)
+
+
+def slow_calls(situation: Situation) -> Iterator[Diagnosis]:
+    if situation.before and situation.delayed:
+        evidence = "Each call to the driver takes longer, which hardly shows in large copies."
+        yield Diagnosis(Cause.DRIVER_CALLS_SLOW, (), evidence, situation.delayed.__contains__)
+
+
 def cuda_variable(situation: Situation) -> Iterator[Diagnosis]:
     before = situation.before
     if changes := variables_between(before, situation.run.machine) if before else []:
@@ -68,16 +82,14 @@ def software_change(situation: Situation) -> Iterator[Diagnosis]:
     before, node = situation.before, situation.node
     if changes := between(before.software, situation.run.machine.software) if before else []:
         form = "the {0} is {2} instead of {1}" if node else "the {0} changed from {1} to {2}"
-        told = words.listed(form.format(*change) for change in changes)
+        listed = words.listed(form.format(*change) for change in changes)
         lead = f"Compared with {node}" if node else "Since the baseline"
         cause = Cause.SOFTWARE_CHANGE if changes[1:] else Cause[f"{changes[0].fact.upper()}_CHANGE"]
-        parts = {part_of(case, situation.run.machine) for case in situation.slow}
-        tied = (
-            parts == {Part.DRIVER_CALLS} and situation.host.measured and not situation.host.slower
-        )
+        only_calls = situation.delayed and situation.delayed == set(situation.slow)
+        tied = only_calls and situation.host.measured and not situation.host.slower
         verdict = (
             "That is the likely cause, because only calls to the driver are slower."
             if tied
             else "That is the first thing to suspect, although the measurements do not prove it."
         )
-        yield Diagnosis(cause, (), f"{lead}, {told}. {verdict}")
+        yield Diagnosis(cause, (), f"{lead}, {listed}. {verdict}")

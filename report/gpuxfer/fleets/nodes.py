@@ -40,7 +40,7 @@ from gpuxfer.verdict import noise
 from gpuxfer.verdict.align import pair_gpus, same_slots
 from gpuxfer.verdict.coverage import coverage_of
 from gpuxfer.verdict.facts import differences
-from gpuxfer.verdict.parts import depends_on_the_cpu
+from gpuxfer.model.parts import depends_on_the_cpu
 from gpuxfer.verdict.statistics import SEVERAL
 
 _KINDS = dict.fromkeys(("died", "hung", "preempted", "cancelled", "evicted"), Kind.UNFINISHED)

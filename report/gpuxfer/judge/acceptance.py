@@ -6,12 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gpuxfer.causes.catalogue import Cause
+from gpuxfer.causes.steadiness import loaded_host
 from gpuxfer.causes.suggestions import waivers_for
-from gpuxfer.judge.run import examine, with_gpus_counted
+from gpuxfer.judge.run import completed, examine, with_gpus_counted
 from gpuxfer.model import Change, Config, Finding, Kind, Run, RunReport, Verdict, pooled, words
 from gpuxfer.verdict.align import baseline_for
 
-_SHAKY = (Kind.UNSTEADY, Kind.NOISY)
+
+def _is_shaky(finding: Finding) -> bool:
+    loaded = finding.cause is Cause.HOST_BUSY and not finding.changes
+    return loaded or finding.kind in (Kind.UNSTEADY, Kind.NOISY)
 
 
 def by_itself(
@@ -19,7 +23,8 @@ def by_itself(
 ) -> RunReport:
     """A fault is never forced. Only a waiver lets it become the norm."""
     report = with_gpus_counted(examine(run, rules), rules, baseline_for(run, stored), fewer=fewer)
-    findings = [one for one in report.findings if not (force and one.kind in _SHAKY)]
+    findings = [*report.findings, *completed(run, loaded_host(run), rules)]
+    findings = [one for one in findings if not (force and _is_shaky(one))]
     return replace(report, findings=findings)
 
 
@@ -31,7 +36,7 @@ def with_waiver(report: RunReport) -> RunReport:
 
 def can_be_forced(report: RunReport) -> bool:
     standing = [f for f in report.findings if f.prevents_a_pass]
-    return all(finding.kind in _SHAKY for finding in standing)
+    return all(map(_is_shaky, standing))
 
 
 def has_changed(report: RunReport) -> bool:
@@ -69,9 +74,7 @@ def slower(report: RunReport) -> list[Finding]:
 
 
 def _is_against_the_baseline(finding: Finding) -> bool:
-    return finding.kind not in (Kind.OUTLIER, Kind.UNHEALTHY, Kind.WARNING) or not any(
-        change.against for change in finding.changes
-    )
+    return not any(change.against for change in finding.changes)
 
 
 def losses(before: Sequence[Run], after: Sequence[Run]) -> Iterator[Finding]:
@@ -104,12 +107,12 @@ def what_changes(report: RunReport, before: Sequence[Run]) -> Iterator[str]:
         for finding in sorted(report.findings, key=_plainest_first):
             if _is_against_the_baseline(finding) and sign * (finding.change or 0) > 0:
                 changes.setdefault(finding.mode, max(finding.changes, key=lambda c: abs(c.amount)))
-        told = [
+        each = [
             f"{mode} by {words.percent(abs(one.amount))} ({one.figures})"
             for mode, one in changes.items()
         ]
-        if told:
-            yield f"These modes are {word} than in the old baseline: {words.listed(told)}."
+        if each:
+            yield f"These modes are {word} than in the old baseline: {words.listed(each)}."
     if report.compared and not report.findings:
         yield "The speeds are the same as in the old baseline."
     if report.differences:

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gpuxfer.causes.catalogue import Cause
-from gpuxfer.causes.expectations import largest_of
 from gpuxfer.causes.suggestions import expectation_of
-from gpuxfer.judge.run import examine, with_gpus_counted
-from gpuxfer.model import Config, Finding, HealthReport, Kind, PathSpeed, Run, Verdict
+from gpuxfer.judge.run import examined, with_gpus_counted
+from gpuxfer.model import Asked, Config, Finding, HealthReport, Kind, PathSpeed, Run, Verdict
 from gpuxfer.verdict.align import baseline_for
 from gpuxfer.verdict.limits import expected_speeds
 
 
 def judge_health(run: Run, config: Config, stored: Sequence[Run] = ()) -> HealthReport:
     """`stored` are the machine's own baselines, which only say which GPUs it should have."""
-    report = with_gpus_counted(examine(run, config), config, baseline_for(run, stored))
-    asked = report.expectation.gb_per_s
+    report, _ = examined(HealthReport(run=run), config, None)
+    report = with_gpus_counted(report, config, baseline_for(run, stored))
     findings = [
         replace(one, kind=Kind.UNHEALTHY) if one.kind is Kind.REGRESSION else one
         for one in report.findings
@@ -26,19 +25,27 @@ def judge_health(run: Run, config: Config, stored: Sequence[Run] = ()) -> Health
         path._replace(status="" if run.disturbed else _status(path, findings))
         for path in expected_speeds(run, report.expectation)
     ]
+    report = replace(report, findings=findings, paths=paths, expect=expectation_of(run, paths))
+    stopped = report.verdict is Verdict.BROKEN or run.failures or report.own_trouble
+    return report if stopped else report.asking(_paths_asked(report))
 
-    limited = {path.path for path in paths if path.should_reach} - {"duplex"}
-    lacks_the_host = any(path.path == "host" for path in paths) and "host" not in limited
-    too_little = (lacks_the_host or not limited) and not any(largest_of(run, m) for m in asked)
-    if (
-        too_little
-        and report.verdict is not Verdict.BROKEN
-        and not (run.failures or report.own_trouble)
-    ):
-        seen, remedy = _why_not_judged(run, paths)
-        findings.append(Cause.TOO_FEW_FACTS.finding(Kind.INCOMPARABLE, seen, remedy=remedy))
-    fields = vars(replace(report, findings=findings))
-    return HealthReport(**fields, paths=paths, expect=expectation_of(run, paths))
+
+def _paths_asked(report: HealthReport) -> Iterator[Asked]:
+    """Each needs a limit. Where the user states speeds, or in a log, the rest are only listed."""
+    run, expect = report.run, report.expectation
+    known = {p.result.case.traits.path or "": False for p in report.paths}
+    # The limit of duplex copies is only the speed of the others.
+    limited = (p.result for p in report.paths if p.should_reach and p.path != "duplex")
+    stated = [result for result in run.largest if result.payload and expect.least(result)]
+    known |= {result.case.traits.path or "other": True for result in (*limited, *stated)}
+    enough = stated or (not run.knows.links and known.get("host", any(known.values())))
+    seen, remedy = _why_not_judged(run, [p for p in report.paths if not p.should_reach])
+    lack = Cause.TOO_FEW_FACTS.finding(Kind.INCOMPARABLE, seen, remedy=remedy)
+    for path, shown in (known or {"host": False}).items():
+        if shown or enough:
+            yield Asked("path", path, "" if shown else "no_limit")
+        else:
+            yield Asked("path", path, lack=lack)
 
 
 def _status(path: PathSpeed, findings: Sequence[Finding]) -> str:
@@ -60,10 +67,13 @@ def _why_not_judged(run: Run, paths: Sequence[PathSpeed]) -> tuple[str, str]:
     unknown = "so gpuxfer cannot tell what speeds to expect."
     if paths and all(path.result.case.traits.collective for path in paths):
         why = "The run does not record how the GPUs are connected to each other"
-        why = "Only an all-reduce through NVSwitches has a known limit" if run.knows.links else why
+        if run.knows.links:
+            why = "A collective's limit needs NVSwitches, or large peer copies in the same run"
         return f"{why}, {unknown}", state.format("bus_gb_per_s")
     if run.knows.links and not paths:
         seen = "The run has no large plain copies, and only those have a known hardware limit."
         return seen, "Run `gpuxfer health` with its default modes and sizes."
-    seen = f"The run does not record how the GPUs are connected to the host, {unknown}"
+    on_the_host = not paths or any(path.result.case.traits.path != "local" for path in paths)
+    fact = "how the GPUs are connected to the host" if on_the_host else "the speed of GPU memory"
+    seen = f"The run does not record {fact}, {unknown}"
     return seen, state.format("gb_per_s") if run.knows.links else Cause.TOO_FEW_FACTS.remedy()

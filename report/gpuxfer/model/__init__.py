@@ -8,6 +8,7 @@ from gpuxfer.model.expectation import Expectation
 from gpuxfer.model.finding import Change, Finding, Kind, Part, Verdict
 from gpuxfer.model.hardware import Hardware
 from gpuxfer.model.report import (
+    Asked,
     Difference,
     FleetReport,
     HealthReport,

@@ -46,7 +46,7 @@ class Rule(Strict):
         return any(_named(name, self.host) for name in host_forms(host or ""))
 
     def covers(self, mode: str | None, devices: Iterable[str], size: int | None) -> bool:
-        if self.expired or not _named(mode, self.mode):
+        if not _named(mode, self.mode):
             return False
         if self.max_size and not (size and size <= self.max_size):
             return False
@@ -61,11 +61,10 @@ class Tolerance(Rule):
     percent: float = Field(gt=0, lt=100)
 
     def matches(self, case: Case) -> bool:
-        return self.covers(case.curve.mode, case.curve.gpus, case.size)
+        return not self.expired and self.covers(case.curve.mode, case.curve.gpus, case.size)
 
 
 class Waiver(Rule):
-    until: date
     cause: Items | None = None
     kind: Waivable | None = None
     percent: float | None = Field(default=None, gt=0, le=100)  # The largest drop that it covers.
@@ -77,7 +76,7 @@ class Waiver(Rule):
         return self
 
     def matches(self, finding: Finding) -> bool:
-        """Whatever the size of the drop."""
+        """Whatever the size of the drop, and whether or not it has expired."""
         sizes = [case.size or 0 for change in finding.changes for case in change.cases]
         return (
             finding.kind in get_args(Waivable)
@@ -92,7 +91,8 @@ class Waiver(Rule):
         return (self.percent or usual or 100) / 100
 
     def waives(self, finding: Finding) -> bool:
-        return self.matches(finding) and round(drop_of(finding), 3) <= self.limit_for(finding)
+        within = round(drop_of(finding), 3) <= self.limit_for(finding)
+        return not self.expired and self.matches(finding) and within
 
 
 def drop_of(finding: Finding) -> float:
@@ -121,5 +121,20 @@ class Config(Strict):
         each = [replace(finding, devices=(gpu,)) for gpu in finding.devices] if here else []
         covering = [next((w for w in here if w.waives(one)), None) for one in each or [finding]]
         if all(covering) and (waiver := covering[0]):
-            return replace(finding, waived=f"{waiver.reason} (until {waiver.until})")
+            until = f" (until {waiver.until})" if waiver.until else ""
+            return replace(finding, waived=f"{waiver.reason}{until}")
         return finding
+
+    def expired_for(self, finding: Finding, host: str | None) -> Waiver | None:
+        """A waiver that used to cover the finding, on any of its GPUs."""
+        each = [replace(finding, devices=(gpu,)) for gpu in finding.devices] or [finding]
+        ended = (waiver for waiver in self.waiver if waiver.expired and waiver.applies_on(host))
+        return next((waiver for waiver in ended if any(map(waiver.matches, each))), None)
+
+    def check_modes(self, run: Run | None = None) -> None:
+        """Refuses a speed in [expect] that no run could show. `run` may have newer modes."""
+        if self.expect:
+            cases = run.cases if run else ()
+            own = {case.curve.mode for case in cases if case.traits.metric == "bandwidth"}
+            for table in self.expect:
+                table.check_modes(own)

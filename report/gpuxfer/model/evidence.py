@@ -9,7 +9,7 @@ from itertools import permutations
 from statistics import fmean
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator
 
 from gpuxfer.model import words
 from gpuxfer.model.cases import Curve, in_order
@@ -18,6 +18,7 @@ from gpuxfer.model.record import Counting, Integer, Message, Record, errors_afte
 from gpuxfer.model.traits import traits_of
 
 FORMAT = 1
+REVISION = 1  # Of the evidence. store/upgrade.py knows how earlier ones differ.
 
 _PCIE_LANE = {1: 0.25, 2: 0.5, 3: 0.9846, 4: 1.9692, 5: 3.9385, 6: 7.563}
 UNKNOWN_GPU = "unnamed GPU"  # The model, in a log without a device list.
@@ -103,11 +104,6 @@ class Gpu(Counting):
     disturbance: str | None = None
     xids: list[Integer] | None = None
 
-    @model_validator(mode="after")
-    def _without_a_made_up_id(self) -> Gpu:
-        """Format 1 baselines of logs have each GPU's name in place of an id."""
-        return self.model_copy(update={"id": ""}) if self.id == self.name else self
-
     @property
     def label(self) -> str:
         """The number is gpuxfer's own, and the address is what other tools know the GPU by."""
@@ -162,6 +158,11 @@ class Allocation(Record):
     gpus: Integer
 
 
+class Task(Record):
+    node: str
+    machine: Machine
+
+
 class Machine(Record):
     cpu: str | None = None
     cpu_cache: Integer | None = None  # The bytes of its largest, from Google Benchmark's context.
@@ -170,11 +171,14 @@ class Machine(Record):
     virtualized: bool | None = None
     cpu_quota: float | None = None
     memory_limit: Integer | None = None
+    limits_read: bool = True  # Whether null in those two means that there is none.
     other_cpus: float | None = None  # How many were busy with other work, on average.
     busy_gpus: list[str] | None = None  # Those outside the job, by PCI address.
     cuda_variables: dict[str, str] | None = None
+    injected_libraries: list[str] | None = None
     kernel: str | None = None
     numa_nodes: list[Integer] = []
+    unsure_nodes: list[Integer] = []  # Those of them that may be a GPU's memory.
     driver: str | None = None
     driver_cuda: Integer = 0
     toolkit: Integer = 0
@@ -184,7 +188,7 @@ class Machine(Record):
     confidential_ready: bool | None = None
     installed_gpus: Integer | None = None  # Those that answer NVML.
     lost_gpus: list[LostGpu] = []
-    withheld_gpus: Integer = 0  # Those on the bus that this job may not open.
+    withheld_gpus: Integer | None = None  # Those on the bus that this job may not open.
     nvswitches: Integer | None = None
     allocation: Allocation | None = None
     gpus: list[Gpu] = []
@@ -192,6 +196,7 @@ class Machine(Record):
     nodes: list[str] = []  # The hosts of a collective's ranks. The other facts are the first's.
     ports: list[Port] | None = None  # A job between nodes keeps them in `members`.
     members: list[Member] = []
+    tasks: list[Task] = []  # Those of a job that have other GPUs than `gpus`.
 
     def gpu(self, name: str | None) -> Gpu | None:
         return self._by_name.get(name)
@@ -252,6 +257,7 @@ class Request(Record):
     devices: list[Integer] = []
     sizes: list[Integer] = []
     filter: str = ""
+    added: list[str] = []  # The modes that later launches measured besides.
 
 
 class Skip(Record):
@@ -298,6 +304,7 @@ class Knowledge(Record):
 
 class Evidence(Record):
     format: Integer = FORMAT
+    revision: Integer = 0
     kind: Literal["process"]
     version: str = ""
     simulated: bool
@@ -334,17 +341,14 @@ def merged(blocks: Sequence[Evidence]) -> Evidence:
     """One account of several processes on one machine."""
     if len(blocks) == 1:
         return blocks[0]
-    sightings: dict[str, list[Gpu]] = {}
-    for gpu in (gpu for block in blocks for gpu in block.machine.gpus):
-        seen = sightings.setdefault(gpu.name, [])
-        if not seen or seen[0].id == gpu.id:
-            seen.append(gpu)
-    gpus = [_merged_gpu(sightings[name]) for name in in_order(sightings)]
-    driver = next((block.machine.driver for block in blocks if block.machine.driver), None)
     origins = [block.origin for block in blocks if block.origin]
     tools = list(dict.fromkeys(tool for origin in origins for tool in origin.tools))
     update = {"tools": tools, "verified": all(origin.verified for origin in origins)}
+    added = {mode for one in blocks for mode in (*one.request.added, *one.modes)}
     together = {
+        "request": blocks[0].request.model_copy(
+            update={"added": sorted(added - blocks[0].modes.keys())}
+        ),
         "origin": origins[0].model_copy(update=update) if origins else None,
         "simulated": any(block.simulated for block in blocks),
         "finished": all(block.finished for block in blocks),
@@ -358,7 +362,19 @@ def merged(blocks: Sequence[Evidence]) -> Evidence:
         "failures": [failure for block in blocks for failure in block.failures],
         "notes": list(dict.fromkeys(note for block in blocks for note in block.notes)),
     }
-    machines = [block.machine for block in blocks]
+    machine = _merged_machine([block.machine for block in blocks])
+    return blocks[0].model_copy(update={**together, "machine": machine})
+
+
+def _merged_machine(machines: Sequence[Machine]) -> Machine:
+    sightings: dict[str, list[Gpu]] = {}
+    for gpu in (gpu for machine in machines for gpu in machine.gpus):
+        seen = sightings.setdefault(gpu.name, [])
+        if not seen or seen[0].id == gpu.id:
+            seen.append(gpu)
+    tasks: dict[tuple[str, ...], list[Machine]] = {}
+    for task in (task for machine in machines for task in machine.tasks):
+        tasks.setdefault((task.node, *(g.id for g in task.machine.gpus)), []).append(task.machine)
     loads = [machine.other_cpus for machine in machines if machine.other_cpus is not None]
     busy = sorted({address for machine in machines for address in machine.busy_gpus or []})
     load = {
@@ -367,6 +383,8 @@ def merged(blocks: Sequence[Evidence]) -> Evidence:
     }
     ports = [machine.ports for machine in machines if machine.ports is not None]
     inventory = {
+        "gpus": [_merged_gpu(sightings[name]) for name in in_order(sightings)],
+        "driver": next((machine.driver for machine in machines if machine.driver), None),
         "ports": merged_ports(ports) if ports else None,
         "lost_gpus": max((machine.lost_gpus for machine in machines), key=len),
     }
@@ -374,9 +392,9 @@ def merged(blocks: Sequence[Evidence]) -> Evidence:
         "nccl": next((machine.nccl for machine in machines if machine.nccl), None),
         "nodes": max((machine.nodes for machine in machines), key=len),
         "members": merged_members([machine.members for machine in machines]),
+        "tasks": [Task(node=key[0], machine=_merged_machine(some)) for key, some in tasks.items()],
     }
-    facts = {**load, **inventory, **job}
-    return blocks[0].with_gpus(gpus, driver=driver, **facts).model_copy(update=together)
+    return machines[0].model_copy(update={**load, **inventory, **job})
 
 
 def _merged_gpu(seen: Sequence[Gpu]) -> Gpu:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from functools import cached_property
+from difflib import get_close_matches
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -13,12 +15,20 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from gpuxfer.model.cases import Result
 from gpuxfer.model.errors import GpuxferError
 from gpuxfer.model.settings import Items, Strict, expanded, host_forms
+from gpuxfer.model.traits import traits_of
 from gpuxfer.model.words import parse_size
 
+SPEEDS = ("gb_per_s", "bus_gb_per_s", "network_bus_gb_per_s")  # The keys that go by mode.
 Count = Annotated[int, Field(ge=1, le=10_000, strict=True)]
 
 
 Speed = Annotated[float, Field(gt=0, lt=1e9)]
+
+
+@cache
+def _modes_with_a_speed() -> frozenset[str]:
+    lines = Path(__file__).with_name("modes.txt").read_text().splitlines()
+    return frozenset(mode for line in lines if line[:1] != "#" for mode in line.split())
 
 
 def _memory(given: object) -> int:
@@ -87,6 +97,19 @@ class Expectation(Strict):
     def modes(self) -> tuple[str, ...]:
         """Those that one machine must show."""
         return tuple(self.gb_per_s | self.bus_gb_per_s)
+
+    def check_modes(self, further: set[str]) -> None:
+        every = _modes_with_a_speed() | further
+        collectives = {mode for mode in every if traits_of(mode, {}).collective}
+        for key in SPEEDS:
+            known, kind = (every, "mode") if key == "gb_per_s" else (collectives, "collective")
+            for mode in (mode for mode in getattr(self, key) if mode not in known):
+                near = get_close_matches(mode, known, 1, 0.8)
+                advice = f"Did you mean {near[0]}?" if near else "Name each one in full."
+                raise GpuxferError(
+                    f"In [expect], {key} names {mode!r}, which is not a {kind} that measures "
+                    f"bandwidth. {advice}"
+                )
 
     def least(self, result: Result) -> float:
         """In the terms of its `gb_per_s`, or 0 if nothing is asked of its mode."""

@@ -55,14 +55,15 @@ class Change:
             "latency": f"Latency {rose}, and bandwidth did not change.",
             "latency and bandwidth": f"Latency {rose} and bandwidth {fell}.",
         }
-        again = ["Confirmed by measuring again."] * bool(self.confirmed_in)
+        again = ["Confirmed by measuring again."] if self.confirmed_in else []
         return [what[self.moved], *again] if self.moved else again
 
     @property
     def details(self) -> list[str]:
         """Sentences that follow `figures`."""
-        several = len({case.size for case in self.cases}) > 1
-        return [f"Affects {sizes_of([self])}."] * several + self.remarks
+        if len({case.size for case in self.cases}) > 1:
+            return [f"Affects {sizes_of([self])}.", *self.remarks]
+        return self.remarks
 
 
 def sizes_of(changes: Sequence[Change]) -> str:
@@ -143,7 +144,7 @@ class Finding:
     observation: str
     mode: str | None = None
     devices: tuple[str, ...] = ()
-    cause: str | None = None  # One of the catalogue in diagnose/causes.py.
+    cause: str | None = None  # One of the catalogue in causes/catalogue.py.
     explanation: str = ""  # The evidence for the cause.
     remedy: str = ""
     command: str = ""  # For a shell, to confirm the finding.
@@ -157,6 +158,12 @@ class Finding:
     lost: float | None = field(default=None, repr=False)
     # Whether it lies in gpuxfer's own build or NCCL. Where nothing is worse, that is exit status 5.
     own_trouble: bool = field(default=False, repr=False)
+    expected: tuple[str, ...] = field(default=(), repr=False)  # The keys of [expect] it is about.
+
+    @property
+    def of_speed(self) -> bool:
+        """Whether it is a change of speed, or a diagnosis that stands without one."""
+        return bool(self.changes) or not self.observation
 
     @property
     def fails(self) -> bool:

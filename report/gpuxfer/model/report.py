@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from gpuxfer.choices import EXIT_OWN_TROUBLE
 from gpuxfer.model.cases import Result
@@ -19,6 +20,28 @@ AnyRunReport = TypeVar("AnyRunReport", bound="RunReport")
 MEASURED = "measured"
 
 
+class Asked(NamedTuple):
+    """One thing that a command was asked to show."""
+
+    what: Literal["node", "file", "gpu", "mode", "path", "round", "expect"]
+    name: str
+    left_out: str = ""  # Why nothing is needed of it, as when the user's options exclude it.
+    lack: Finding | None = None  # Why it was not shown.
+
+    def is_touched_by(self, finding: Finding) -> bool:
+        """A doubt that names nothing of this kind is a doubt about each."""
+        named: dict[str, Iterable[str | None]] = {
+            "node": [finding.host],
+            "gpu": finding.devices,
+            "mode": [finding.mode],
+            "path": [change.now.case.traits.path for change in finding.changes],
+            "expect": finding.expected,
+        }
+        if some := [name for name in named.get(self.what, ()) if name]:
+            return self.name in some
+        return not finding.finds_fault and not finding.expected
+
+
 @dataclass(frozen=True, repr=False)
 class Report:
     """A verdict, with the findings that it rests on."""
@@ -27,6 +50,7 @@ class Report:
     notes: Sequence[str] = ()
     files: Mapping[str, str] = field(default_factory=dict)  # What was written, by role.
     judges_speed: bool = True  # If not, it exits 0 unless something is broken.
+    asked: Sequence[Asked] = ()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.verdict}, with {len(self.findings)} findings>"
@@ -56,6 +80,28 @@ class Report:
     def records(self) -> list[dict[str, Any]]:
         """A dict for each measurement, as pandas.DataFrame takes them."""
         return []
+
+    def asking(self: AnyReport, items: Iterable[Asked]) -> AnyReport:
+        """Adds to the list. Whatever was not shown becomes a finding, and so prevents a pass."""
+        added = list(items)
+        lacks = dict.fromkeys(item.lack for item in added if item.lack)
+        return replace(self, findings=[*self.findings, *lacks], asked=[*self.asked, *added])
+
+    def outcomes(self) -> Iterator[tuple[Asked, str, str | None]]:
+        """Each item as "shown", "failed", "not_shown" or "left_out", with the reason."""
+        by_host: dict[str | None, list[Finding]] = defaultdict(list)
+        for finding in (finding for finding in self.findings if finding.prevents_a_pass):
+            by_host[finding.host].append(finding)
+        every = [finding for some in by_host.values() for finding in some]
+        for item in self.asked:
+            near = by_host[item.name] if item.what == "node" else every
+            own = [one for one in near if one == item.lack or item.is_touched_by(one)]
+            if item.left_out:
+                yield item, "left_out", item.left_out
+            elif why := max(own, key=lambda one: one.verdict.rank, default=None):
+                yield item, "failed" if why.finds_fault else "not_shown", why.cause or why.kind
+            else:
+                yield item, "shown", None
 
     def plus(self: AnyReport, *notes: str, **files: object) -> AnyReport:
         written = {**self.files, **{role: str(path) for role, path in files.items()}}
@@ -111,11 +157,12 @@ class RunReport(Report):
 class PathSpeed(NamedTuple):
     """What one path reached, beside what it should."""
 
-    path: str  # A key of LIMITS in analysis/noise.py.
+    path: str  # A key of LIMITS in verdict/limits.py.
     result: Result
     should_reach: float = 0  # In GB/s, or 0 if that is unknown.
     fails_below: float = 0
     status: str = ""  # "ok", "warning", "failure", or empty where it was not judged.
+    link_is_fast: bool = False  # Whether it falls short although other copies fill its PCIe link.
 
 
 @dataclass(frozen=True, repr=False)

@@ -184,6 +184,16 @@ class Run:
         mine, theirs = self.gpu_ids, other.gpu_ids
         return not mine.isdisjoint(theirs) if mine and theirs else self.host == other.host
 
+    def by_host(self) -> dict[str, Run]:
+        """The parts of a log that several hosts have added to, or else the whole under no name."""
+        rows: dict[str, list[int]] = {}
+        for row, process in enumerate(self.processes if self.knows.tools else ()):
+            nodes = process.evidence.machine.nodes if process.evidence else []
+            rows.setdefault("+".join(nodes), []).append(row)
+        if len(rows) < 2 or len(self.table.seconds) != len(self.processes):
+            return {"": self}
+        return {name: replace(self, table=self.table.rows(some)) for name, some in rows.items()}
+
     def named(self, host: str | None) -> Run:
         return replace(self, context=self.context | {"host_name": host}) if host else self
 

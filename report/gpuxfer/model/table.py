@@ -103,6 +103,13 @@ class Table:
         about = np.array(list(details.values()), _DETAILS)
         return Table(cases, seconds.reshape(len(rows), len(cases)), about)
 
+    @staticmethod
+    def of_results(results: Sequence[Result]) -> Table:
+        """With one row."""
+        details = np.array([(*result[2:], 0) for result in results], _DETAILS)
+        seconds = np.array([[result.seconds for result in results]])
+        return Table(_shared(tuple(result.case for result in results)), seconds, details)
+
     @cached_property
     def medians(self) -> Floats:
         counts = (~np.isnan(self.seconds)).sum(0)
@@ -131,6 +138,12 @@ class Table:
             return self
         cases = _shared(tuple(self.cases[column] for column in kept))
         return Table(cases, self.seconds[:, kept], self.details[kept])
+
+    def rows(self, chosen: Sequence[int]) -> Table:
+        """With only the cases that they measured."""
+        some = replace(self, seconds=self.seconds[list(chosen)])
+        measured = np.isfinite(some.seconds).any(0)
+        return some.where(lambda case: measured[self.cases.column[case.name]])
 
     def renamed(self, rename: Callable[[Case], Case]) -> Table:
         return replace(self, cases=_shared(tuple(map(rename, self.cases))))

@@ -64,7 +64,7 @@ _TRAITS = TypeAdapter(Traits)
 def traits_of(mode: str, recorded: Mapping[str, Any]) -> Traits:
     """Takes what the file records, and guesses the rest from the mode's name.
 
-    Logs and other programs' files record nothing, and older runs lack some traits.
+    Logs and other programs' files record nothing.
     """
     return _traits_of(mode, json.dumps(recorded))
 

@@ -17,6 +17,7 @@ from gpuxfer.model import (
     Difference,
     Finding,
     Hardware,
+    Tolerance,
     Report,
     Result,
     Run,
@@ -25,6 +26,8 @@ from gpuxfer.model import (
 )
 from gpuxfer.model.table import Floats, Table, stacked
 from gpuxfer.store.run_folders import moment_of
+from gpuxfer.verdict.host import is_held_back
+from gpuxfer.verdict.spreads import thresholds
 from gpuxfer.verdict.facts import between, differences
 
 
@@ -71,6 +74,12 @@ class History:
         what = str(hardware) if hardware.gpus or not host else host
         return f"{what} ({self.machine})" if self.machine else what
 
+    def thresholds(self, rules: Sequence[Tolerance]) -> Floats:
+        """A row for one machine, and one for a night on which another took over."""
+        first = self.nights[0]
+        least = thresholds(self.table, rules, first.machine, held_back=is_held_back(first))
+        return np.array([least.runs, least.machines])
+
     def when(self, night: int) -> str:
         date = self.nights[night].date
         if date is None:
@@ -94,10 +103,10 @@ class History:
 
     @staticmethod
     def circumstances(*steps: Step) -> str:
-        told = words.listed((event.in_words for step in steps for event in step.events), 6)
+        events = words.listed((event.in_words for step in steps for event in step.events), 6)
         when = "that night" if steps[0].until is None else "in that time"
         nothing = f"No change to the hardware or software was recorded {when}."
-        return f"Also changed {when}: {told}." if told else nothing
+        return f"Also changed {when}: {events}." if events else nothing
 
 
 @dataclass(frozen=True, repr=False)
@@ -138,8 +147,8 @@ def histories(nights: Sequence[Run]) -> tuple[list[History], list[Run]]:
         dated = [night for night in some if night.date]
         undated += [night for night in some if dated and not night.date]
         for history in _by_machine(dated or some):
-            told = [history.machine, f"CPU with {caches}" if caches and kinds[hardware] > 1 else ""]
-            found.append(replace(history, machine=", ".join(filter(None, told))))
+            names = [history.machine, f"CPU with {caches}" if caches and kinds[hardware] > 1 else ""]
+            found.append(replace(history, machine=", ".join(filter(None, names))))
     return sorted(found, key=lambda history: -len(history.nights)), undated
 
 

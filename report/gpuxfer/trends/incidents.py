@@ -13,13 +13,14 @@ import numpy as np
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.confirming import with_commands
 from gpuxfer.causes.situation import Situation
-from gpuxfer.causes.slowness import diagnose, speed_findings
-from gpuxfer.model import Change, Finding, Kind, Run, Tolerance, Verdict, words
+from gpuxfer.causes.slowness import Speeds, speed_findings
+from gpuxfer.model import Change, Config, Finding, Kind, Run, Tolerance, Verdict, words
 from gpuxfer.trends.history import History
 from gpuxfer.trends.series import NEARBY, SHORTEST_LEVEL, spread_of
-from gpuxfer.verdict import noise
+from gpuxfer.verdict.reference import Deviation, Label, Source
+from gpuxfer.verdict.spreads import LONE_SIZE_MARGIN
 from gpuxfer.verdict.routes import peer_routes
-from gpuxfer.verdict.steadiness import main_curves
+from gpuxfer.verdict.steadiness import stretches
 
 _SPREADS = 6  # Of the nights.
 
@@ -34,18 +35,18 @@ class Flapping(NamedTuple):
 def red_nights(history: History, rules: Sequence[Tolerance]) -> dict[int, list[Change]]:
     """Those far slower than the nights before, without the nights of a step that is told."""
     table, found = replace(history.table, seconds=history.seconds), defaultdict(list)
-    least = noise.thresholds(table, rules, history.nights[0])
+    least = history.thresholds(rules)
     alone = len({night.gpu_ids or night.host for night in history.nights}) == 1
     stepped = defaultdict(list)
     for step, _ in history.steps:
         for curve in {case.curve for case in step.change.cases}:
             stepped[curve].append(step.night)
-    for columns, scores, _ in main_curves(history.nights[-1], table, rules):
+    for columns, scores, _, main in stretches(history.nights[-1], table, rules):
         nights = np.flatnonzero(np.isfinite(scores))
-        if len(nights) <= SHORTEST_LEVEL:
+        if not main or len(nights) <= SHORTEST_LEVEL:
             continue
         values, column = scores[nights], columns[-1]
-        bar = least[int(not alone), column] + noise.LONE_SIZE_MARGIN
+        bar = least[int(not alone), column] + LONE_SIZE_MARGIN
         bar = max(bar, _SPREADS * spread_of(values))
         steps = np.searchsorted(nights, stepped[table.cases[column].curve])
         for place in np.flatnonzero(values - values.min() > bar).tolist():
@@ -88,9 +89,9 @@ def incidents(history: History, rules: Sequence[Tolerance]) -> Iterator[tuple[in
         run = nights[night]
         green = [n for n in range(len(nights)) if n not in red]
         before = nights[min(green, key=lambda n: (n > night, abs(n - night)), default=0)]
-        cases = [change.now.case for change in changes]
-        situation = Situation(run, peer_routes(run), cases, before.machine)
-        for finding in speed_findings(situation, diagnose(situation), changes):
+        situations = {Source.NIGHTS: Situation(run, peer_routes(run), [before])}
+        slower = [Deviation(change, Label.SLOWER, Source.NIGHTS) for change in changes]
+        for finding in with_commands(run, speed_findings(Speeds(situations, slower), Config())):
             if finding.changes:
                 seen = f"On {history.when(night)}, {finding.observation}"
                 dated = replace(finding, observation=seen, host=run.host, date=run.date)

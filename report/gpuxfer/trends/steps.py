@@ -12,9 +12,9 @@ import numpy as np
 from gpuxfer.model import Change, Floats, Tolerance
 from gpuxfer.trends.history import History, Step
 from gpuxfer.trends.series import NEARBY, Move, moves
-from gpuxfer.verdict import noise
-from gpuxfer.verdict.host import memory_slowdown
-from gpuxfer.verdict.parts import share_of_memory
+from gpuxfer.verdict.host import MEMORY_SLOWER, memory_slowdown
+from gpuxfer.verdict.spreads import window_thresholds
+from gpuxfer.model.parts import share_of_memory
 from gpuxfer.verdict.statistics import pieces, windows
 
 # Curves of one mode that step one way within this many nights of each other took the same step.
@@ -28,10 +28,10 @@ class _Sighting(NamedTuple):
 
 
 def steps_in(history: History, tolerances: Sequence[Tolerance]) -> list[Step]:
-    least = noise.thresholds(history.table, tolerances, history.nights[0])
+    least = history.thresholds(tolerances)
     alike = defaultdict(list)
     for curve, columns in history.table.cases.curves.items():
-        sightings = [s for some in pieces(columns) for s in _search(history, some, least[:2, some])]
+        sightings = [s for some in pieces(columns) for s in _search(history, some, least[:, some])]
         for seen in sightings:
             if not _is_blurred_step(seen, sightings):
                 # A gain must not hide a loss at another size or on another GPU.
@@ -47,7 +47,7 @@ def steps_in(history: History, tolerances: Sequence[Tolerance]) -> list[Step]:
 def _search(history: History, columns: list[int], by_size: Floats) -> Iterator[_Sighting]:
     """Searches pairs of neighbouring sizes and single ones, with the thresholds of `check`."""
     logs, matrix = np.log(history.seconds[:, columns]), windows(len(columns))
-    least = noise.window_thresholds(by_size, matrix)
+    least = window_thresholds(by_size, matrix)
     spans = [np.flatnonzero(weights) for weights in matrix.T]
     for index in (i for width in (2, 1) for i, span in enumerate(spans) if len(span) == width):
         window = spans[index]
@@ -77,7 +77,7 @@ def _share_of_the_host(history: History, columns: Sequence[int], night: int, slo
     sides = history.seconds[:night][-NEARBY:], history.seconds[night:][:NEARBY]
     before, after = (np.log(replace(table, seconds=side).medians) for side in sides)
     memory = memory_slowdown(table, after - before if slower else before - after)
-    return share * memory if memory < noise.MEMORY_SLOWER else 0
+    return share * memory if memory < MEMORY_SLOWER else 0
 
 
 def _is_blurred_step(drift: _Sighting, on_curve: Sequence[_Sighting]) -> bool:

@@ -19,14 +19,14 @@ _USUAL_SIZE = 512 * 2**20  # nvbandwidth's default.
 
 
 @dataclass(frozen=True)
-class Reference:
+class Baseline:
     runs: list[Run]  # Oldest first, with each GPU under the name that it has in the new run.
     own_history: bool = False  # Whether they are of this very machine.
     absent: Sequence[Gpu] = ()  # What the newest has and the new run lacks, under the old names.
     across_tools: frozenset[str] = frozenset()  # Cases that another tool's cases stand in for.
 
 
-def baseline_for(run: Run, candidates: Sequence[Run]) -> Reference | None:
+def baseline_for(run: Run, candidates: Sequence[Run]) -> Baseline | None:
     usable = [b for b in candidates if b.simulated == run.simulated]
     whole = [base for base in usable if base.cases and base.knows.every_gpu and run.knows.every_gpu]
     # Even a file without cases may tell of peer access.
@@ -44,7 +44,7 @@ def baseline_for(run: Run, candidates: Sequence[Run]) -> Reference | None:
     converted = [_by_other_tools(_with_its_options(base, run), run) for base in runs]
     absent = [gpu for gpu in chosen[-1].machine.gpus if gpu.name not in pairings[-1]]
     across = frozenset(name for _, names in converted for name in names)
-    return Reference([base for base, _ in converted], own, absent, across)
+    return Baseline([base for base, _ in converted], own, absent, across)
 
 
 def with_parts(run: Run, others: Sequence[Run]) -> Run:

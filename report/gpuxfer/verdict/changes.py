@@ -63,8 +63,3 @@ def _what_moved(sizes: Floats, was: Floats, now: Floats) -> str | None:
     if latency > 3 * bandwidth:
         return "latency"
     return "bandwidth" if bandwidth > 3 * latency else "latency and bandwidth"
-
-
-def below(result: Result, gb_per_s: float, against: str) -> Change:
-    """For a reference that is only a speed."""
-    return Change(result.at(gb_per_s), result, (result.case,), against)

@@ -53,7 +53,7 @@ def _left_out(case: Case, run: Run, base: Run) -> bool:
     """Whether this run's request, as against the baseline's, excludes the case."""
     if not (run.knows.every_case and base.knows.every_case):
         return True
-    if case.traits.control:  # They come with a profile, and older releases have none.
+    if case.traits.control:  # They come with a profile, and not every CPU has them.
         return True
     if run.evidence is None:
         return False
@@ -62,13 +62,9 @@ def _left_out(case: Case, run: Run, base: Run) -> bool:
     curve, gpus = case.curve, {gpu.name for gpu in run.measured_gpus}
     if case.traits.scripted:  # Its sizes and GPUs are up to each run.
         return all(skip.name != case.name for skip in run.skips)
-    node = next((key[5:] for key in curve.keys if key.startswith("node:")), None)
-    if (
-        node
-        and node not in map(str, run.machine.numa_nodes)
-        and base.machine.cuda_variables is None
-    ):
-        return True  # The first release took a Grace GPU's memory for a node of the host.
+    gone = {*base.machine.unsure_nodes} - {*run.machine.numa_nodes}
+    if any(f"node:{node}" in curve.keys for node in gone):
+        return True
     at_once = next((key for key in curve.keys if key.startswith("gpus:")), None)
     if not curve.gpus <= gpus or (at_once and at_once != f"gpus:{len(gpus)}"):
         return True  # If the GPUs were lost and not left out, that is a finding of its own.
@@ -82,7 +78,8 @@ def _left_out(case: Case, run: Run, base: Run) -> bool:
         return True
     shallower = _PROFILES.get(asked.profile, 0) < _PROFILES.get(before.profile, 0)
     if curve.mode not in run.evidence.modes:  # Either the profile lacks it, or this release does.
-        return shallower or bool(before.modes and before.modes != asked.modes)
+        chosen = curve.mode in before.added or (before.modes and before.modes != asked.modes)
+        return shallower or bool(chosen)
     return not asked.sizes and (shallower or bool(before.sizes))
 
 
@@ -91,8 +88,9 @@ def _has_these_ranks(run: Run, case: Case) -> bool:
     ranks = sum(len(member.gpus) for member in members) or len(gpus)
     tasks, nodes = sum(member.tasks for member in members), run.hardware.nodes
     stated = [key for key in case.curve.keys if key.startswith("tasks:")]
+    wanted = [f"tasks:{tasks}"] if tasks > nodes else []
     alike = (case.curve.ranks, case.curve.nodes) == (ranks, nodes)
-    return alike and stated == [f"tasks:{tasks}"] * (tasks > nodes) and {*case.curve.on} <= gpus
+    return alike and stated == wanted and {*case.curve.on} <= gpus
 
 
 def _passes(name: str, pattern: str) -> bool:

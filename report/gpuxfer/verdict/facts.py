@@ -75,10 +75,11 @@ def _in_members(was: Machine, now: Machine) -> list[Difference]:
 
 
 def _machine_facts(machine: Machine) -> dict[str, object]:
-    # A release that records the variables also records the limits, so there null means none.
-    unset = None if machine.cuda_variables is None else "none"
+    unset = "none" if machine.cpus and machine.limits_read else None
+    injected = machine.injected_libraries
     return {
         **machine.software,
+        "injected libraries": None if injected is None else ", ".join(injected) or "none",
         "CPU cache": machine.cpu_cache and words.size(machine.cpu_cache),
         "usable CPUs": machine.cpus or None,
         "CPU quota": machine.cpu_quota or unset,
@@ -91,9 +92,9 @@ def _gpu_facts(gpu: Gpu, present: set[str]) -> dict[str, object]:
     peers = [peer for peer in gpu.can_access if peer in present]
     code = {True: "compiled from PTX", False: "machine code", None: None}
     access = "all" if len(peers) == len(present) - 1 else ", ".join(peers) or "none"
-    told = gpu.access_told is None or present <= {gpu.name, *gpu.access_told}
+    known = gpu.access_told is None or present <= {gpu.name, *gpu.access_told}
     return {
-        _ACCESS: access if told else None,
+        _ACCESS: access if known else None,
         "link": gpu.link if gpu.link.width else None,
         "active NVLinks": gpu.active_nvlinks,
         "IOMMU": gpu.iommu,

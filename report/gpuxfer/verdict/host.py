@@ -1,7 +1,8 @@
-"""How the host differs from the reference's: its memory, and the other work on it."""
+"""How much of a slowdown the host accounts for: its memory, and the other work on it."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -10,31 +11,39 @@ import numpy as np
 
 from gpuxfer.model import Case, Floats, Machine, Result, Run, Table
 from gpuxfer.model.cases import BULK
-from gpuxfer.verdict import noise
-from gpuxfer.verdict.parts import (
+from gpuxfer.model.parts import (
     crosses_pcie,
-    depends_on_the_cpu,
     downloads_stay_in_cache,
     share_of_memory,
     shows_the_link,
 )
+from gpuxfer.verdict.spreads import usual_controls
 
-_ANY_DROP = 1e3
+# These are estimates. The first three are rises in log time.
+MEMORY_MOVED = 0.1  # Enough to tie a slowdown to the other work that was seen.
+MEMORY_SLOWER = 0.29  # Less than this comes and goes on a shared host.
+_MOST_ESTIMATED = 0.8  # Of the memory's slowdown, without the controls.
+_PAGEABLE_PER_PINNED = 6  # Slow memory can cost one of the two this many times the other's.
+_PINNED_PER_PAGEABLE = 3
+_BUSY_CPUS = 1.5
+_AT_THE_LINKS_RATE = 0.85  # Of the wire's. Packet headers take most of the rest.
+
+_MIG_INSTANCES = 7  # The most that share a GPU's links.
 
 
 @dataclass(frozen=True)
 class Host:
-    """Slowdowns are differences of logarithms of time."""
+    """Slowdowns are rises in log time."""
 
-    memory: float = 0  # How much slower it is.
-    measured: bool = False  # By the controls. If not, `memory` is an estimate.
-    latency: tuple[Result, Result] | None = None  # The control's, before and now.
     machine: Machine = field(default_factory=Machine)
+    memory: float = 0  # How much slower it is than the reference's.
+    measured: bool = False  # By the controls. If not, `memory` is an estimate.
+    latency: tuple[Result, Result] | None = None  # The control's, in the reference and now.
     other_cpus: float = 0  # Those that other work kept busy, if that is what slows the memory.
     busy_gpus: Sequence[str] = ()  # Outside the job, and idle in the reference.
-    idle_bare_metal: bool = False
     unseen: bool = False  # Whether the reference is of other machines.
     other_cpu: bool = False  # Whether those all have another model of CPU under this one's name.
+    held_back: bool = True  # Whether the reference's uploads fell short of the link's rate.
 
     @property
     def cached(self) -> bool:
@@ -46,99 +55,139 @@ class Host:
         return bool(self.other_cpus or self.busy_gpus)
 
     @property
+    def mig(self) -> bool:
+        """Work in a GPU's other instances cannot be seen."""
+        return any(gpu.mig for gpu in self.machine.gpus)
+
+    @property
+    def idle_bare_metal(self) -> bool:
+        return self.machine.virtualized is False and not self.busy
+
+    @property
     def slower(self) -> bool:
         """Whether its memory is slower by more than comes and goes on such a host."""
-        return self.memory >= (noise.MEMORY_MOVED if self.idle_bare_metal else noise.MEMORY_SLOWER)
+        return self.memory >= (MEMORY_MOVED if self.idle_bare_metal else MEMORY_SLOWER)
+
+    @property
+    def disturbed(self) -> bool:
+        """A virtual machine sees other work only in the speed of its memory."""
+        return self.busy or (self.slower and not (self.unseen or self.idle_bare_metal))
 
     def explains(self, case: Case) -> float:
         """The slowdown that its memory accounts for."""
         return self.memory * share_of_memory(case, self.machine)
 
-    def allowance(self, case: Case) -> float:
-        """Other work that is known to be there, or another CPU, can cause any slowdown."""
-        # Another GPU may share this one's PCIe uplink.
-        on_the_link = self.busy_gpus and crosses_pcie(case, self.machine)
-        if on_the_link or (self.busy and share_of_memory(case, self.machine)):
-            return _ANY_DROP
-        if self.other_cpu and depends_on_the_cpu(case):
-            return _ANY_DROP
-        if self.idle_bare_metal and not self.slower:
-            return 0
-        # Where the run gets no verdict anyway, it is better to put too much down to the host.
-        return self.explains(case) * (2 if self.slower and not self.unseen else 1)
+    def leeway(self, case: Case) -> float:
+        """The most that it can account for without any fault of this machine."""
+        if self.disturbed:
+            # The controls sample the load only now and then, and so see a part of it.
+            unseen_load = MEMORY_SLOWER if self.busy else 0
+            leeway = (2 * self.memory + unseen_load) * share_of_memory(case, self.machine)
+            on_the_uplink = len(self.busy_gpus) if crosses_pcie(case, self.machine) else 0
+            return leeway + math.log1p(on_the_uplink)
+        if self.idle_bare_metal:
+            return self.explains(case) if self.unseen and self.slower else 0
+        return self.explains(case) if self.held_back or self.memory >= MEMORY_MOVED else 0
+
+    def excuses(self, case: Case) -> float:
+        """As much of a slowdown as still passes."""
+        return 0 if self.disturbed else self.leeway(case)
+
+    def doubts(self, case: Case) -> float:
+        """As much more as gives no verdict."""
+        invisible = math.log(_MIG_INSTANCES) if self.mig else 0
+        return invisible + (self.leeway(case) if self.disturbed else 0)
 
 
-def other_work(machine: Machine) -> Host:
-    """What can be said of it without a reference."""
-    cpus = machine.other_cpus or 0
-    return Host(other_cpus=cpus * (cpus >= noise.BUSY_CPUS), busy_gpus=machine.busy_gpus or [])
+def is_loaded(machine: Machine) -> bool:
+    """Whether other work took so many of the CPUs that the run is no standard for others."""
+    return (machine.other_cpus or 0) >= max(_BUSY_CPUS, machine.cpus / 10)
 
 
 def may_be_shared(machine: Machine) -> bool:
     """A virtual machine cannot see what else its host is doing."""
-    return bool(machine.virtualized) or other_work(machine).busy
+    return bool(machine.virtualized or machine.busy_gpus) or is_loaded(machine)
+
+
+def host_alone(run: Run) -> Host:
+    """Against the quietest host that has been measured, for a reference that has no host."""
+    if not run.knows.links:
+        return Host(run.machine)
+    usual = [
+        usual_controls().get(case.curve.mode, np.nan) if case.traits.control else np.nan
+        for case in run.cases
+    ]
+    return host_beside(run, np.log(usual), [])
 
 
 def host_against(run: Run, bases: Sequence[Run], *, unseen: bool) -> Host:
     """Other programs' files have neither controls nor the facts to do without them."""
     if not (run.knows.links and run.cases and all(base.knows.links for base in bases)):
-        return Host(machine=run.machine)
-    machine, table = run.machine, run.table
-    before = np.array([_log_medians(base.table, table) for base in bases])
+        return Host(run.machine)
+    before = np.array([log_medians(base.table, run.table) for base in bases])
     known = np.isfinite(before)
     usual = np.where(known, before, 0).sum(0) / np.maximum(known.sum(0), 1)
-    slowdowns = np.where(known.any(0), np.log(table.medians) - usual, np.nan)
+    controls = np.array([case.traits.control == "host_memory" for case in run.cases])
+    usual[~np.where(controls, known.all(0), known.any(0))] = np.nan
+    return host_beside(run, usual, bases, unseen=unseen)
 
-    controls = [c for c in _controls(table) if known[:, c].all()]
-    memory = _measured(table, slowdowns, controls) if controls else _estimated(table, slowdowns)
-    if unseen and machine.virtualized:
-        memory = max(memory, _hidden_distance(table, slowdowns))
+
+def host_beside(run: Run, usual: Floats, bases: Sequence[Run], *, unseen: bool = False) -> Host:
+    """`usual` is each case's log time in the reference, whose facts are those of `bases`."""
+    machine, table, before = run.machine, run.table, [base.machine for base in bases]
+    slowdowns = np.log(table.medians) - usual
+    controls = _controls(table, slowdowns)
+    memory = memory_slowdown(table, slowdowns) if controls or bases else _MOST_ESTIMATED
     latencies = [c for c in controls if table.cases[c].traits.metric == "latency"]
     worst = max(latencies, key=lambda column: slowdowns[column], default=None)
-
     others = machine.other_cpus or 0
-    more = others - fmean(base.machine.other_cpus or 0 for base in bases)
-    felt = not controls or memory >= noise.MEMORY_MOVED or more >= machine.cpus / 2
-    loaded = more >= noise.BUSY_CPUS and felt
-    usually_busy = all(base.machine.busy_gpus for base in bases)
-    busy_gpus = [] if usually_busy else machine.busy_gpus or []
+    more = others - fmean([one.other_cpus or 0 for one in before] or [0])
+    felt = not controls or memory >= MEMORY_MOVED or more >= machine.cpus / 2
+    usually_busy = before and all(one.busy_gpus for one in before)
     return Host(
-        memory=memory,
+        machine,
+        memory,
         measured=bool(controls),
         latency=None
         if worst is None
         else (table.result(worst, np.exp(usual[worst])), table.result(worst)),
-        machine=machine,
-        other_cpus=others * loaded,
-        busy_gpus=busy_gpus,
+        other_cpus=others if more >= _BUSY_CPUS and felt else 0,
+        busy_gpus=[] if usually_busy else machine.busy_gpus or [],
         unseen=unseen,
-        other_cpu=unseen and all(base.machine.has_another_cpu_than(machine) for base in bases),
-        idle_bare_metal=machine.virtualized is False and not (loaded or busy_gpus),
+        other_cpu=unseen and all(one.has_another_cpu_than(machine) for one in before),
+        held_back=not bases or any(map(is_held_back, bases)),
+    )
+
+
+def is_held_back(run: Run) -> bool:
+    """An upload below the link's rate varies with the host, and one at that rate is steady."""
+    best: dict[str | None, float] = {}
+    for result in run.largest:
+        if result.curve.src == "host" and result.case.traits.main_copy:
+            best[result.curve.dst] = max(result.gb_per_s, best.get(result.curve.dst, 0))
+    gpus = run.measured_gpus
+    return not gpus or not all(
+        0 < _AT_THE_LINKS_RATE * gpu.link.gb_per_s <= best.get(gpu.name, 0) for gpu in gpus
     )
 
 
 def memory_slowdown(table: Table, slowdowns: Floats) -> float:
-    """From each case's slowdown, as between two processes or two nights."""
-    controls = [column for column in _controls(table) if np.isfinite(slowdowns[column])]
-    return _measured(table, slowdowns, controls) if controls else _estimated(table, slowdowns)
+    """From each case's slowdown: latency and bandwidth together, on the worst NUMA node."""
+    nodes: dict[object, list[float]] = {}
+    for column in _controls(table, slowdowns):
+        nodes.setdefault(table.cases[column].curve.keys, []).append(slowdowns[column])
+    return max(0, *map(fmean, nodes.values())) if nodes else _estimated(table, slowdowns)
 
 
-def _log_medians(base: Table, like: Table) -> Floats:
+def log_medians(base: Table, like: Table) -> Floats:
     columns = [base.cases.column.get(name, -1) for name in like.cases.column]
     logs: Floats = np.log(np.append(base.medians, np.nan))[columns]
     return logs
 
 
-def _controls(table: Table) -> list[int]:
-    return [c for c, case in enumerate(table.cases) if case.traits.control == "host_memory"]
-
-
-def _measured(table: Table, slowdowns: Floats, controls: Sequence[int]) -> float:
-    """Latency and bandwidth together, on the NUMA node that has lost most."""
-    nodes: dict[object, list[float]] = {}
-    for column in controls:
-        nodes.setdefault(table.cases[column].curve.keys, []).append(slowdowns[column])
-    return max(0, *map(fmean, nodes.values()))
+def _controls(table: Table, slowdowns: Floats) -> list[int]:
+    found = (c for c, case in enumerate(table.cases) if case.traits.control == "host_memory")
+    return [column for column in found if np.isfinite(slowdowns[column])]
 
 
 def _estimated(table: Table, slowdowns: Floats) -> float:
@@ -166,24 +215,9 @@ def _estimated(table: Table, slowdowns: Floats) -> float:
     of_cpu = sorted(map(fmean, by_cpu.values()))[(len(by_cpu) - 1) // 2] - shared
     of_pinned = float(np.quantile(pinned, 0.75)) - shared
     borne_out = (
-        min(of_cpu, noise.PAGEABLE_PER_PINNED * of_pinned),
-        min(of_pinned, noise.PINNED_PER_PAGEABLE * of_cpu),
+        min(of_cpu, _PAGEABLE_PER_PINNED * of_pinned),
+        min(of_pinned, _PINNED_PER_PAGEABLE * of_cpu),
     )
-    return min(max(0, *borne_out), noise.MOST_ESTIMATED)
+    return min(max(0, *borne_out), _MOST_ESTIMATED)
 
 
-def _hidden_distance(table: Table, slowdowns: Floats) -> float:
-    """A virtual machine hides that its memory is on another socket than the GPU.
-
-    Uploads that the cache should serve then cross the sockets too, and downloads hardly notice.
-    """
-    up, down = (
-        [
-            slowdown
-            for case, slowdown in zip(table.cases, slowdowns.tolist())
-            if case.traits.control == "link" and shows_the_link(case) == wanted
-            if np.isfinite(slowdown)
-        ]
-        for wanted in (False, True)
-    )
-    return min(fmean(up) - fmean(down), noise.MOST_DISTANCE) if up and down else 0

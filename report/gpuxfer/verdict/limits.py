@@ -1,23 +1,90 @@
-"""Holds each path against what its hardware should reach. This needs no baseline."""
+"""The references that need no baseline: the hardware's limits, and the speeds in [expect]."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from gpuxfer.model import Case, Change, Expectation, Machine, PathSpeed, Result, Run, words
-from gpuxfer.verdict import noise
-from gpuxfer.verdict.changes import below
+from gpuxfer.model import (
+    Case,
+    Expectation,
+    Gpu,
+    Machine,
+    PathSpeed,
+    PcieLink,
+    Result,
+    Run,
+    words,
+)
+from gpuxfer.model.parts import downloads_stay_in_cache, shows_the_link
+from gpuxfer.verdict.host import Host
 from gpuxfer.verdict.links import (
+    HEALTHY_SHARE,
     as_it_should_be,
     hides_its_uplinks,
+    link_carries,
     narrowest_uplink,
     nvlink_gb_per_s,
 )
-from gpuxfer.verdict.parts import downloads_stay_in_cache, shows_the_link
+from gpuxfer.verdict.reference import Bar, Reference, Source
 
+
+class Limit(NamedTuple):
+    """Shares of a path's wire rate. docs/health.md says what healthy machines reach."""
+
+    warn_below: float
+    fail_below: float
+    start: float = 0  # The seconds that a copy may take before its first byte moves.
+
+
+def _estimate(warn_below: float, start: float = 0) -> Limit:
+    return Limit(warn_below, warn_below / 2, start)
+
+
+LIMITS = {
+    "host": Limit(HEALTHY_SHARE, 0.50),
+    "link": Limit(0.72, 0.60),
+    "duplex": Limit(0.80, 0.50),  # Of the slower direction by itself.
+    "gpu_memory": Limit(0.70, 0.55, 3e-6),
+    "nvlink": Limit(0.78, 0.65, 10e-6),
+    "nvlink_duplex": Limit(0.65, 0.50, 10e-6),
+    "nvswitch_all_reduce": Limit(0.70, 0.60, 150e-6),
+    "coherent_host": _estimate(0.35),
+    "encrypted_host": _estimate(0.50),
+    "pcie_peer": _estimate(0.45),
+    "staged_peer": _estimate(0.15),
+    # These two are of the slowest copy between the collective's GPUs.
+    "nvlink_all_reduce": _estimate(0.40, 150e-6),
+    "collective": _estimate(0.10, 150e-6),
+}
+# Estimates, too.
+_HIDDEN_UPLINK = 0.25  # Of the GPU's own link. AWS's p5 has PCIe 4 x8 above PCIe 5 x16.
+_DETOUR = 0.5  # Of the speed at which a path fails, where part of its shortfall is no fault.
+_ENCRYPTED_START = 25e-6  # In confidential mode, each copy's launch is timed with it.
+_COLLAPSED = 0.5  # A collective's largest size, against its best smaller one.
+_BEYOND_THE_CEILING = 1.5  # A cache may serve a part of a copy that does not fit in it.
+
+_JUDGED_FROM = 2**24  # Smaller copies say little about the wire.
 _COHERENT_GB_PER_S = 450  # NVLink-C2C, between Grace and one GPU.
 _ENCRYPTED_GB_PER_S = 4  # What NVIDIA gives for an H100, whose copies the CPU encrypts.
-_OVER_THE_UPLINK = ("host", "link")
+_MIG_SLICES = 8  # The smallest instance has one of these of the memory's bandwidth.
+_OVER_THE_UPLINK = ("host", "link", "staged_peer")
+
+
+def references(run: Run, expect: Expectation, host: Host) -> Iterator[Reference]:
+    """`host` is the run's by itself."""
+
+    def limit(path: PathSpeed) -> Bar:
+        warning, case = math.log(path.should_reach / path.fails_below), path.result.case
+        doubted = host.excuses(case) + host.doubts(case)
+        where = "or more on healthy hardware"
+        return Bar(path.result, path.should_reach, where, 0, warning, doubted)
+
+    yield Reference.of(Source.LIMITS, [limit(p) for p in path_speeds(run, expect) if p.fails_below])
+    yield Reference.of(Source.CEILINGS, _ceilings(run))
+    yield Reference.of(Source.SMALLER_SIZES, _best_sizes(run))
+    yield Reference.of(Source.EXPECT, _as_stated(run, expect, host))
 
 
 def path_speeds(run: Run, expect: Expectation, *, repaired: bool = False) -> list[PathSpeed]:
@@ -28,19 +95,27 @@ def path_speeds(run: Run, expect: Expectation, *, repaired: bool = False) -> lis
     for gpu in run.machine.gpus:
         if uplink := narrowest_uplink(gpu, run):
             pcie[gpu.name] = min(pcie[gpu.name], (uplink.link if as_ran else uplink.most).gb_per_s)
-
-    results, found, hidden = [*_largest(run)], [], hides_its_uplinks(machine)
+    results, found = [*_largest(run)], []
     on_host = [result for result in results if result.case.traits.path == "host"]
+    peers = [r for r in results if r.case.traits.path == "peer" and not r.case.traits.concurrent]
+    hidden = _HIDDEN_UPLINK if hides_its_uplinks(machine) else 1
+    far = {gpu.name for gpu in machine.gpus if gpu.buffers_are_far}
     for result in results:
-        path, wire = _path_and_wire(result, machine, pcie)
-        if path == "duplex":
-            wire = _slower_direction(result, on_host)
-        if path and (run.knows.links or not path.endswith("_peer")):
-            limit, size = noise.LIMITS[path], result.size
-            start = limit.start + noise.ENCRYPTED_START * bool(machine.confidential)
-            wire /= 1 + start * wire * 1e9 / size if size else 1
-            least = wire * (noise.HIDDEN_UPLINK if hidden and path in _OVER_THE_UPLINK else 1)
-            found.append(PathSpeed(path, result, limit.warn_below * wire, limit.fail_below * least))
+        if result.case.traits.collective:
+            path, wire = _wire_of_a_collective(result, machine, peers if run.knows.links else [])
+        else:
+            path, wire = _path_and_wire(result, machine, pcie)
+        if not path or (path.endswith("_peer") and not run.knows.links):
+            continue
+        wire = _slower_direction(result, on_host) if path == "duplex" else wire
+        limit, size = LIMITS[path], result.size
+        start = limit.start + (_ENCRYPTED_START if machine.confidential else 0)
+        wire /= 1 + start * wire * 1e9 / size if size else 1
+        warn, fail = limit.warn_below * wire, limit.fail_below * wire
+        fast = path in ("host", "link") and result.gb_per_s < warn and _carries(run, result, wire)
+        if path in _OVER_THE_UPLINK:
+            fail *= hidden * (_DETOUR if far & result.curve.gpus or (fast and path == "link") else 1)
+        found.append(PathSpeed(path, result, warn, fail, link_is_fast=fast))
     return found
 
 
@@ -52,21 +127,66 @@ def expected_speeds(run: Run, expect: Expectation) -> list[PathSpeed]:
     ]
 
 
-def collapses(run: Run) -> Iterator[Change]:
-    """The collectives that are far slower at their largest size than at a smaller one.
+def _carries(run: Run, result: Result, wire: float) -> bool:
+    """Plain downloads, which stand in for the control, are too short to reach what it does."""
+    link, (gpu,) = LIMITS["link"], result.curve.gpus
+    controlled = any(case.traits.control for case in run.cases)
+    return link_carries(run, gpu) >= (link.warn_below if controlled else link.fail_below) * wire
 
-    Below JUDGED_FROM, healthy ones dip where NCCL changes its protocol.
-    """
+
+def _as_stated(run: Run, expect: Expectation, host: Host) -> Iterator[Bar]:
+    """A log of several hosts is held to them by its slowest."""
+    if not (modes := {*expect.modes, *expect.network_bus_gb_per_s}):
+        return
+    slowest: dict[Case, tuple[Result, str]] = {}
+    for name, part in run.by_host().items():
+        for result in (one for one in part.largest if one.curve.mode in modes and one.payload):
+            if result.seconds > slowest.get(result.case, (result._replace(seconds=0),))[0].seconds:
+                slowest[result.case] = result, f"in [expect], on {name}" if name else "in [expect]"
+    for result, where in slowest.values():
+        if least := expect.least(result):
+            doubted = host.doubts(result.case) if host.busy or host.mig else 0
+            yield Bar(result, least, where, doubted=doubted)
+
+
+def _best_sizes(run: Run) -> Iterator[Bar]:
+    """For collectives. Below _JUDGED_FROM, healthy ones dip where NCCL changes its protocol."""
     for curve, columns in run.cases.curves.items():
         if run.cases[columns[0]].traits.collective and curve.ranks != 1:
             results = [run.results[column] for column in columns]
             last, best = results[-1], max(results, key=lambda result: result.gb_per_s)
-            if last.gb_per_s < noise.COLLAPSED * best.gb_per_s and _is_large(last):
-                yield below(last, best.gb_per_s, f"at {words.size(best.size or 0)}")
+            if last.payload and _is_large(last):
+                where = f"at {words.size(best.size or 0)}"
+                yield Bar(last, best.gb_per_s, where, -math.log(_COLLAPSED))
+
+
+def _ceilings(run: Run) -> Iterator[Bar]:
+    """These rest on no link's state, which NVML may give wrongly."""
+    for result in run.largest if run.knows.links else ():
+        curve, traits = result.curve, result.case.traits
+        if not result.bulk or result.in_l2 or traits.metric != "bandwidth" or traits.scripted:
+            continue
+        gpu = run.machine.gpu(min(curve.gpus, default=None))
+        if traits.collective and curve.ranks != 1 and run.machine.gpus:
+            gpu = run.machine.gpus[0]
+        if gpu and result.payload and (most := _ceiling_of(result, gpu)):
+            yield Bar(result, most, "at most on this hardware", math.log(_BEYOND_THE_CEILING))
+
+
+def _ceiling_of(result: Result, gpu: Gpu) -> float:
+    """Every byte is read from or written to a GPU's memory."""
+    traits = result.case.traits
+    if traits.path == "local":
+        return result.ceiling
+    most = gpu.memory_gb_per_s
+    if traits.path == "host" and gpu.host_link_is_pcie:
+        generations = (gpu.link.generation, gpu.best_link.generation, gpu.card_generation)
+        most = PcieLink(generation=max(one or 0 for one in generations), width=16).gb_per_s or most
+    return 2 * most if traits.duplex else most
 
 
 def _is_large(result: Result) -> bool:
-    return (result.size or noise.JUDGED_FROM) >= noise.JUDGED_FROM
+    return (result.size or _JUDGED_FROM) >= _JUDGED_FROM
 
 
 def _largest(run: Run) -> Iterator[Result]:
@@ -94,16 +214,12 @@ def _is_judged(case: Case) -> bool:
 def _path_and_wire(
     result: Result, machine: Machine, pcie: Mapping[str, float]
 ) -> tuple[str | None, float]:
-    traits = result.case.traits
-    if traits.collective:
-        wire = _wire_of_an_all_reduce(result, machine)
-        return "nvswitch_all_reduce" if wire else "collective", wire
-    gpus = [gpu for gpu in machine.gpus if gpu.name in result.curve.gpus]
+    traits, gpus = result.case.traits, [g for g in machine.gpus if g.name in result.curve.gpus]
     if not gpus:
         return None, 0
     first, last = gpus[0], gpus[-1]
-    if traits.path == "local":  # A MIG instance gets a share of the memory's bandwidth.
-        return "gpu_memory", 0 if first.mig else result.ceiling
+    if traits.path == "local":
+        return "gpu_memory", result.ceiling / (_MIG_SLICES if first.mig else 1)
     if traits.path == "host" and machine.confidential:
         return "encrypted_host" if traits.main_copy else None, _ENCRYPTED_GB_PER_S
     if traits.path == "host" and traits.control:
@@ -116,24 +232,34 @@ def _path_and_wire(
     if traits.path == "host" and first.properties.get("integrated"):
         return "coherent_host", first.memory_gb_per_s / 2  # One memory is both read and written.
     if traits.path == "host":
-        return "coherent_host", _COHERENT_GB_PER_S * (first.architecture >= 90)
+        return "coherent_host", _COHERENT_GB_PER_S if first.architecture >= 90 else 0
+    over_pcie = min(pcie[first.name], pcie[last.name])
     if not traits.peer_access:
-        return "staged_peer" if first.denies(last.name) else None, 0
+        return "staged_peer", _ENCRYPTED_GB_PER_S if machine.confidential else over_pcie
     if links := min(first.nvlinks_to(last), last.nvlinks_to(first)):
         wire = links * nvlink_gb_per_s(first)
         return ("nvlink_duplex", 2 * wire) if traits.duplex else ("nvlink", wire)
     plain = traits.plain and not traits.pulled and not machine.confidential
-    return "pcie_peer" if plain else None, min(pcie[first.name], pcie[last.name])
+    return "pcie_peer" if plain else None, over_pcie
 
 
-def _wire_of_an_all_reduce(result: Result, machine: Machine) -> float:
+def _wire_of_a_collective(
+    result: Result, machine: Machine, copies: Sequence[Result]
+) -> tuple[str, float]:
     """Only through NVSwitches is it known which links NCCL's rings can use."""
-    gpus = [gpu for gpu in machine.gpus if result.curve.touches(gpu.name)]
-    links = [sum(link.remote == "switch" for link in gpu.nvlinks or []) for gpu in gpus]
-    judged = result.case.traits.bus_passes == 2 and result.curve.nodes == 1 and _is_large(result)
-    if not (judged and gpus and result.bus_gb_per_s):
-        return 0
-    return min(links) * nvlink_gb_per_s(gpus[0]) * result.gb_per_s / result.bus_gb_per_s
+    curve, gpus = result.curve, [gpu for gpu in machine.gpus if result.curve.touches(gpu.name)]
+    if not (gpus and curve.nodes == 1 and _is_large(result) and result.bus_gb_per_s):
+        return "collective", 0
+    all_reduce, per_bus = result.case.traits.bus_passes == 2, result.gb_per_s / result.bus_gb_per_s
+    links = min(sum(link.remote == "switch" for link in gpu.nvlinks or []) for gpu in gpus)
+    if all_reduce and links:
+        return "nvswitch_all_reduce", links * nvlink_gb_per_s(gpus[0]) * per_bus
+    best: dict[object, float] = {}
+    for copy in (copy for copy in copies if all(map(curve.touches, copy.curve.gpus))):
+        ends = copy.curve.src, copy.curve.dst
+        best[ends] = max(copy.gb_per_s, best.get(ends, 0))
+    path = "nvlink_all_reduce" if all_reduce and machine.wiring.over_nvlink(curve) else "collective"
+    return path, min(best.values(), default=0) * per_bus
 
 
 def _slower_direction(duplex: Result, on_host: list[Result]) -> float:

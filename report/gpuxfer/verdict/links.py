@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from gpuxfer.model import Expectation, Gpu, Machine, PcieLink, Run
 from gpuxfer.model.evidence import NvLink
-from gpuxfer.verdict.noise import LIMITS
-from gpuxfer.verdict.parts import shows_the_link
+from gpuxfer.model.parts import shows_the_link
 
+HEALTHY_SHARE = 0.70  # Of a PCIe link's wire rate, which copies reach on a healthy host.
 _OLDEST_HOST = 3  # The PCIe generation.
 # By architecture, for a GPU of which NVML lists no link at all.
 _LINKS_TO_SWITCHES = {70: 6, 80: 12, 90: 18, 100: 18, 103: 18}
@@ -76,7 +76,7 @@ def _is_borne_out(link: PcieLink, run: Run) -> bool:
     """A hypervisor may make its bridges up, so most GPUs must have that link, and one fill it."""
     gpus = run.machine.gpus
     behind = [gpu for gpu in gpus if link in [one.link for one in _narrower_uplinks(gpu)]]
-    full = LIMITS["host"].warn_below * link.gb_per_s
+    full = HEALTHY_SHARE * link.gb_per_s
     return 2 * len(behind) > len(gpus) and any(link_carries(run, g.name) >= full for g in behind)
 
 
@@ -119,7 +119,7 @@ def wired_nvlinks(gpu: Gpu, listed: int) -> int:
 
 
 def nvlink_gb_per_s(gpu: Gpu) -> float:
-    """Of one link in one direction. Older files do not record it, and go by the architecture."""
+    """Of one link in one direction. Where that is not recorded, the architecture gives it."""
     usual = 20 if gpu.architecture < 70 else 50 if gpu.architecture >= 100 else 25
     recorded = [link.gb_per_s for link in gpu.nvlinks or [] if link.gb_per_s]
     return min(recorded, default=14 if gpu.architecture == 86 else usual)

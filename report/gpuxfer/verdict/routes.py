@@ -5,9 +5,9 @@ from functools import lru_cache
 
 from gpuxfer.model import Case, PeerRoute, Result, Run
 from gpuxfer.model.table import Cases
-from gpuxfer.verdict.noise import SAME_PATH
 
 Pair = tuple[str, str]
+_SAME_PATH = 0.07  # An estimate. Two times this close are taken to be of the same path.
 
 
 def peer_routes(run: Run) -> list[PeerRoute]:
@@ -24,7 +24,7 @@ def peer_routes(run: Run) -> list[PeerRoute]:
             )
             speeds, delays = _both_ways(bulk[pair])[-1:], _both_ways(latency[pair])[:1]
             # A direct path can be as fast as a staged one, but it is not also as slow to start.
-            alike = [abs(a.seconds / b.seconds - 1) < SAME_PATH for a, b in (*speeds, *delays)]
+            alike = [abs(a.seconds / b.seconds - 1) < _SAME_PATH for a, b in (*speeds, *delays)]
             route = None
             if not claimed or (delays and all(alike)):
                 route = "through_host"

@@ -1,22 +1,39 @@
-"""Finds GPUs and pairs that are far slower than their like. This needs no baseline."""
+"""The reference that a machine's GPUs and pairs are for each other. It needs no baseline."""
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 
-from gpuxfer.model import Case, Change, Gpu, Machine, Result, Run, Tolerance, in_order
+from gpuxfer.model import Case, Gpu, Machine, Result, Run, Tolerance, in_order
+from gpuxfer.model.parts import downloads_stay_in_cache, shows_the_link
 from gpuxfer.model.traits import TOOLS, Tool
-from gpuxfer.verdict import noise
-from gpuxfer.verdict.changes import below
 from gpuxfer.verdict.host import may_be_shared
 from gpuxfer.verdict.links import narrowest_uplink, possible_link
-from gpuxfer.verdict.parts import downloads_stay_in_cache, shows_the_link
+from gpuxfer.verdict.reference import Bar, Reference, Source
+from gpuxfer.verdict.spreads import log_time
+
+# Shares of the fastest sibling's speed, estimated from published measurements.
+_STEADY, _USUAL = 0.85, 0.8
+_UPLOAD = 0.74  # Uploads differ more, by the host's memory.
+_SHARING_A_PATH = 0.25  # Healthy GPUs differ twofold in duplex and staged copies.
+FAR_BELOW = 0.6  # A link of half the width gives 0.5.
+_ONE_WAY = 0.5  # Healthy pairs reach 0.64 of their other direction, and faulty ones 0.42.
 
 
-def outliers(run: Run, rules: Sequence[Tolerance] = ()) -> list[Change]:
+def siblings(run: Run, rules: Sequence[Tolerance]) -> Reference:
     """A tolerance can only widen the margin."""
+
+    def tolerated(bar: Bar) -> Bar:
+        chosen = [rule.percent / 100 for rule in rules if rule.matches(bar.result.case)]
+        return bar._replace(threshold=max(bar.threshold, log_time(chosen[-1]))) if chosen else bar
+
+    return Reference.of(Source.SIBLINGS, map(tolerated, _bars(run)))
+
+
+def _bars(run: Run) -> Iterator[Bar]:
     links = {gpu.name: _host_link(gpu, run) for gpu in run.machine.gpus}
     connection = cache(partial(_connection, run.machine, links))
     groups: dict[object, dict[int, list[Result]]] = defaultdict(lambda: defaultdict(list))
@@ -29,22 +46,14 @@ def outliers(run: Run, rules: Sequence[Tolerance] = ()) -> list[Change]:
                 if result.payload and (result.bulk or case.traits.control):
                     by_size[result.size or 0].append(result)
 
-    found = []
     for by_size in filter(None, groups.values()):
         _, results = max(by_size.items(), key=lambda item: (len(item[1]), item[0]))
         share = _share_of_the_fastest(results[0], run)
         if results[0].case.traits.peer_access and not run.knows.links:
-            found += _among_unknown_links(results, min(share, noise.FAR_BELOW))
-            continue
-        best = max(result.gb_per_s for result in results)
-        slow = [result for result in results if result.gb_per_s < share * best]
-        found += [below(result, best, "on the fastest comparable path") for result in slow]
-    return [change for change in found if not _is_tolerated(change, rules)]
-
-
-def _is_tolerated(change: Change, rules: Sequence[Tolerance]) -> bool:
-    chosen = [rule for rule in rules if rule.matches(change.now.case)]
-    return bool(chosen) and -change.amount <= chosen[-1].percent / 100
+            yield from _among_unknown_links(results, min(share, FAR_BELOW))
+        elif share and results[1:]:
+            best, margin = max(result.gb_per_s for result in results), -math.log(share)
+            yield from (Bar(one, best, "on the fastest comparable path", margin) for one in results)
 
 
 def _is_comparable(case: Case) -> bool:
@@ -63,22 +72,22 @@ def _share_of_the_fastest(result: Result, run: Run) -> float:
     far = any(gpu.buffers_are_far for gpu in machine.gpus if gpu.name in result.curve.gpus)
     if traits.control:
         alone = downloads_stay_in_cache(machine) and not (far or machine.busy_gpus)
-        return noise.SIBLING_ON_THE_LINK if alone else noise.FAR_BELOW
+        return _STEADY if alone else FAR_BELOW
     if not traits.plain:
-        return noise.SIBLING_SHARING_A_PATH
+        return _SHARING_A_PATH
     if traits.path == "local":
         steady = not result.curve.tool or TOOLS.get(result.curve.tool, Tool()).gated
-        share = noise.SIBLING_IN_MEMORY if steady else noise.SIBLING_IN_ONE_SAMPLE
+        share = _STEADY if steady else _USUAL
         return 0 if run.hardware.mig else share  # Instances of a GPU may differ in size.
     if traits.path == "peer":
         nvlink = machine.wiring.over_nvlink(result.curve)
-        return noise.SIBLING_ON_NVLINK if nvlink else noise.FAR_BELOW
+        return _USUAL if nvlink else FAR_BELOW
     if traits.by_kernel or may_be_shared(machine) or far:
-        return noise.FAR_BELOW
-    return noise.SIBLING_DOWNLOAD if result.curve.dst == "host" else noise.SIBLING_UPLOAD
+        return FAR_BELOW
+    return _USUAL if result.curve.dst == "host" else _UPLOAD
 
 
-def _among_unknown_links(results: list[Result], share: float) -> list[Change]:
+def _among_unknown_links(results: list[Result], share: float) -> list[Bar]:
     """Healthy pairs may differ tenfold by how they are connected.
 
     What is left is a pair that is far slower one way than the other, and one GPU that is far slower
@@ -87,14 +96,14 @@ def _among_unknown_links(results: list[Result], share: float) -> list[Change]:
     speeds = {(result.curve.src, result.curve.dst): result.gb_per_s for result in results}
     found = {}
     for result in results:
-        back = speeds.get((result.curve.dst, result.curve.src), 0)
-        if result.gb_per_s < min(share, noise.ONE_WAY_BELOW) * back:
-            found[result] = below(result, back, "in the opposite direction")
+        if back := speeds.get((result.curve.dst, result.curve.src)):
+            margin = -math.log(min(share, _ONE_WAY))
+            found[result] = Bar(result, back, "in the opposite direction", margin)
     for gpu in in_order(gpu for result in results for gpu in result.curve.gpus):
         rest = [speed for pair, speed in speeds.items() if gpu not in pair]
         own = [result for result in results if gpu in result.curve.gpus]
         if len(rest) >= 6 and max(result.gb_per_s for result in own) < share * min(rest):
-            found.update({r: below(r, min(rest), "or more between the other GPUs") for r in own})
+            found.update({r: Bar(r, min(rest), "or more between the other GPUs") for r in own})
     return list(found.values())
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuxfer.model import Floats
-from gpuxfer.verdict.noise import ASSUMED_SPREAD, SLOW_PROCESS
+from gpuxfer.verdict.spreads import ASSUMED_SPREAD
 
 # The chance of any false alarm in a whole run, if noise were normal and steady.
 FALSE_ALARM_RATE = 0.025
@@ -28,6 +28,7 @@ FEWEST_DEGREES = 4
 # almost anything pass, so it is credited with these degrees of freedom.
 CREDITED_DEGREES = 12
 
+SLOW_LAUNCH = 0.29  # In log time. It is a quarter slower than the others.
 _LONGEST_CURVE = 256  # In sizes.
 
 SEVERAL = 3  # Fewer processes cannot show which of them is the odd one.
@@ -47,6 +48,16 @@ def windows(sizes: int) -> Floats:
     return matrix
 
 
+@dataclass(frozen=True, eq=False)
+class Launches:
+    """Those of a reference that was measured as the run was. The last index is the case."""
+
+    runs: list[Floats]  # The logarithms of each run's times, by launch.
+    assumed: Floats  # The spread between launches, where they are too few to show it.
+    never_noise: Floats
+    unseen: bool  # Whether they are of other machines.
+
+
 @dataclass(frozen=True)
 class WindowTest:
     """Indexed by curve and window."""
@@ -58,16 +69,14 @@ class WindowTest:
 
 
 def window_test(
-    earlier: list[Floats], new: Floats, assumed: Floats, most: Floats, tests: int, unseen: bool
+    launches: Launches, curves: NDArray[np.int_], new: Floats, tests: int
 ) -> WindowTest:
-    """Compares `new` with the baseline's runs, as one of `tests` windows in the whole run.
-
-    `assumed` is each case's spread where the processes are too few, and `most` its largest noise.
-    """
+    """Compares `new` with those curves of the reference, among `tests` windows in the whole run."""
+    earlier, most = [run[:, curves] for run in launches.runs], launches.never_noise[curves]
     matrix = windows(new.shape[2])
     # Slow processes in the baseline must not lower its level.
     kept = [
-        np.minimum(run, np.fmin.reduce(run) + np.maximum(most, SLOW_PROCESS)) for run in earlier
+        np.minimum(run, np.fmin.reduce(run) + np.maximum(most, SLOW_LAUNCH)) for run in earlier
     ]
     groups = [_Summary(_scores(run, matrix)) for run in kept]
     after = _Summary(_scores(new, matrix))
@@ -86,7 +95,7 @@ def window_test(
     degrees = counts.sum(0) - present.sum(0) + np.maximum(after.count - 1, 0)
     variance = (sum(group.squares for group in groups) + after.squares) / np.maximum(degrees, 1)
     few = degrees < FEWEST_DEGREES
-    variance = np.where(few, np.maximum(variance, (assumed @ matrix) ** 2), variance)
+    variance = np.where(few, np.maximum(variance, (launches.assumed[curves] @ matrix) ** 2), variance)
     # The share of that variance which is left in a run's mean.
     share = (present / np.maximum(counts, 1)).sum(0) / nights
     within = variance * (share / nights + 1 / np.maximum(after.count, 1)) + STEADIEST**2
@@ -94,7 +103,7 @@ def window_test(
     # What the runs' means differ by, beyond what their processes account for.
     spread_of_means = ((means - before) ** 2 * present).sum(0) / np.maximum(nights - 1, 1)
     between = np.maximum(spread_of_means - variance * share, 0)
-    if unseen:  # What differs between processes differs at least as much between machines.
+    if launches.unseen:  # What differs between processes differs at least as much between machines.
         between = np.maximum(between, np.where(few, 0, variance))
     between = between * (1 + 1 / nights)
 

@@ -1,137 +1,127 @@
-"""Holds a run's processes against each other, and a baseline's runs likewise.
-
-It looks at the main plain copies at their large sizes, which healthy processes agree on.
-"""
+"""Holds a run's launches against each other, and a baseline's runs likewise."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuxfer.model import Change, Floats, Run, Table, Tolerance, of_one_machine, stacked
+from gpuxfer.model import Change, Floats, Kind, Run, Table, Tolerance, of_one_machine, stacked
 from gpuxfer.model.cases import BULK
-from gpuxfer.verdict import noise
+from gpuxfer.model.parts import share_of_memory, shows_the_link
+from gpuxfer.model.table import Cases
 from gpuxfer.verdict.host import memory_slowdown
-from gpuxfer.verdict.parts import share_of_memory, shows_the_link
-from gpuxfer.verdict.statistics import SEVERAL
+from gpuxfer.verdict.spreads import thresholds
+from gpuxfer.verdict.statistics import SEVERAL, SLOW_LAUNCH
 
-# No rule here can fire on a smaller range.
-_AGREEING = 0.45 * min(row.never_noise for row in noise.THRESHOLDS.values())
-_RARE = 1 / 5  # A smaller share of slow processes is bad luck, however many there are.
+# Estimates.
+_RARE = 1 / 5  # A smaller share of slow launches is bad luck, however many there are.
+_NOISY = 1 / 3  # Of `never_noise`, as the standard deviation between a run's launches.
 
 
 class Scatter(NamedTuple):
+    kind: Kind  # UNSTEADY or NOISY, or WARNING for one slow launch.
     change: Change  # From the fastest row to the slowest.
     slow: int
     among: int
 
 
-@dataclass(frozen=True)
-class Steadiness:
-    unsteady: list[Scatter] = field(default_factory=list)  # Two or more are far slower.
-    stray: list[Scatter] = field(default_factory=list)  # One is.
-    noisy: list[Scatter] = field(default_factory=list)
+class Stretch(NamedTuple):
+    """The small sizes of a curve, or the large ones."""
 
-
-class MainCurve(NamedTuple):
     columns: list[int]
     scores: Floats  # A mean log time for each row, without what the host's memory explains.
-    most: float  # The drop that is never noise.
+    never_noise: float
+    main: bool  # Whether these are plain copies that healthy launches agree on closely.
 
 
-def steadiness(run: Run, bases: Sequence[Run], rules: Sequence[Tolerance]) -> Steadiness:
-    found, both_ways = Steadiness(), False
+def steadiness(run: Run, bases: Sequence[Run], rules: Sequence[Tolerance]) -> list[Scatter]:
     if len(run.processes) < SEVERAL:
-        return found
+        return []
     first = np.array([not process.confirming for process in run.processes])
-    curves = [*main_curves(run, run.table, rules)]
-    before = stacked([base.table for base in bases]) if bases and curves else None
-    for curve in curves:
-        known = np.isfinite(curve.scores)
-        scores, level = curve.scores[known], _level(before, run.table, curve.columns)
+    some, found, both_ways = [*stretches(run, run.table, rules)], [], False
+    before = stacked([base.table for base in bases]) if bases and some else None
+    for stretch in some:
+        known, most = np.isfinite(stretch.scores), stretch.never_noise
+        scores, level = stretch.scores[known], _level(before, run.table, stretch.columns)
         if len(scores) < SEVERAL:
             continue
-        # Interference only slows a process. One that beats the baseline makes no other slow.
-        slow = curve.scores - np.fmax(scores.min(), level) > max(noise.SLOW_PROCESS, curve.most)
-        common = max(slow.sum() / len(scores), slow[first].sum() / max(known[first].sum(), 1))
-        # Where the curve was measured again, the later processes say whether it is still noisy.
-        again = curve.scores[known & ~first]
-        rest = np.sort(again if len(again) >= SEVERAL else scores)[:-1]
-        scatters = rest.std(ddof=1) > noise.NOISY_SHARE * curve.most
-        if not (scatters or slow.any()):
-            continue
-        seen = Scatter(_from_fastest_to_slowest(run.table, curve), int(slow.sum()), len(scores))
-        both_ways |= scatters and level - rest[0] > curve.most / 2 and np.median(scores) > rest[0]
-        if seen.slow > 1 and common >= _RARE:
-            found.unsteady.append(seen)
+        # Interference only slows a launch. One that beats the baseline makes no other slow.
+        slow = stretch.scores - np.fmax(scores.min(), level) > max(SLOW_LAUNCH, most)
+        share = max(slow.sum() / len(scores), slow[first].sum() / max(known[first].sum(), 1))
+        repeated = slow.sum() > 1 and share >= _RARE
+        # Where the curve was measured again, the later launches say whether it is still noisy.
+        later = known & ~first if (known & ~first).sum() >= SEVERAL else known
+        if stretch.main:
+            rest = np.sort(stretch.scores[later])[:-1]
+            noisy = rest.std(ddof=1) > _NOISY * most
+            both_ways |= noisy and level - rest[0] > most / 2 and np.median(scores) > rest[0]
+            kind = Kind.UNSTEADY if repeated else Kind.NOISY if noisy else Kind.WARNING
+            if not (noisy or slow.any()):
+                continue
         else:
-            (found.noisy if scatters else found.stray).append(seen)
-    found.unsteady.extend(_mostly_slow(run, bases, rules))
-    return Steadiness([], [], [*found.noisy, *found.unsteady]) if both_ways else found
-
-
-def _mostly_slow(run: Run, bases: Sequence[Run], rules: Sequence[Tolerance]) -> Iterator[Scatter]:
-    """Another program's cases may scatter by nature, so most processes must be far slower."""
-    table = run.table.where(lambda case: case.traits.path is None and not case.curve.tool)
-    if not (bases and table.cases):
-        return
-    before = stacked([base.table for base in bases])
-    for column, most in enumerate(noise.thresholds(table, rules, run)[-1].tolist()):
-        scores = np.log(table.seconds[:, column])
-        level = np.maximum(np.nanmin(scores), _level(before, table, [column]))
-        slow, among = (
-            (scores - level > max(noise.SLOW_PROCESS, most)).sum(),
-            np.isfinite(scores).sum(),
-        )
-        if 2 * slow > among >= SEVERAL:
-            change = _from_fastest_to_slowest(table, MainCurve([column], scores, most))
-            yield Scatter(change, int(slow), int(among))
-
-
-def blind_spots(bases: Sequence[Run], rules: Sequence[Tolerance]) -> list[Change]:
-    """Where a baseline's processes or runs differ so much that only a large drop shows."""
-    within = [steadiness(base, [], rules) for base in bases]
-    found = [seen.change for one in within for seen in (*one.unsteady, *one.noisy)]
-    if bases[1:]:
-        runs = stacked([base.condensed().table for base in bases])
-        share = 0.5 if of_one_machine(bases) else 1
-        for curve in main_curves(bases[-1], runs, rules):
-            if np.fmax.reduce(curve.scores) - np.fmin.reduce(curve.scores) > share * curve.most:
-                found.append(_from_fastest_to_slowest(runs, curve))
+            # Other cases scatter by nature, and of another program's nothing is known.
+            ours = run.cases[stretch.columns[0]].traits.path
+            if 2 * slow.sum() > len(scores) and (np.isfinite(level) or (ours and not bases)):
+                kind = Kind.UNSTEADY if np.isfinite(level) else Kind.NOISY
+            elif ours and repeated and slow[later].sum() > 1:
+                kind = Kind.NOISY
+            else:
+                continue
+        change = _from_fastest_to_slowest(run.table, stretch)
+        found.append(Scatter(kind, change, int(slow.sum()), len(scores)))
+    if both_ways:  # Then the host's speed is switching, and the slow launches prove nothing.
+        return [one._replace(kind=Kind.NOISY) for one in found if one.kind is not Kind.WARNING]
     return found
 
 
-def main_curves(run: Run, table: Table, rules: Sequence[Tolerance]) -> Iterator[MainCurve]:
-    """`table` holds the run's processes, or runs like it. Curves whose rows agree are left out."""
-    logs, curves = np.log(table.seconds), []
-    differs = (np.fmax.reduce(logs) - np.fmin.reduce(logs) > _AGREEING).tolist()
-    for columns in table.cases.curves.values():
-        last = table.cases[columns[-1]]
-        if last.curve.dst == "host":
-            curves.append([column for column in columns if shows_the_link(table.cases[column])])
-        if last.traits.main_copy and (last.size or 0) >= BULK:
-            curves.append([column for column in columns if (table.cases[column].size or 0) >= BULK])
-    curves = [columns for columns in curves if any(differs[column] for column in columns)]
-    if not curves:
-        return
-    largest = {table.cases[columns[-1]].name for columns in curves}
-    judged = table.where(lambda case: case.name in largest)
-    most = dict(zip(judged.cases.column, noise.thresholds(judged, rules, run)[-1].tolist()))
+def blind_spots(bases: Sequence[Run], rules: Sequence[Tolerance]) -> list[Change]:
+    """Where a baseline's launches or runs differ so much that only a large drop shows."""
+    within = (one for base in bases for one in steadiness(base, [], rules))
+    found = [one.change for one in within if one.kind is not Kind.WARNING]
+    if bases[1:]:
+        runs = stacked([base.condensed().table for base in bases])
+        share = 0.5 if of_one_machine(bases) else 1
+        for one in (one for one in stretches(bases[-1], runs, rules) if one.main):
+            if np.fmax.reduce(one.scores) - np.fmin.reduce(one.scores) > share * one.never_noise:
+                found.append(_from_fastest_to_slowest(runs, one))
+    return found
 
+
+def stretches(run: Run, table: Table, rules: Sequence[Tolerance]) -> Iterator[Stretch]:
+    """`table` holds the run's launches, or runs like it. Those whose rows agree are left out."""
+    logs, most = np.log(table.seconds), thresholds(table, rules, run.machine).never_noise
+    ranges = np.fmax.reduce(logs) - np.fmin.reduce(logs)
+    differs = {True: (ranges > _NOISY * most).tolist(), False: (ranges > SLOW_LAUNCH).tolist()}
+    chosen = [
+        (columns, main)
+        for columns, main in _stretches_of(table.cases)
+        if any(differs[main][column] for column in columns)
+    ]
     memory = np.zeros(len(logs))
-    if run.knows.links and run.machine.virtualized is not False:
+    if chosen and run.knows.links and run.machine.virtualized is not False:
         on_host = table.where(lambda case: case.traits.path == "host")
         lags = np.log(on_host.seconds)
         memory += [memory_slowdown(on_host, lag) for lag in lags - np.fmin.reduce(lags)]
-    for columns in curves:
-        case, scores = table.cases[columns[-1]], logs[:, columns].mean(1)
-        explained = memory * share_of_memory(case, run.machine)
-        yield MainCurve(
-            columns, np.maximum(scores - explained, np.fmin.reduce(scores)), most[case.name]
-        )
+    for columns, main in chosen:
+        scores = logs[:, columns].mean(1)
+        explained = memory * share_of_memory(table.cases[columns[-1]], run.machine)
+        scores = np.maximum(scores - explained, np.fmin.reduce(scores))
+        yield Stretch(columns, scores, float(most[columns].mean()), main)
+
+
+@lru_cache(16)
+def _stretches_of(cases: Cases) -> list[tuple[list[int], bool]]:
+    found: dict[tuple[object, ...], list[int]] = {}
+    for curve, columns in cases.curves.items():
+        for column, case in ((column, cases[column]) for column in columns):
+            bulk = (case.size or 0) >= BULK
+            main = shows_the_link(case) or (bulk and case.traits.main_copy)
+            if case.traits.control != "host_memory" and not case.traits.scripted:
+                found.setdefault((curve, bulk, main), []).append(column)
+    return [(columns, bool(key[-1])) for key, columns in found.items()]
 
 
 def _level(before: Table | None, table: Table, columns: list[int]) -> float:
@@ -140,8 +130,8 @@ def _level(before: Table | None, table: Table, columns: list[int]) -> float:
     return float(np.log(before.medians[theirs]).mean()) if before and -1 not in theirs else np.nan
 
 
-def _from_fastest_to_slowest(table: Table, curve: MainCurve) -> Change:
-    column = curve.columns[-1]
-    rows = np.nanargmin(curve.scores), np.nanargmax(curve.scores)
+def _from_fastest_to_slowest(table: Table, stretch: Stretch) -> Change:
+    column = stretch.columns[-1]
+    rows = np.nanargmin(stretch.scores), np.nanargmax(stretch.scores)
     was, now = (table.result(column, table.seconds[row, column]) for row in rows)
-    return Change(was, now, tuple(table.cases[c] for c in curve.columns), "at best", True)
+    return Change(was, now, tuple(table.cases[c] for c in stretch.columns), "at best", True)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 
-from gpuxfer.model import Case, Machine, Part
-from gpuxfer.model.cases import BULK, SMALL
+from gpuxfer.model.cases import SMALL, Case
+from gpuxfer.model.evidence import Machine
+from gpuxfer.model.finding import Part
 
 # Downloads of these sizes are long enough to measure the link, and stay in a Xeon's cache.
 _CACHED_FROM, _CACHED_TO = 2**18, 2**20
@@ -47,7 +48,7 @@ def is_short_download(case: Case) -> bool:
 
 
 def shows_the_link(case: Case) -> bool:
-    """The download control, and the plain downloads that stand in for it in an older file."""
+    """The download control, and the plain downloads that stand in for it in a run without it."""
     traits = case.traits
     chosen = traits.control == "link" or traits.main_copy
     return chosen and is_short_download(case) and (case.size or 0) >= _CACHED_FROM
@@ -56,11 +57,6 @@ def shows_the_link(case: Case) -> bool:
 def downloads_stay_in_cache(machine: Machine) -> bool:
     """Intel calls it Data Direct I/O. No other CPU is known to behave so."""
     return bool(re.search("Xeon|Simulated", machine.cpu or ""))
-
-
-def depends_on_the_cpu(case: Case) -> bool:
-    """Some CPUs serve both directions of a host link at full speed, and some hardly one's worth."""
-    return case.traits.path == "host" and case.traits.duplex and (case.size or 0) >= BULK
 
 
 def share_of_memory(case: Case, machine: Machine) -> float:

@@ -1,0 +1,205 @@
+"""The one comparison: a run against a reference, which says what each case should take."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, IntEnum, auto
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuxfer.model import Change, Floats, Result, Run, Table
+from gpuxfer.verdict.changes import changes_of
+from gpuxfer.verdict.spreads import window_thresholds
+from gpuxfer.verdict.statistics import SEVERAL, Launches, pieces, window_test, windows
+
+Mask = NDArray[np.bool_]
+
+
+class Source(Enum):
+    """What a reference is. Of those that find a curve equally slow, the first is reported."""
+
+    BASELINE = auto()
+    FIRST_RUN = auto()  # Of the baseline.
+    NODES = auto()
+    NIGHTS = auto()
+    SIBLINGS = auto()
+    SMALLER_SIZES = auto()
+    LIMITS = auto()
+    CEILINGS = auto()  # The only one that a run must not be faster than.
+    EXPECT = auto()
+
+
+class Label(IntEnum):
+    """From best to worst. It alone decides the verdict, so that no cause can excuse anything."""
+
+    FASTER = auto()
+    EXPLAINED = auto()
+    UNCERTAIN = auto()
+    IMPOSSIBLE = auto()
+    SLOWER = auto()
+
+
+class Deviation(NamedTuple):
+    change: Change
+    label: Label
+    source: Source
+    accepted: bool = False  # Whether this machine's baseline falls as short of that reference.
+
+
+class Bar(NamedTuple):
+    """One case of a reference that is only a speed. The last three are as in Reference."""
+
+    result: Result
+    gb_per_s: float
+    against: str
+    threshold: float = 0
+    excused: float = 0
+    doubted: float = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """Its arrays have a value for each case of `table`. The margins are rises in log time."""
+
+    source: Source
+    table: Table  # The run's cases that it covers.
+    expected: Floats  # In seconds.
+    threshold: Floats  # A smaller slowdown does not count.
+    excused: Floats  # This much more is explained, and passes.
+    doubted: Floats  # This much more again gives no verdict. Anything beyond it fails.
+    against: Sequence[str] = ()  # Where each figure is from, unless that is earlier in time.
+    launches: Launches | None = None  # With them, the test allows for their spread.
+
+    @staticmethod
+    def of(source: Source, bars: Iterable[Bar]) -> Reference:
+        some = list(bars)
+        expected = np.array([bar.result.at(bar.gb_per_s).seconds for bar in some])
+        margins = np.array([bar[3:] for bar in some]).reshape(-1, 3).T
+        table = Table.of_results([bar.result for bar in some])
+        return Reference(source, table, expected, *margins, against=[bar.against for bar in some])
+
+    @property
+    def allowances(self) -> dict[Label, Floats]:
+        """How far beyond the threshold each label begins, worst first."""
+        return {
+            Label.SLOWER: self.excused + self.doubted,
+            Label.UNCERTAIN: self.excused,
+            Label.EXPLAINED: np.zeros_like(self.excused),
+        }
+
+
+@dataclass(frozen=True)
+class Comparison:
+    deviations: list[Deviation] = field(default_factory=list)
+    unconfirmed: list[Change] = field(default_factory=list)  # Slower only before measuring again.
+    # For each case, the smallest drop that would be found in it alone, and from its size up.
+    detectable: dict[str, float] = field(default_factory=dict)
+    detectable_onwards: dict[str, float] = field(default_factory=dict)
+
+
+def compare(run: Run, reference: Reference) -> Comparison:
+    if not reference.launches:
+        return Comparison([*_by_size(reference)])
+    table, found = reference.table, Comparison()
+    by_length: dict[int, list[list[int]]] = defaultdict(list)
+    for curve in sorted(table.cases.curves.values(), key=lambda c: table.cases[c[0]].size or 0):
+        for piece in pieces(curve):
+            by_length[len(piece)].append(piece)
+    tests = sum(windows(length).shape[1] * len(some) for length, some in by_length.items())
+    again = np.array([process.confirming for process in run.processes])
+    for curves in by_length.values():
+        _by_window(reference, reference.launches, np.array(curves), again, tests, found)
+    return found
+
+
+def _by_size(reference: Reference) -> Iterator[Deviation]:
+    table, ceiling = reference.table, reference.source is Source.CEILINGS
+    lag = np.log(table.medians / reference.expected)
+    beyond = (-lag if ceiling else lag) - reference.threshold
+    if not (beyond > 0).any():
+        return
+    masks = {label: (beyond > more).tolist() for label, more in reference.allowances.items()}
+    for curve in table.cases.curves.values():
+        for label, mask in masks.items():
+            slow = [column for column in curve if mask[column]]
+            # One size alone is believed only if it is the largest, which is the steadiest.
+            if slow[1:] or slow == curve[-1:]:
+                last, cases = slow[-1], tuple(table.cases[column] for column in slow)
+                was, now = table.result(last, reference.expected[last]), table.result(last)
+                to_the_end = len(curve) > 1 and last == curve[-1]
+                change = Change(was, now, cases, reference.against[last], to_the_end)
+                yield Deviation(change, Label.IMPOSSIBLE if ceiling else label, reference.source)
+                break
+
+
+def _by_window(
+    reference: Reference,
+    launches: Launches,
+    curves: NDArray[np.int_],
+    again: Mask,
+    tests: int,
+    found: Comparison,
+) -> None:
+    """Tests curves with the same number of sizes together. `again` marks the later launches."""
+    table, matrix = reference.table, windows(curves.shape[1])
+    now, needed = np.log(table.seconds[:, curves]), reference.threshold[curves]
+    least = window_thresholds(needed, matrix)
+    allowed = {label: more[curves] @ matrix for label, more in reference.allowances.items()}
+
+    def beyond_the_bar(rows: Floats, among: int) -> Floats:
+        test = window_test(launches, curves, rows, among)
+        beyond: Floats = test.change - np.maximum(test.noise, least)
+        return beyond
+
+    def changes(index: int, flagged: Mask, sign: int = 1) -> list[Change]:
+        curve = [table.results[column] for column in curves[index]]
+        was = reference.expected[curves[index]]
+        return changes_of(curve, was, matrix @ flagged > 0, sign, needed[index])
+
+    first = window_test(launches, curves, now if again.all() else now[~again], tests)
+    bar = np.maximum(first.noise, least)
+    _state_detectable(table, curves, bar + allowed[Label.SLOWER] + first.headroom, found)
+    at_first = confirmed = first.change - bar
+    if again.any() and (suspects := int((at_first > allowed[Label.SLOWER]).sum())):
+        # The first launches chose the suspects, so only the fresh ones can convict them. All
+        # together must still pass the test for the whole run, as the reference is the same.
+        fresh = np.minimum(beyond_the_bar(now[again], suspects), beyond_the_bar(now, tests))
+        confirmed = np.minimum(at_first, fresh)
+
+    for index in np.flatnonzero((at_first > 0).any(1)).tolist():
+        more = int(np.isfinite(now[again, index, 0]).sum())
+        failing = at_first[index] > allowed[Label.SLOWER][index]
+        held = more and (confirmed[index] > allowed[Label.SLOWER][index]).any()
+        # One or two good launches do not outweigh several slow ones.
+        acquitted = failing.any() and not held and more >= max(1, min(SEVERAL, (~again).sum()))
+        beyond = confirmed[index] if held or acquitted else at_first[index]
+        if acquitted:
+            found.unconfirmed.extend(changes(index, failing))
+        for label, allowance in allowed.items():
+            if (flagged := beyond > allowance[index]).any():
+                # Small allowances would make one drop look like several.
+                flagged |= (beyond > 0) & ~(reference.doubted[curves[index]] @ matrix > 0)
+                for change in changes(index, flagged):
+                    change = replace(change, confirmed_in=more) if held else change
+                    found.deviations.append(Deviation(change, label, reference.source))
+                break
+    faster = (first.change < -bar) & ~(at_first > 0).any(1, keepdims=True)
+    for index in np.flatnonzero(faster.any(1)).tolist():
+        for change in changes(index, faster[index], -1):
+            found.deviations.append(Deviation(change, Label.FASTER, reference.source))
+
+
+def _state_detectable(
+    table: Table, curves: NDArray[np.int_], by_window: Floats, found: Comparison
+) -> None:
+    drops, sizes = -np.expm1(-by_window), curves.shape[1]
+    names = [table.cases[column].name for column in curves.ravel().tolist()]
+    starts = (windows(sizes) > 0).argmax(0)
+    onwards = np.column_stack([drops[:, starts >= size].min(1) for size in range(sizes)])
+    # The first windows are the single sizes.
+    found.detectable.update(zip(names, drops[:, :sizes].ravel().tolist()))
+    found.detectable_onwards.update(zip(names, onwards.ravel().tolist()))

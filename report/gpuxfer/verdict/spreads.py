@@ -1,0 +1,239 @@
+"""How much healthy measurements vary, and the thresholds that follow from that.
+
+spreads.json is made by benchmarks/spreads.py. docs/verdicts.md gives the reasons.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Collection, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuxfer.model import Case, Floats, Machine, Result, Run, Table, Tolerance
+from gpuxfer.model.evidence import Wiring
+from gpuxfer.model.table import Cases
+from gpuxfer.model.traits import TOOLS, Tool
+
+MEASURED = Path(__file__).with_name("spreads.json")
+
+
+class Spread(NamedTuple):
+    """Standard deviations of log time, beyond what the host's memory explains."""
+
+    launches: float
+    runs: float
+    machines: float
+    runs_held_back: float  # These two are of a host that keeps uploads below the link's rate.
+    machines_held_back: float
+    other_cpu: float
+
+
+class Thresholds(NamedTuple):
+    """The smallest rise in log time that is worth an alarm, for each case."""
+
+    runs: Floats  # Against this machine's own.
+    machines: Floats
+    other_cpu: Floats
+    nodes: Floats
+    nodes_briefly: Floats  # For a node that was measured in one or two launches.
+    never_noise: Floats  # This much counts, however the launches or nights scatter.
+
+
+class Drops(NamedTuple):
+    """Shares of speed."""
+
+    runs: float
+    machines: float
+    nodes: float
+
+
+# Thresholds in standard deviations. Real runs have far longer tails than a normal distribution.
+_RUNS, _MACHINES, _LAUNCHES = 3.5, 4, 6
+_GROSS_PER_MACHINES = 1.75
+
+# The rest of this file's numbers are estimates. A measured threshold is never less than these,
+# because the spreads are of a few models of GPU and CPU, over minutes.
+_LEAST = {
+    "local": Drops(0.015, 0.02, 0.10),
+    "PCIe": Drops(0.03, 0.06, 0.20),
+    "host clock": Drops(0.10, 0.25, 0.55),
+}
+# For what has not been measured.
+ESTIMATES = {
+    "local": Drops(0.02, 0.05, 0.10),
+    "NVLink": Drops(0.03, 0.05, 0.20),
+    "PCIe": Drops(0.05, 0.12, 0.20),
+    "host clock": Drops(0.15, 0.35, 0.55),
+    "set-up": Drops(0.50, 0.60, 0.70),
+    "collective": Drops(0.05, 0.05, 0.10),
+    "collective between nodes or over PCIe": Drops(0.15, 0.15, 0.25),
+    "small collective": Drops(0.30, 0.30, 0.45),
+}
+_NOT_A_LARGE_COPY = Drops(0, 0.10, 0.35)
+ACROSS_TOOLS = 0.15  # Two tools' methods may differ by less than this.
+# Other tools print one sample. Healthy ones vary twofold in latency, and by a fifth in duplex.
+_ONE_LATENCY, _ONE_CONCURRENT = 0.55, 0.25
+LONE_SIZE_MARGIN = 0.03  # A size that changes without its neighbours must change this much more.
+
+# The spread between launches, where there are too few to show it.
+ASSUMED_SPREAD = 0.06
+_SPREAD_PER_SCATTER = 2
+_LARGE_COLLECTIVE_SPREAD = 0.01
+_STALL = 10e-6  # nccl-tests prints a mean, so one stall adds some such seconds to every call.
+_GATED_SPREAD = {"host": 0.03, "local": 0.015, "peer": 0.015}
+
+_LARGE = 2**26  # No L2 cache holds both ends of such a copy.
+
+
+def log_time(drop: float) -> float:
+    """The rise in log time that goes with losing this share of the speed."""
+    return -math.log1p(-drop)
+
+
+def key_of(case: Case) -> str:
+    """Modes that agree in all of this have the same spreads."""
+    traits, curve = case.traits, case.curve
+    way = "up" if curve.dst != "host" else "down"
+    way = "both ways" if traits.duplex else "within" if curve.src == curve.dst else way
+    return f"{traits.path}, {way}, {traits.engine}, {traits.clock}"
+
+
+@cache
+def _measured() -> dict[str, dict[int, Spread]]:
+    stored = json.loads(MEASURED.read_text())["percent"]
+    return {
+        key: {int(size): Spread(*(x / 100 for x in row)) for size, row in by_size.items()}
+        for key, by_size in stored.items()
+    }
+
+
+class _Built(NamedTuple):
+    """All that the thresholds ask of a machine."""
+
+    wiring: Wiring
+    confidential: bool
+    over_pcie: bool  # Whether that is how its GPUs reach the host.
+
+    @staticmethod
+    def of(machine: Machine) -> _Built:
+        over_pcie = all(gpu.host_link_is_pcie for gpu in machine.gpus)
+        return _Built(machine.wiring, bool(machine.confidential), over_pcie)
+
+
+def _spread_of(result: Result, built: _Built) -> Spread | None:
+    """At the nearest size that was measured. Nothing was measured of GPUs that work at once."""
+    case = result.case
+    together = "all" in (case.curve.src, case.curve.dst) and built.wiring.gpus[1:]
+    alike = built.over_pcie or case.traits.path == "local"
+    if together or not alike or built.confidential or case.curve.tool or case.traits.scripted:
+        return None
+    if not (result.size and (by_size := _measured().get(key_of(case)))):
+        return None
+    return by_size[min(by_size, key=lambda size: abs(math.log(size / (result.size or 1))))]
+
+
+def _kind_of(result: Result, built: _Built) -> str:
+    traits, curve = result.case.traits, result.curve
+    if traits.collective and (result.size or 0) < _LARGE:
+        return "small collective"
+    if traits.collective:
+        fast = curve.nodes == 1 and (curve.tool or built.wiring.over_nvlink(curve))
+        return "collective" if fast else "collective between nodes or over PCIe"
+    if traits.scripted and traits.metric == "latency":
+        return "set-up"
+    if traits.clock == "host" or built.confidential:
+        return "host clock"
+    if traits.path == "peer":
+        return "NVLink" if built.wiring.over_nvlink(curve) else "PCIe"
+    return "PCIe" if "host" in (curve.src, curve.dst) else "local"
+
+
+def _row(result: Result, built: _Built, held_back: bool, least: float) -> list[float]:
+    traits, kind, spread = result.case.traits, _kind_of(result, built), _spread_of(result, built)
+    drops = _LEAST[kind] if spread else ESTIMATES[kind]
+    cached = kind == "local" and (result.size or _LARGE) < _LARGE
+    if not (traits.collective or (traits.plain and result.bulk and not cached)):
+        nodes_only = Drops(0, 0, _NOT_A_LARGE_COPY.nodes)
+        drops = Drops(*map(max, drops, nodes_only if spread else _NOT_A_LARGE_COPY))
+    runs, machines, nodes = (log_time(max(drop, least)) for drop in drops)
+    other_cpu, launches = machines, 0.0
+    if spread:
+        runs = max(runs, _RUNS * (spread.runs_held_back if held_back else spread.runs))
+        between = spread.machines_held_back if held_back else spread.machines
+        machines = max(machines, runs, _MACHINES * between)
+        other_cpu, launches = max(machines, _MACHINES * spread.other_cpu), spread.launches
+    gross = max(log_time(_LEAST["local"].nodes), _GROSS_PER_MACHINES * machines)
+    never_noise = max(gross, _LAUNCHES * launches)
+    nodes = max(nodes, never_noise) if spread else nodes
+    alone = _RUNS * launches if spread else assumed_spread(result, 0)
+    return [runs, machines, other_cpu, nodes, nodes + alone, never_noise]
+
+
+def thresholds(
+    table: Table,
+    rules: Sequence[Tolerance],
+    machine: Machine,
+    *,
+    held_back: bool = True,
+    converted: Collection[str] = (),
+) -> Thresholds:
+    """`converted` are the cases that are compared across tools."""
+    sizes = tuple(result.size for result in table.results)
+    built = _Built.of(machine)
+    return _thresholds(table.cases, sizes, built, held_back, tuple(rules), frozenset(converted))
+
+
+@lru_cache(16)
+def _thresholds(
+    cases: Cases,
+    sizes: tuple[int | None, ...],
+    built: _Built,
+    held_back: bool,
+    rules: tuple[Tolerance, ...],
+    converted: frozenset[str],
+) -> Thresholds:
+    rows = []
+    for case, size in zip(cases, sizes):
+        traits, least = case.traits, ACROSS_TOOLS if case.name in converted else 0
+        if case.curve.tool and traits.engine == "synchronized":
+            least = _ONE_LATENCY
+        elif case.curve.tool and (traits.concurrent or not traits.path):
+            least = _ONE_CONCURRENT
+        row = _row(Result(case, 1, size or 0), built, held_back, least)
+        if chosen := [rule for rule in rules if rule.matches(case)]:
+            # Nodes differ more than nights do, so among them a tolerance can only raise it.
+            given = log_time(chosen[-1].percent / 100)
+            row = [given, given, *(max(one, given) for one in row[2:])]
+        rows.append(row)
+    columns = np.array(rows).reshape(-1, len(Thresholds._fields)).T
+    columns.flags.writeable = False
+    return Thresholds(*columns)
+
+
+def window_thresholds(by_size: Floats, windows: Floats) -> Floats:
+    """For each window of a curve, from the thresholds of its sizes."""
+    alone = (windows == 1).any(0) & (len(windows) > 1)
+    found: Floats = by_size @ windows + LONE_SIZE_MARGIN * alone
+    return found
+
+
+def assumed_spread(result: Result, scatter: float) -> float:
+    """At least what small copies show, and a multiple of the scatter within a launch."""
+    traits = result.case.traits
+    gated = TOOLS.get(result.curve.tool, Tool()).gated and traits.plain
+    least = _GATED_SPREAD.get(traits.path or "", ASSUMED_SPREAD) if gated else ASSUMED_SPREAD
+    if traits.collective and result.curve.nodes == 1 and (result.size or 0) >= _LARGE:
+        least = min(max(_LARGE_COLLECTIVE_SPREAD, _STALL / result.seconds), least)
+    return max(least, _SPREAD_PER_SCATTER * scatter)
+
+
+@cache
+def usual_controls() -> dict[str, float]:
+    """The seconds of each control of host memory on the quietest host, by mode."""
+    seconds: dict[str, float] = json.loads(MEASURED.read_text())["host_memory_seconds"]
+    return seconds
