@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from gpuxfer.judge.run import judge
 from gpuxfer.logs import reader
+from gpuxfer.logs.lines import as_printed, lines_of
 from gpuxfer.logs.nvbandwidth_tests import MEANINGS
 from gpuxfer.model import Config, GpuxferError, case_named
 from gpuxfer.output.formats.json import report_json, to_text
@@ -170,6 +171,19 @@ def test_modes_and_ends_are_those_that_the_benchmark_lists(gpuxfer, machine, rec
         assert traits == recorded[mode]._replace(method=0, dense=True), mode
 
 
+@pytest.mark.parametrize("log_format", reader.FORMATS, ids=lambda one: one.tool)
+def test_each_format_has_samples_and_a_keyword_in_every_line_that_marks_it(log_format):
+    samples = [text for name, text in SAMPLES.items() if name.startswith(log_format.tool)]
+    marking = [
+        line.text
+        for line in lines_of(as_printed("".join(samples)))
+        if log_format.banner.search(line.text) or log_format.marker.match(line.text)
+    ]
+    assert marking
+    for text in (*samples, *marking):
+        assert any(word in text for word in log_format.keywords), text
+
+
 def each_line(change):
     return lambda text: "".join(f"{change(line)}\n" for line in text.splitlines())
 
@@ -268,7 +282,7 @@ def test_a_log_that_is_cut_shows_its_whole_figures(gpuxfer, tmp_path, text, end,
 
 
 @pytest.mark.parametrize(
-    ("text", "told"),
+    ("text", "message"),
     [
         (NVB.replace("25.00", "-25.00"), "line 15 has a negative value"),
         (BANDWIDTH.replace("1000000", "0"), "line 10 has a size"),
@@ -283,14 +297,14 @@ def test_a_log_that_is_cut_shows_its_whole_figures(gpuxfer, tmp_path, text, end,
     ],
     ids=lambda value: value[-20:],
 )
-def test_a_bad_log_gets_one_message(gpuxfer, tmp_path, monkeypatch, text, told):
+def test_a_bad_log_gets_one_message(gpuxfer, tmp_path, monkeypatch, text, message):
     monkeypatch.setattr(reader, "MOST_RUNS", 3)
     monkeypatch.setattr(reader, "LARGEST_LOG", 2**20)
     (tmp_path / "bad").write_text(text)
     reply = gpuxfer("show", "bad", text=True)
     assert (reply.code, reply.out, reply.err.count("\n")) == (2, "", 1)
     assert reply.err.startswith("gpuxfer: bad: ")
-    assert told in reply.err
+    assert message in reply.err
 
 
 def test_a_folder_gives_its_logs_and_nothing_else(tmp_path):

@@ -267,7 +267,7 @@ def test_rows_that_were_taken_out_are_noted():
 
 
 @pytest.mark.parametrize(
-    ("other", "told"),
+    ("other", "message"),
     [
         (nccl_log(hosts=("n2",)), "runs on n1, n2 are"),
         (nccl_log(version=22807), "runs with NCCL 2.29.2, 2.28.7 are"),
@@ -275,8 +275,8 @@ def test_rows_that_were_taken_out_are_noted():
     ],
     ids=range(3),
 )
-def test_a_file_that_mixes_unlike_runs_of_one_case_says_so(other, told):
-    assert told in " ".join(read(nccl_log() + other).evidence.notes)
+def test_a_file_that_mixes_unlike_runs_of_one_case_says_so(other, message):
+    assert message in " ".join(read(nccl_log() + other).evidence.notes)
     assert read(nccl_log() + nccl_log("broadcast", hosts=("n2",))).evidence.notes == []
 
 

@@ -6,14 +6,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpuxfer.logs.cuda_errors import first_error
+from gpuxfer.logs.library_messages import first_error
 from gpuxfer.logs.lines import Line
+from gpuxfer.logs.log_format import LogFormat, Options
 from gpuxfer.logs.tool_run import ToolRun, figure_of, gpu
 from gpuxfer.model import GpuxferError
 
-TOOL = "bandwidthTest"
-BANNER = re.compile(r"\[CUDA Bandwidth Test\]|bandwidthTest(?:\.exe)?\]? [Ss]tarting\.\.\.")
-END = re.compile(r"Result = (?:PASS|FAIL)")
+_BANNER = re.compile(r"\[CUDA Bandwidth Test\]|bandwidthTest(?:\.exe)?\]? [Ss]tarting\.\.\.")
+_END = re.compile(r"Result = (?:PASS|FAIL)")
 
 _NUMBER = r"-?(?:[0-9]+\.[0-9]+|inf|nan)"
 _DEVICE = re.compile(r"Device ([0-9]{1,3}): ([^\",;]+)(?:[,;].*)?")
@@ -27,7 +27,7 @@ _CSV = re.compile(
     rf"{_CSV_START}Bandwidth = ({_NUMBER}) ([GM])B/s[ ,;]+Time = \S+ s[ ,;]+"
     r"Size = ([0-9]{1,15}) bytes[ ,;]+NumDevsUsed = ([0-9]{1,3})"
 )
-MARK = re.compile(rf"{_HEADING.pattern}|\.*bandwidthTest-(?:H2D|D2H|D2D)")
+_MARKER = re.compile(rf"{_HEADING.pattern}|\.*bandwidthTest-(?:H2D|D2H|D2D)")
 
 _DIRECTIONS = {"htod": "h2d", "dtoh": "d2h", "dtod": "d2d"}  # In the order of the tables.
 
@@ -46,7 +46,7 @@ class _Table:
     rows: int = 0
 
 
-def read(lines: Sequence[Line], run: ToolRun) -> None:
+def _read(lines: Sequence[Line], run: ToolRun) -> None:
     tables: list[_Table] = []
     table = None
     for line in lines:
@@ -60,7 +60,7 @@ def read(lines: Sequence[Line], run: ToolRun) -> None:
             if direction != "h2h":
                 table.of_sdk |= bool(tables and tables[-1].of_sdk)
                 tables.append(table)
-        elif MARK.match(text):
+        elif _MARKER.match(text):
             run.stop_short(f"Line {line.number}")
         elif (found := _DEVICE.fullmatch(text)) and not tables:
             run.models[gpu(found[1])] = found[2]
@@ -83,7 +83,7 @@ def read(lines: Sequence[Line], run: ToolRun) -> None:
         run.failures.append(error)
     elif any(line.text.startswith("Result = FAIL") for line in lines):
         run.fail("The run of bandwidthTest ended with Result = FAIL")
-    elif run.cases and BANNER.search(lines[0].text) and not _is_whole(lines, run):
+    elif run.cases and _BANNER.search(lines[0].text) and not _is_whole(lines, run):
         run.stop_short(f"The run that begins at line {lines[0].number}")
 
 
@@ -91,7 +91,7 @@ def _is_whole(lines: Sequence[Line], run: ToolRun) -> bool:
     """A paste that lacks only the result still has the last direction that was asked for."""
     asked = [mode for flag, mode in _DIRECTIONS.items() if run.given(flag)]
     last = (asked or [*_DIRECTIONS.values()])[-1]
-    passed = any(END.match(line.text) or line.text.endswith("PASSED") for line in lines)
+    passed = any(_END.match(line.text) or line.text.endswith("PASSED") for line in lines)
     return passed or any(name.startswith(last) for name in run.cases)
 
 
@@ -129,3 +129,16 @@ def _memory(words: str) -> str:
     if "page" in words:
         return "pageable"
     return "write_combined" if "write-combined" in words or "-wc" in words else "pinned"
+
+
+FORMAT = LogFormat(
+    tool="bandwidthTest",
+    keywords=("bandwidthTest", "Bandwidth"),
+    banner=_BANNER,
+    marker=_MARKER,
+    end=_END,
+    read=_read,
+    options=Options(
+        method=("--cputiming -cputiming",), other=("--htod -htod", "--dtoh -dtoh", "--dtod -dtod")
+    ),
+)

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
-from gpuxfer.logs.cuda_errors import first_error
+from gpuxfer.logs.library_messages import first_error
 from gpuxfer.logs.lines import Line
-from gpuxfer.logs.matrix import Matrix
-from gpuxfer.logs.tool_run import Figure, ToolRun, gpu
+from gpuxfer.logs.tool_run import Figure, Matrix, ToolRun, gpu
 from gpuxfer.model import case_named, in_order
 from gpuxfer.model.evidence import Failure
 
@@ -79,7 +78,7 @@ class Test:
     name: str
     description: str = ""
     matrix: Matrix | None = None
-    lines: list[Line] = field(default_factory=list)  # Whatever else it said.
+    lines: list[Line] = field(default_factory=list)  # Whatever else it error.
 
 
 def add_device(run: ToolRun, text: str) -> None:
@@ -145,9 +144,9 @@ def failure_in(lines: Sequence[Line], test: str = "") -> Failure | None:
     if any(_WRONG in line.text for line in lines):
         message = f"nvbandwidth found wrong data{f' in {test}' if test else ''}"
         return Failure(kind="wrong_data", name=name, message=message)
-    said = next((line.text for line in lines if re.match(r"(?:ERROR|Error): ", line.text)), None)
+    error = next((line.text for line in lines if re.match(r"(?:ERROR|Error): ", line.text)), None)
     return first_error(lines, name) or (
-        Failure(kind="error", name=name, message=said) if said else None
+        Failure(kind="error", name=name, message=error) if error else None
     )
 
 
@@ -172,8 +171,8 @@ def _figures(
         if figure and (figure.value or not between_gpus):
             figures[row, column] = figure
     if "row" in meaning and test.name in MEANINGS:
-        told = figures if _may_be_one_pair(run, figures) else matrix.cells
-        run.access |= {(gpu(a), gpu(b)): (a, b) in figures for a, b in told if a != b}
+        tested = figures if _may_be_one_pair(run, figures) else matrix.cells
+        run.access |= {(gpu(a), gpu(b)): (a, b) in figures for a, b in tested if a != b}
     if meaning.mode.startswith("p2p_duplex_memcpy") and "Total" not in test.description:
         # Until 0.6, a copy engine's cell was one direction, and its mirror image the other.
         return {

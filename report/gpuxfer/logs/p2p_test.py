@@ -3,14 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from gpuxfer.logs.cuda_errors import first_error
+from gpuxfer.logs.library_messages import first_error
 from gpuxfer.logs.lines import Line
-from gpuxfer.logs.matrix import Matrix, matrix_at
-from gpuxfer.logs.tool_run import Figure, ToolRun, gpu
+from gpuxfer.logs.log_format import LogFormat, Options
+from gpuxfer.logs.tool_run import Figure, Matrix, ToolRun, gpu, matrix_at
 
-TOOL = "p2pBandwidthLatencyTest"
-BANNER = re.compile(r"\[P2P \(Peer-to-Peer\) GPU Bandwidth Latency Test\]")
-END = re.compile(r"NOTE: The CUDA Samples are not meant")
+_BANNER = re.compile(r"\[P2P \(Peer-to-Peer\) GPU Bandwidth Latency Test\]")
+_END = re.compile(r"NOTE: The CUDA Samples are not meant")
 
 _HEX = "([0-9a-fA-F]{1,8})"
 _DEVICE = re.compile(
@@ -22,7 +21,7 @@ _HEADING = re.compile(
     r"(?:(Uni|Bi)directional )?P2P=(Enabled|Disabled) (Bandwidth|Latency) "
     r"(?:\(P2P (Writes|Reads)\) )?Matrix \((?:GB/s|us)\)"
 )
-MARK = re.compile("|".join((_DEVICE.pattern, _ACCESS.pattern, _CONNECTIVITY, _HEADING.pattern)))
+_MARKER = re.compile("|".join((_DEVICE.pattern, _ACCESS.pattern, _CONNECTIVITY, _HEADING.pattern)))
 
 # With peer access, and without.
 _MODES = {
@@ -32,7 +31,7 @@ _MODES = {
 }
 
 
-def read(lines: Sequence[Line], run: ToolRun) -> None:
+def _read(lines: Sequence[Line], run: ToolRun) -> None:
     tables = []
     for index, line in enumerate(lines):
         if found := _DEVICE.match(line.text):
@@ -73,7 +72,7 @@ def read(lines: Sequence[Line], run: ToolRun) -> None:
 
 def _ends_early(lines: Sequence[Line], headings: Sequence[re.Match[str]]) -> bool:
     """The tool prints every table. A paste that lacks the top too is an excerpt."""
-    if not (headings and BANNER.search(lines[0].text)) or END.match(lines[-1].text):
+    if not (headings and _BANNER.search(lines[0].text)) or _END.match(lines[-1].text):
         return False
     from_the_top = headings[0].group(1, 2) == ("Uni", "Disabled")
     to_the_end = headings[-1].group(2, 3) == ("Enabled", "Latency")
@@ -111,5 +110,18 @@ def _add_table(run: ToolRun, matrix: Matrix, kind: str, enabled: bool, pulled: b
                 add(named(staged, ends), figure)
         elif pulled and kind == "Uni":
             add(named("p2p_memcpy_pull", ends), figure)
+        elif pulled:
+            add(named(direct, ends, "by:dst"), figure)
         else:
-            add(named(direct, ends, *["by:dst"] * pulled), figure)
+            add(named(direct, ends), figure)
+
+
+FORMAT = LogFormat(
+    tool="p2pBandwidthLatencyTest",
+    keywords=("P2P", "Peer", "pciBusID"),
+    banner=_BANNER,
+    marker=_MARKER,
+    end=_END,
+    read=_read,
+    options=Options(size="--numElems -numElems =", size_unit=4, method=("--sm_copy -sm_copy",)),
+)

@@ -3,15 +3,14 @@
 import re
 from collections.abc import Sequence
 
-from gpuxfer.logs.cuda_errors import first_error
+from gpuxfer.logs.library_messages import first_error
 from gpuxfer.logs.lines import Line
+from gpuxfer.logs.log_format import LogFormat
 from gpuxfer.logs.tool_run import Figure, ToolRun, figure_of, gpu
 from gpuxfer.model import words
-from gpuxfer.model.evidence import Failure
 
-TOOL = "simpleP2P"
-BANNER = re.compile(r"simpleP2P(?:\.exe)?\] ?-? [Ss]tarting")
-END = re.compile(r"Test (?:passed|failed)\b|(?:PASSED|FAILED)$|.*[Ww]aiving test")
+_BANNER = re.compile(r"simpleP2P(?:\.exe)?\] ?-? [Ss]tarting")
+_END = re.compile(r"Test (?:passed|failed)\b|(?:PASSED|FAILED)$|.*[Ww]aiving test")
 
 _GPU = r"GPU([0-9]{1,3})"
 _ACCESS = re.compile(
@@ -25,7 +24,7 @@ _SPEED = re.compile(
 _SIZE = re.compile(r"Allocating buffers \(([1-9][0-9]{0,5})MB")
 _WRONG = re.compile(r"Verification error @ element ([0-9]+): val = (\S+), ref = (\S+)")
 _TOO_FEW = re.compile(r"Two or more GPUs with .* required|Peer to Peer access is not available")
-MARK = re.compile(
+_MARKER = re.compile(
     "|".join(one.pattern for one in (_ACCESS, _PAIR, _SPEED, _WRONG))
     + r"|Checking for multiple GPUs\.\.\."
 )
@@ -33,7 +32,7 @@ MARK = re.compile(
 _USUAL_MIB = 64  # Fixed in the source.
 
 
-def read(lines: Sequence[Line], run: ToolRun) -> None:
+def _read(lines: Sequence[Line], run: ToolRun) -> None:
     pair, size = (gpu(0), gpu(1)), _USUAL_MIB * 2**20
     speeds: list[tuple[str, Figure]] = []
     wrong = None
@@ -56,14 +55,12 @@ def read(lines: Sequence[Line], run: ToolRun) -> None:
     ending = lines[-1].text
     name = run.name("p2p_unified", *pair, size)
     if wrong or ending.startswith(("Test failed", "FAILED")):
-        seen = f": element {wrong[1]} is {wrong[2]} and should be {wrong[3]}" if wrong else ""
-        void = (
-            f". Its {words.number(speeds[-1][1].value)} GB/s therefore means nothing"
-            if speeds
-            else ""
-        )
-        message = f"simpleP2P read wrong data{seen}{void}"
-        run.failures.append(Failure(kind="wrong_data", name=name, message=message))
+        message = "simpleP2P read wrong data"
+        if wrong:
+            message += f": element {wrong[1]} is {wrong[2]} and should be {wrong[3]}"
+        if speeds:
+            message += f". Its {words.number(speeds[-1][1].value)} GB/s therefore means nothing"
+        run.fail(message, name, "wrong_data")
         run.verified = True
         return
     for case, speed in speeds:
@@ -76,6 +73,16 @@ def read(lines: Sequence[Line], run: ToolRun) -> None:
             "simpleP2P measured nothing, because it found no two GPUs with peer access."
         )
     elif not run.verified:  # Someone who quotes only the speed has not shown a run that stopped.
-        run.cut_short = bool(BANNER.search(lines[0].text)) or any(
+        run.cut_short = bool(_BANNER.search(lines[0].text)) or any(
             line.text.startswith("Preparing host") for line in lines
         )
+
+
+FORMAT = LogFormat(
+    tool="simpleP2P",
+    keywords=("P2P", "Peer", "peer", "Verification", "GPUs"),
+    banner=_BANNER,
+    marker=_MARKER,
+    end=_END,
+    read=_read,
+)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
-from gpuxfer.logs.commands import Command
+from gpuxfer.logs.lines import Line
 from gpuxfer.model import GpuxferError, case_named
 from gpuxfer.model.evidence import Failure
 from gpuxfer.model.network import Nccl
@@ -15,6 +17,13 @@ from gpuxfer.model.table import Details
 
 # Where a tool does not print its size, a time is that of moving this much.
 _NOMINAL_BYTES = 1e9
+
+_HEAD = re.compile(r"(?:(?:D\\*D|GPU) ?)?([0-9]{1,3}(?: [0-9]{1,3})*)")
+_ROW = re.compile(r"([0-9]{1,3}) (.*)")
+CELL = re.compile(r"N/A|-?(?:[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?|nan|inf)")
+# Matrices have two decimals, which tells where cells that have run together part.
+_PRINTED = re.compile(r"N/A|[0-9]+\.[0-9]{2}")
+_RUN_TOGETHER = re.compile(r"(\.[0-9]{2})(?=[0-9]+\.)")
 
 
 class Figure(NamedTuple):
@@ -40,8 +49,46 @@ def figure_of(text: str, where: str) -> Figure:
     return Figure(float(text), step, where)
 
 
+class Matrix(NamedTuple):
+    """A table with numbered columns and numbered rows."""
+
+    columns: list[int]
+    cells: dict[tuple[int, int], Figure | None]  # By row and column. None is N/A.
+
+    @property
+    def rows(self) -> int:
+        return len(self.cells) // max(len(self.columns), 1)
+
+
+def matrix_at(lines: Sequence[Line], start: int) -> Matrix:
+    """The whole rows of the table whose column numbers are on this line."""
+    head = _HEAD.fullmatch(lines[start].text) if start < len(lines) else None
+    matrix = Matrix([int(column) for column in head[1].split()] if head else [], {})
+    for line in lines[start + 1 : start + 1 + len(matrix.columns)]:
+        row = _ROW.fullmatch(line.text)
+        if row is None:
+            break
+        cells = list(takewhile(CELL.fullmatch, _RUN_TOGETHER.sub(r"\1 ", row[2]).split()))
+        if len(cells) != len(matrix.columns):
+            break
+        if not line.whole and not _PRINTED.fullmatch(cells[-1]):
+            break
+        for column, cell in zip(matrix.columns, cells):
+            figure = None if cell == "N/A" else figure_of(cell, f"line {line.number}")
+            matrix.cells[int(row[1]), column] = figure
+    return matrix
+
+
 def gpu(number: int | str) -> str:
     return f"gpu{int(number)}"
+
+
+class Command(NamedTuple):
+    program: str
+    given: dict[str, list[str]]  # The values of each option, by its name without the dashes.
+    size: int | None  # In bytes.
+    method: tuple[str, ...]  # Keys for the names of the cases.
+    size_varies: bool  # Whether a shell variable stands for the size.
 
 
 @dataclass

@@ -20,8 +20,8 @@ from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
 from threading import Event, Thread
 from typing import IO, Union
 
+from gpuxfer.logs.library_messages import facts_in
 from gpuxfer.logs.lines import as_printed, lines_of
-from gpuxfer.logs.nccl_debug import facts_in
 from gpuxfer.measuring import nccl
 from gpuxfer.measuring.bench import NOT_INSTALLED, find_bench
 from gpuxfer.measuring.lock import Lock

@@ -1,4 +1,4 @@
-"""Finds the CUDA or NCCL error that one of the tools printed in place of a figure."""
+"""What CUDA and NCCL add to any tool's output: errors, and the facts of NCCL_DEBUG=INFO."""
 
 from __future__ import annotations
 
@@ -6,8 +6,12 @@ import re
 from collections.abc import Sequence
 
 from gpuxfer.logs.lines import Line
+from gpuxfer.model import words
 from gpuxfer.model.evidence import Failure
+from gpuxfer.model.network import Nccl
 
+# A text with none of these words is not searched for an error.
+ERROR_KEYWORDS = ("cuda", "Cuda", "CUDA", "NCCL", "NVML", "ASSERT")
 _REPORT = re.compile(
     r"CUDA error at .*code=(?P<code>\d{1,4})|Cuda failure \S|(?:cuda|cu)[A-Z]\w{1,40} returned "
     r"(?P<returned>[1-9]\d{0,3})\b|\[(?:CUDA_ERROR_|cudaError)\w+\] |(?:NVML_ERROR: \[|ASSERT in "
@@ -58,6 +62,18 @@ _WORDING = {
     999: "ERROR_?UNKNOWN|unknown error",
 }
 
+# From the host's name on. It may follow a part of a row with no space between.
+NCCL_MESSAGE = re.compile(
+    r"(?:(?<=N/A)|(?<![A-Za-z/]))[A-Za-z][\w.-]{0,255}:\d+:\d+ \[-?\d+\] .*|NCCL version .*"
+)
+_VERSION = re.compile(r"NCCL version (\d+\.\d+\.\d+)")
+_CODE = re.compile(r"nccl-library=(\d{4,6})\b")
+_VARIABLE = re.compile(r"NCCL INFO (NCCL_\w+) set by environment to (.*?)\.?$")
+_NO_SETTING = re.compile("NCCL_(?:DEBUG|COMM_ID|HOSTID)")  # They differ from job to job.
+_NETWORK = re.compile(r"NCCL INFO Using network (.+)")
+_NVLS = re.compile(r"NCCL INFO .* (\d+) nvls channels")
+_CONNECTION = re.compile(r"NCCL INFO (?:Channel|Ring) .* via (\S.*)")
+
 
 def first_error(lines: Sequence[Line], name: str = "") -> Failure | None:
     """The tools stop at an error, so any later one follows from the first."""
@@ -84,4 +100,33 @@ def nccl_error(message: str, name: str) -> Failure:
 
 
 def _code(wording: dict[int, str], message: str) -> int | None:
-    return next((code for code, words in wording.items() if re.search(words, message, re.I)), None)
+    return next((code for code, text in wording.items() if re.search(text, message, re.I)), None)
+
+
+def nccl_version(code: int) -> str:
+    """NCCL writes 2.8.4 as 2804, and from 2.9 on it writes 2.29.2 as 22902."""
+    major, rest = divmod(code, 10_000 if code >= 10_000 else 1000)
+    return f"{major}.{rest // 100}.{rest % 100}"
+
+
+def facts_in(lines: Sequence[Line]) -> Nccl:
+    messages = [line.text for line in lines if "NCCL" in line.text or "nccl-library" in line.text]
+
+    def every(pattern: re.Pattern[str]) -> list[re.Match[str]]:
+        return [found for text in messages if (found := pattern.search(text))]
+
+    versions = [nccl_version(int(one[1])) for one in every(_CODE)]
+    versions += [one[1] for one in every(_VERSION)]
+    networks = sorted({found[1] for found in every(_NETWORK)})
+    variables = {one[1]: one[2] for one in every(_VARIABLE) if not _NO_SETTING.match(one[1])}
+    nvls, ways = [int(found[1]) for found in every(_NVLS)], [one[1] for one in every(_CONNECTION)]
+    within = [not way.startswith(("SHM", "direct sh")) for way in ways if "NET" not in way]
+    between = ["GDRDMA" in way for way in ways if way.startswith("NET")]
+    return Nccl(
+        version=next(iter(versions), None),
+        variables=variables if networks else None,  # Every rank names its network under INFO.
+        network=words.listed(networks) or None,
+        nvls=all(nvls) if nvls else None,
+        peer_access=all(within) if within else None,
+        gpudirect=all(between) if between else None,
+    )
