@@ -209,8 +209,10 @@ def test_the_ranks_follow_from_the_figures_where_the_list_was_shortened(program,
         (NCCL.replace("0 OK", "2 FAILED"), "in rows that the log lacks"),
         (NCCL_OLD.replace("0 OK", "1 FAILED").replace("2e-07", "5e-01", 1), "off by 0.5 at 4 KiB"),
         (NCCL_JSON.replace('"nwrong":0.0', '"nwrong":3.0', 1), "4 KiB: 3 out of place"),
+        (NCCL.replace(LAST, LAST.replace("   0 ", " nan ", 1)), "1024 MiB: nan out of place"),
+        (NCCL.replace(LAST, f"{LAST[:-1]}nan"), "1024 MiB: nan in place"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_wrong_values(gpuxfer, log, counts):
     reply = shown(gpuxfer, f"{log} .. n1 pid 9: Test failure common.cu:1189\n")
@@ -218,6 +220,15 @@ def test_wrong_values(gpuxfer, log, counts):
     assert (reply.code, finding["kind"], finding["cause"]) == (3, "wrong_data", "nccl_wrong_data")
     assert counts in finding["message"]
     assert len(reply.json["results"]) == len(SIZES) - ("lacks" not in counts)
+
+
+@pytest.mark.parametrize(
+    ("text", "cell"), [(NCCL, "   0"), (NCCL_OLD, "2e-07")], ids=["new", "old"]
+)
+@pytest.mark.parametrize("end", [" ", "\n"], ids=["out of place", "in place"])
+def test_a_check_that_gives_nan_verifies_nothing(text, cell, end):
+    assert read(text).knows.verified
+    assert read(text.replace(f"{cell}{end}", f" nan{end}")).knows.verified is False
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ Before June 2025 a table does not say which collective it is of, so its shape ha
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -40,6 +41,12 @@ class Row(NamedTuple):
     @property
     def timings(self) -> list[Timing]:
         return [one for one in (self.out_of_place, self.in_place) if one]
+
+    @property
+    def checked(self) -> bool:
+        """Some collectives are never checked in place. A count of nan is no result of a check."""
+        counts = [one.wrong for one in self.timings if one.wrong is not None]
+        return self.out_of_place.wrong is not None and not any(map(math.isnan, counts))
 
     @property
     def shares(self) -> int:
@@ -124,7 +131,7 @@ def add_table(run: ToolRun, table: NcclTable) -> str:
     name = run.name(mode, "all", "all", None, keys) if modes or table.rows else ""
     if table.failed and not wrong:
         run.fail(f"{TOOL} found wrong values, in rows that the log lacks", name, "wrong_data")
-    run.verified = bool(table.rows) and all(r.out_of_place.wrong is not None for r in table.rows)
+    run.verified = bool(table.rows) and all(row.checked for row in table.rows)
     return name
 
 
@@ -199,10 +206,11 @@ def _wrong_rows(table: NcclTable) -> dict[Row, str]:
         rows = sorted(filter(worst, table.rows), key=worst)[-1:] if table.failed else []
         return {r: f"{TOOL} found values off by {worst(r):g} at {words.size(r.size)}" for r in rows}
     found = {}
-    for row in filter(worst, table.rows):
+    for row in table.rows:
         places = zip(row.timings, ("out of place", "in place"))
-        counts = words.listed(f"{one.wrong:,.0f} {where}" for one, where in places if one.wrong)
-        found[row] = f"{TOOL} found wrong values at {words.size(row.size)}: {counts}"
+        if counts := [f"{one.wrong:,.0f} {where}" for one, where in places if one.wrong]:
+            size = words.size(row.size)
+            found[row] = f"{TOOL} found wrong values at {size}: {words.listed(counts)}"
     return found
 
 
