@@ -28,8 +28,8 @@ from gpuxfer.judge.run import judge
 from gpuxfer.model import Config, Process, Run, Verdict, case_named, pooled
 from gpuxfer.model.table import Details, Table
 from gpuxfer.store.files import parse_runs
-from gpuxfer.store.rows import without_suffixes
 from gpuxfer.store.run_file import write_run
+from gpuxfer.store.run_matrix import without_suffixes
 
 MIB = 2**20
 LINK_MODES = ("h2d_pinned", "d2h_pinned", "duplex_pinned", "h2d_kernel", "d2h_kernel")

@@ -17,7 +17,7 @@ import pytest
 import yaml
 
 from gpuxfer.model import GpuxferError
-from gpuxfer.store import printed_run
+from gpuxfer.store import run_file as printed_run
 from helpers import ROOT, free_ports, start, strict_json, until
 from kube_cluster import (
     GPU,

@@ -15,7 +15,7 @@ import pytest
 
 import gpuxfer as api
 from gpuxfer.fleets.schedulers import state
-from gpuxfer.store import run_folders
+from gpuxfer.store import results_folder as run_folders
 from gpuxfer.store.results_folder import stored_runs
 from helpers import (
     FEW,

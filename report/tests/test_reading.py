@@ -18,7 +18,7 @@ from gpuxfer.store import text
 from gpuxfer.store.files import parse_runs
 from gpuxfer.store.folders import read_run
 from gpuxfer.store.run_matrix import as_a_matrix
-from helpers import benchmark_file, edit
+from helpers import ROOT, benchmark_file, edit
 
 
 def rows(*items):
@@ -104,12 +104,12 @@ def test_an_error_row_is_broken(gpuxfer, tmp_path):
         rows({"name": "a/1", "error_occurred": True, "error_message": "no"})
     )
     reply = gpuxfer("show", "f.json")
-    told = "a/1 failed: no. Run the benchmark again, to see whether this repeats."
-    assert (reply.code, reply.findings(kind="error")[0]["message"]) == (3, told)
+    expected = "a/1 failed: no. Run the benchmark again, to see whether this repeats."
+    assert (reply.code, reply.findings(kind="error")[0]["message"]) == (3, expected)
 
 
 @pytest.mark.parametrize(
-    ("content", "told"),
+    ("content", "expected"),
     [
         ("", "empty"),
         ("mode,time\na,1\n", "not a Google Benchmark file"),
@@ -120,6 +120,7 @@ def test_an_error_row_is_broken(gpuxfer, tmp_path):
         (rows({"name": "a", "real_time": 0}), "a has a time of 0"),
         (rows({"name": "a", "real_time": -1}), "a has a time of -1"),
         (rows({"name": "a", "real_time": 1, "time_unit": "weeks"}), "weeks"),
+        (rows({"real_time": 1}), "`name` - at `benchmarks[0]`"),
         ('{"gpuxfer": {"format": 99}}', "Upgrade gpuxfer"),
         ('{"gpuxfer": {"format": 1, "kind": "baseline"}, "runs": []}', "runs"),
         ('{"a": ' + "[" * 200_000, "nested too deeply"),
@@ -128,12 +129,12 @@ def test_an_error_row_is_broken(gpuxfer, tmp_path):
     ],
     ids=lambda value: value[:20],
 )
-def test_bad_input_gets_one_message(gpuxfer, tmp_path, content, told):
+def test_bad_input_gets_one_message(gpuxfer, tmp_path, content, expected):
     (tmp_path / "bad.json").write_text(content)
     reply = gpuxfer("show", "bad.json", text=True)
     assert (reply.code, reply.out, reply.err.count("\n")) == (2, "", 1)
     assert reply.err.startswith("gpuxfer: bad.json: ")
-    assert told in reply.err
+    assert expected in reply.err
 
 
 def test_what_is_no_file_or_too_large_gets_one_message(gpuxfer, tmp_path, monkeypatch):
@@ -141,13 +142,13 @@ def test_what_is_no_file_or_too_large_gets_one_message(gpuxfer, tmp_path, monkey
     (tmp_path / "bomb.json.gz").write_bytes(gzip.compress(bytes(2**21)))
     (tmp_path / "cut.json.gz").write_bytes(gzip.compress(ONE.encode())[:-20])
     (tmp_path / "empty").mkdir()
-    told = {
+    expected = {
         "bomb.json.gz": "limit of 1 MiB",
         "cut.json.gz": "cut short",
         "empty": "no .json file",
         "none": "No such file",
     }
-    for name, message in told.items():
+    for name, message in expected.items():
         reply = gpuxfer("show", name)
         assert reply.code == 2
         assert message in reply.err
@@ -252,27 +253,36 @@ def test_a_small_file_needs_little_memory(tmp_path):
     assert (texts, peak < 2**24) == ([ONE, ONE], True)
 
 
-def test_a_run_reads_alike_as_a_matrix_and_row_by_row(record, machine, monkeypatch):
-    machine("healthy/nvlink_pair")
-    path = edit(record("run.json"), lambda run: run["benchmarks"].pop(0))
-    content = json.loads(path.read_text())
-    first, *rest = content["benchmarks"]
-    assert as_a_matrix(json.dumps(content))
-    for odd in (
-        {"real_time": 0.0},
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {},
         {"error_occurred": True},
-        {"repetition_index": 2},
-        {"repetition_index": 3},
+        {"skipped": True},
+        {"repetition_index": 0},
+        {"repetition_index": 7},
         {"time_unit": "us"},
         {"name": "h2d_pinned/bytes:1"},
-        {"name": first["name"].replace("/manual", "/repeats:2/manual")},
-    ):
-        assert not as_a_matrix(json.dumps(content | {"benchmarks": [first | odd, *rest]})), odd
-    fast = read_run(path).table
-    monkeypatch.setattr("gpuxfer.store.files.as_a_matrix", lambda *_: None)
-    slow = read_run(path).table
-    assert (fast.cases, fast.details.tolist()) == (slow.cases, slow.details.tolist())
-    assert fast.seconds.tobytes() == slow.seconds.tobytes()
+    ],
+    ids=str,
+)
+def test_a_run_reads_alike_by_the_fast_parser_and_the_general_one(odd):
+    content = json.loads(text.read_text(ROOT / "docs/recorded/before.json.xz"))
+    content["benchmarks"][1] |= odd
+    whole, pasted = json.dumps(content), f"$ cat run.json\n{json.dumps(content)}"
+    assert as_a_matrix(whole)
+    assert not as_a_matrix(pasted)
+    (fast,), (general,) = parse_runs(whole, "f"), parse_runs(pasted, "f")
+    assert fast.table.seconds.tobytes() == general.table.seconds.tobytes()
+    for part in ("results", "processes", "failures", "skipped"):
+        assert getattr(fast, part) == getattr(general, part)
+
+
+def test_a_file_that_ends_in_a_shell_s_message_keeps_its_whole_rows():
+    whole = rows({"name": "a", "real_time": 1}, {"name": "b", "real_time": 25})
+    for end in (whole.rindex("{"), whole.rindex('b"'), whole.rindex("5")):
+        (run,) = parse_runs(f"{whole[:end]}Killed\n", "f")
+        assert (run.finished, list(run.cases.column)) == (False, ["a"])
 
 
 def test_a_changed_copy_of_the_evidence_forgets_what_the_original_worked_out(record, machine):

@@ -21,7 +21,7 @@ from gpuxfer.output import publish
 from gpuxfer.output.formats.json import run_json
 from gpuxfer.output.view import Stamp, stamps
 from gpuxfer.output.views.plan import plan_view
-from gpuxfer.store import printed_run
+from gpuxfer.store import run_file as printed_run
 from gpuxfer.store.settings import place
 
 

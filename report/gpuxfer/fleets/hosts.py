@@ -15,7 +15,7 @@ from gpuxfer.model import GpuxferError, Run, naming
 from gpuxfer.model.document import member
 from gpuxfer.model.settings import host_forms
 from gpuxfer.store.folders import files_in
-from gpuxfer.store.run_folders import moment_of
+from gpuxfer.store.results_folder import moment_of
 from gpuxfer.store.text import read_text
 
 # A host's files count back this far from its newest. The rest is its history.

@@ -38,7 +38,7 @@ from gpuxfer.measuring.options import BenchOptions
 from gpuxfer.model import Config, GpuxferError, Node, Run
 from gpuxfer.store import baselines as store
 from gpuxfer.store.folders import read_groups
-from gpuxfer.store.run_folders import new_folder
+from gpuxfer.store.results_folder import new_folder
 from gpuxfer.store.settings import config_file, read_config
 
 # Slurm has taken such a node out already, or nothing is known against it.

@@ -1,24 +1,19 @@
-"""From text to a JSON document, keeping the whole rows of one that a benchmark never finished."""
+"""Reads JSON from among other text, and the whole parts of JSON that was never finished.
+
+pydantic's partial parser does not serve here. It cannot say whether the last item was whole, and
+it fails on what a shell prints after the cut, such as "Killed".
+"""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
-
-from pydantic_core import from_json
 
 from gpuxfer.model import GpuxferError
 
 DEEPEST = 64  # Levels of nesting. A run has about ten.
-UNKNOWN_FORMAT = (
-    "not a Google Benchmark file, a gpuxfer baseline, or a log of nvbandwidth, nccl-tests, "
-    "bandwidthTest, p2pBandwidthLatencyTest or simpleP2P."
-)
 
-_OWN_START = re.compile(r'\{\s*"(?:context|benchmarks|gpuxfer)"\s*:')
-_START = re.compile(r'^[ \t]*(?=\{\s*(?:"|$))', re.MULTILINE)
 _NESTING = {dict, list}
 _NEXT_ROW = re.compile(r"[\s,]*(?=\{)")
 _CLOSING = re.compile(r"[\]}]")
@@ -32,47 +27,6 @@ _NOT_STRICT = {
     r'": *-?\d{1,3}(?:,\d{3}|[.\s]\d{3}[.,\s]\d{3}|,\d)': "Google Benchmark writes such numbers "
     "when the program sets a global locale. Take the separators out, or run it with LC_ALL=C.",
 }
-
-
-def documents(text: str, source: str) -> Iterator[tuple[dict[str, Any], bool]]:
-    """Gives each one's content and whether it was cut short. `>>` puts several in one file."""
-    if not text.strip():
-        raise GpuxferError(f"{source}: the file is empty.")
-    if whole := _as_one_document(text, source):
-        yield whole, False
-        return
-    # A program may have printed something first, even other JSON, or a line without its end.
-    first, own = _START.search(text), _OWN_START.search(text)
-    if first and (own is None or not text[: first.end()].strip()):
-        found = decoded(text, first.end(), source)
-        if own and found and own.start() >= found[1]:
-            found = decoded(text, own.start(), source)
-    elif own:
-        found = decoded(text, own.start(), source)
-    else:
-        raise GpuxferError(f"{source}: {UNKNOWN_FORMAT}")
-    while found:
-        yield found[0], False
-        if not (own := _OWN_START.search(text, found[1])):
-            return
-        if not (found := decoded(text, own.start(), source)):
-            text = text[own.start() :]
-    context, rows = member(text, "context", source), whole_items(text, "benchmarks", source)
-    if context is None or rows is None:
-        raise GpuxferError(f"{source}: the file is cut short.")
-    yield {"context": context, "benchmarks": rows}, True
-
-
-def _as_one_document(text: str, source: str) -> dict[str, Any] | None:
-    """The usual case, for which pydantic's parser is twice as fast as the standard library's."""
-    try:
-        content = from_json(text)
-    except (ValueError, TypeError):
-        return None
-    if not isinstance(content, dict):
-        return None
-    refuse_deep_nesting(content, source)
-    return content
 
 
 def refuse_deep_nesting(value: object, source: str) -> None:
@@ -112,7 +66,7 @@ def decoded(text: str, start: int, source: str) -> tuple[Any, int] | None:
 def _damage(error: json.JSONDecodeError) -> str:
     before, after = error.doc[max(error.pos - 60, 0) : error.pos], error.doc[error.pos :][:60]
     line = (before.rpartition("\n")[2] + after.partition("\n")[0]).strip()
-    why = next((f" {told}" for sign, told in _NOT_STRICT.items() if re.search(sign, line)), "")
+    why = next((f" {advice}" for sign, advice in _NOT_STRICT.items() if re.search(sign, line)), "")
     return f"damaged at line {error.lineno}: {error.msg}. It reads `{line}`.{why}"
 
 

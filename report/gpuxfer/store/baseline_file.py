@@ -15,7 +15,7 @@ from gpuxfer.model import Evidence, Process, Run, Table
 from gpuxfer.model.evidence import FORMAT
 from gpuxfer.model.record import Record
 from gpuxfer.model.table import Details
-from gpuxfer.store.rows import LEAST, MOST
+from gpuxfer.store.run_matrix import LEAST, MOST
 
 _KEPT_CONTEXT = ("date", "host_name", "gpu", "gpuxfer_version", "gpuxfer_simulated")
 _FIRST_RUN, _BETWEEN_RUNS, _LAST_RUN = '\n"runs": [\n{\n', "\n},\n{\n", "\n}\n]\n}"

@@ -8,9 +8,10 @@ from typing import Any
 
 from gpuxfer.logs.reader import run_of_log
 from gpuxfer.model import GpuxferError, Run, naming
-from gpuxfer.model.document import documents, refuse_deep_nesting
+from gpuxfer.model.document import refuse_deep_nesting
 from gpuxfer.model.evidence import FORMAT
 from gpuxfer.store import baseline_file, run_file
+from gpuxfer.store.run_file import documents
 from gpuxfer.store.run_matrix import Matrix, as_a_matrix
 from gpuxfer.store.text import read_text
 

@@ -15,7 +15,7 @@ from gpuxfer.logs.reader import LARGEST_LOG, holds_log
 from gpuxfer.model import GpuxferError, Run, naming, pooled
 from gpuxfer.model.hardware import alike_models
 from gpuxfer.store.files import read_file
-from gpuxfer.store.run_folders import moment_of
+from gpuxfer.store.results_folder import moment_of
 from gpuxfer.store.text import may_be_read, read_text
 from gpuxfer.store.workers import mapped
 

@@ -1,20 +1,41 @@
-"""Reads and writes Google Benchmark JSON: a gpuxfer run, one gpuxfer-bench process or any other."""
+"""Reads and writes Google Benchmark JSON: a gpuxfer run, one gpuxfer-bench process or any other.
+
+A run file can also be printed as lines of text, which carry it through a container's log.
+"""
 
 from __future__ import annotations
 
+import base64
+import gzip
 import json
+import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from gpuxfer.model import Evidence, Failure, GpuxferError, Process, Run, Table
-from gpuxfer.model.document import UNKNOWN_FORMAT
+import numpy as np
+from pydantic_core import from_json
+
+from gpuxfer.logs.reader import FORMATS
+from gpuxfer.model import Evidence, Failure, GpuxferError, Process, Run, Table, naming
+from gpuxfer.model.document import decoded, member, refuse_deep_nesting, whole_items
 from gpuxfer.model.evidence import FORMAT
 from gpuxfer.model.record import Record, file_name
-from gpuxfer.store.rows import gather, lower_quartile
-from gpuxfer.store.run_matrix import PROCESS_STAMP, Matrix
+from gpuxfer.store.run_matrix import PROCESS_STAMP, Matrix, matrix_of
 from gpuxfer.store.text import write_atomically
+
+_UNKNOWN_FORMAT = (
+    "not a Google Benchmark file, a gpuxfer baseline, or a log of "
+    f"{', '.join(one.tool for one in FORMATS[:-1])} or {FORMATS[-1].tool}."
+)
+_OWN_START = re.compile(r'\{\s*"(?:context|benchmarks|gpuxfer)"\s*:')
+_START = re.compile(r'^[ \t]*(?=\{\s*(?:"|$))', re.MULTILINE)
+
+_TAG = "gpuxfer-run"
+_WIDTH = 1000  # A pipe passes a write of this size whole, whatever else is printed meanwhile.
+_LINE = re.compile(rf"{_TAG} (\d{{1,9}})/(\d{{1,9}}) ([A-Za-z0-9+/=]+)\r?$", re.MULTILINE)
 
 
 class _RunBlock(Record):
@@ -26,41 +47,81 @@ class _RunBlock(Record):
     processes: list[Process]
 
 
+def documents(text: str, source: str) -> Iterator[tuple[dict[str, Any], bool]]:
+    """Gives each one's content and whether it was cut short. `>>` puts several in one file."""
+    if not text.strip():
+        raise GpuxferError(f"{source}: the file is empty.")
+    if whole := _as_one_document(text, source):
+        yield whole, False
+        return
+    # A program may have printed something first, even other JSON, or a line without its end.
+    first, own = _START.search(text), _OWN_START.search(text)
+    if first and (own is None or not text[: first.end()].strip()):
+        found = decoded(text, first.end(), source)
+        if own and found and own.start() >= found[1]:
+            found = decoded(text, own.start(), source)
+    elif own:
+        found = decoded(text, own.start(), source)
+    else:
+        raise GpuxferError(f"{source}: {_UNKNOWN_FORMAT}")
+    while found:
+        yield found[0], False
+        if not (own := _OWN_START.search(text, found[1])):
+            return
+        if not (found := decoded(text, own.start(), source)):
+            text = text[own.start() :]
+    context, rows = member(text, "context", source), whole_items(text, "benchmarks", source)
+    if context is None or rows is None:
+        raise GpuxferError(f"{source}: the file is cut short.")
+    yield {"context": context, "benchmarks": rows}, True
+
+
+def _as_one_document(text: str, source: str) -> dict[str, Any] | None:
+    """The usual case, for which pydantic's parser is twice as fast as the standard library's."""
+    try:
+        content = from_json(text)
+    except (ValueError, TypeError):
+        return None
+    if not isinstance(content, dict):
+        return None
+    refuse_deep_nesting(content, source)
+    return content
+
+
 def run_of(
     content: dict[str, Any], source: str, *, cut_short: bool, matrix: Matrix | None = None
 ) -> Run:
     """A `matrix` takes the place of the rows."""
     context, rows = content.get("context", {}), content.get("benchmarks")
     if not isinstance(rows, list) or not isinstance(context, dict):
-        raise GpuxferError(f"{source}: {UNKNOWN_FORMAT}")
+        raise GpuxferError(f"{source}: {_UNKNOWN_FORMAT}")
     if isinstance(program := context.get("executable"), str):
         context = context | {"executable": file_name(program)}
     block = _block_of(content.get("gpuxfer"))
-    gathered = gather(rows, source, by_process=PROCESS_STAMP in context)
+    matrix = matrix or matrix_of(rows, context, source)
 
     stored = dict(enumerate(block.processes))
-    numbers = sorted({*stored, *gathered.samples})
+    numbers = sorted({*stored, *matrix.processes})
     about = [stored.get(number, Process()) for number in numbers]
-    samples = [] if matrix else [gathered.samples[number] for number in numbers]
-    times = [{k: lower_quartile(v) for k, v in some.items()} for some in samples]
+    seconds = np.full((len(numbers), len(matrix.cases)), np.nan)
+    seconds[[bisect_left(numbers, number) for number in matrix.processes]] = matrix.seconds
     modes = {k: v for one in about if one.evidence for k, v in one.evidence.modes.items()}
     recorded = [failure for one in about if one.evidence for failure in one.evidence.failures]
     explained = {failure.name for failure in (*recorded, *block.failures)}
     errors = [
         Failure(kind="error", name=name, message=message)
-        for name, message in gathered.errors.items()
+        for name, message in matrix.errors.items()
         if name not in explained
     ]
-    table = Table.of(times, (matrix or gathered).cases, modes)
     return Run(
         source=source,
-        table=replace(table, seconds=matrix.seconds) if matrix else table,
+        table=replace(Table.of([], matrix.cases, modes), seconds=seconds),
         processes=tuple(about),
         context=context,
         cut_short=cut_short or not block.finished,
         own_failures=(*block.failures, *errors),
         recorded=block.recorded,
-        skipped=gathered.skipped,
+        skipped=matrix.skipped,
     )
 
 
@@ -128,3 +189,27 @@ def _row(name: str, family: int, count: int, index: int, nanoseconds: float) -> 
         "cpu_time": nanoseconds,
         "time_unit": "ns",
     }
+
+
+def lines_of(file: Path) -> list[str]:
+    """The file as it is printed."""
+    with naming(file):
+        text = base64.b64encode(gzip.compress(file.read_bytes(), compresslevel=6)).decode()
+    pieces = [text[start : start + _WIDTH] for start in range(0, len(text), _WIDTH)]
+    return [f"{_TAG} {number}/{len(pieces)} {piece}" for number, piece in enumerate(pieces, 1)]
+
+
+def gzipped_run_in(log: str) -> bytes | None:
+    if not (lines := _LINE.findall(log)):
+        return None
+    count, text = int(lines[-1][1]), "".join(piece for _, _, piece in lines)
+    if len(lines) != count or not re.fullmatch(r"[^=]*={0,2}", text) or len(text) % 4:
+        raise GpuxferError(
+            f"The log is incomplete: it has {len(lines):,} of the run's {count:,} lines, or a "
+            "line is cut short."
+        )
+    return base64.b64decode(text)
+
+
+def without_the_run(log: str) -> str:
+    return "".join(line for line in log.splitlines(keepends=True) if _TAG + " " not in line)

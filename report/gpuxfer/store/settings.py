@@ -1,15 +1,28 @@
-"""The defaults and checks that the functions and the commands share."""
+"""Where the user's files are, and how TOML is read into a model, with the line of any mistake."""
 
 from __future__ import annotations
 
+import difflib
 import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Optional, Union
+from typing import Any, Optional, TypeVar, Union
+
+from pydantic import BaseModel, ValidationError
 
 from gpuxfer.choices import DEFAULTS
-from gpuxfer.model import Config
-from gpuxfer.store.text import read_toml
+from gpuxfer.model import Config, GpuxferError
+from gpuxfer.store.text import read_text
 
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+Model = TypeVar("Model", bound=BaseModel)
+Key = Sequence["str | int"]
 AnyPath = Union[str, os.PathLike[str]]
 Place = Optional[AnyPath]  # None is the variable GPUXFER_NAME, or else the default.
 
@@ -28,3 +41,62 @@ def read_config(given: Place, *, expecting: bool = False) -> Config:
     """[expect] describes the user's own machines, so only what judges those is held to it."""
     config = read_toml(path, Config) if (path := config_file(given)) else Config()
     return config if expecting else config.model_copy(update={"expect": ()})
+
+
+def read_toml(path: Path, model: type[Model], **defaults: object) -> Model:
+    text = read_text(path)
+    try:
+        content = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise GpuxferError(f"{path}: not valid TOML: {error}.") from error
+    try:
+        return model.model_validate({**defaults, **content})
+    except ValidationError as error:
+        # A misspelt key is also a missing one, and it is the spelling that has a line.
+        first = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
+        key = (*first["loc"], *first.get("ctx", {}).get("key", ()))
+        message = first["msg"].removeprefix("Value error, ")
+        if first["type"] == "extra_forbidden":
+            message = f"there is no such key{_suggestion(str(key[-1]), model)}"
+        line = _line_of(text, key)
+        names = ".".join(part for part in key if isinstance(part, str))
+        parts = (str(path), line and f"line {line}", names, message)
+        raise GpuxferError(f"{': '.join(part for part in parts if part)}.") from error
+
+
+def _suggestion(key: str, model: type[BaseModel]) -> str:
+    schema = model.model_json_schema()
+    tables = [schema, *schema.get("$defs", {}).values()]
+    known = [name for table in tables for name in table.get("properties", {})]
+    if key in known:
+        return " in this table. A key belongs to the last [heading] above it"
+    return "".join(f". The nearest is {near}" for near in difflib.get_close_matches(key, known, 1))
+
+
+def _line_of(text: str, key: Key) -> int | None:
+    """The parser gives no positions, so this finds the statement with which the key comes in."""
+    lines = text.split("\n")
+
+    def depth_by(line: int) -> int:
+        """How much of the key is there once the statement on this line has ended."""
+        for end in range(line, len(lines) + 1):
+            with suppress(ValueError):
+                return _depth(tomllib.loads("\n".join(lines[:end]) + "\n"), key)
+        return 0
+
+    low, high, deepest = 0, len(lines), depth_by(len(lines))
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if depth_by(middle) < deepest else (low, middle)
+    return low or None
+
+
+def _depth(content: Any, key: Key) -> int:  # noqa: ANN401
+    for depth, part in enumerate(key):
+        if part == 0 and isinstance(content, dict):  # One table, where several may stand.
+            continue
+        try:
+            content = content[part]
+        except (LookupError, TypeError):
+            return depth
+    return len(key)

@@ -1,21 +1,16 @@
-"""Reads and writes whole files of text, and reads TOML into a model."""
+"""Reads and writes whole files of text."""
 
 from __future__ import annotations
 
-import difflib
 import errno
 import gzip
 import json
 import lzma
 import os
-import sys
 import zlib
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import BaseModel, ValidationError
+from typing import Any
 
 from gpuxfer.atomic import replace_file
 from gpuxfer.model import GpuxferError, naming
@@ -65,71 +60,3 @@ def check_writable(path: Path) -> None:
             raise
         if not os.access(path if path.exists() else path.parent, os.W_OK):
             raise GpuxferError(f"{path}: you have no permission to write there.")
-
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
-Model = TypeVar("Model", bound=BaseModel)
-Key = Sequence["str | int"]
-
-
-def read_toml(path: Path, model: type[Model], **defaults: object) -> Model:
-    text = read_text(path)
-    try:
-        content = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise GpuxferError(f"{path}: not valid TOML: {error}.") from error
-    try:
-        return model.model_validate({**defaults, **content})
-    except ValidationError as error:
-        # A misspelt key is also a missing one, and it is the spelling that has a line.
-        first = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
-        key = (*first["loc"], *first.get("ctx", {}).get("key", ()))
-        message = first["msg"].removeprefix("Value error, ")
-        if first["type"] == "extra_forbidden":
-            message = f"there is no such key{_suggestion(str(key[-1]), model)}"
-        line = _line_of(text, key)
-        names = ".".join(part for part in key if isinstance(part, str))
-        parts = (str(path), line and f"line {line}", names, message)
-        raise GpuxferError(f"{': '.join(part for part in parts if part)}.") from error
-
-
-def _suggestion(key: str, model: type[BaseModel]) -> str:
-    schema = model.model_json_schema()
-    tables = [schema, *schema.get("$defs", {}).values()]
-    known = [name for table in tables for name in table.get("properties", {})]
-    if key in known:
-        return " in this table. A key belongs to the last [heading] above it"
-    return "".join(f". The nearest is {near}" for near in difflib.get_close_matches(key, known, 1))
-
-
-def _line_of(text: str, key: Key) -> int | None:
-    """The parser gives no positions, so this finds the statement with which the key comes in."""
-    lines = text.split("\n")
-
-    def depth_by(line: int) -> int:
-        """How much of the key is there once the statement on this line has ended."""
-        for end in range(line, len(lines) + 1):
-            with suppress(ValueError):
-                return _depth(tomllib.loads("\n".join(lines[:end]) + "\n"), key)
-        return 0
-
-    low, high, deepest = 0, len(lines), depth_by(len(lines))
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if depth_by(middle) < deepest else (low, middle)
-    return low or None
-
-
-def _depth(content: Any, key: Key) -> int:  # noqa: ANN401
-    for depth, part in enumerate(key):
-        if part == 0 and isinstance(content, dict):  # One table, where several may stand.
-            continue
-        try:
-            content = content[part]
-        except (LookupError, TypeError):
-            return depth
-    return len(key)

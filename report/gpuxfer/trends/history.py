@@ -24,7 +24,7 @@ from gpuxfer.model import (
     words,
 )
 from gpuxfer.model.table import Floats, Table, stacked
-from gpuxfer.store.run_folders import moment_of
+from gpuxfer.store.results_folder import moment_of
 from gpuxfer.verdict.facts import between, differences
 
 

@@ -16,7 +16,7 @@ from gpuxfer.fleets.schedulers.kube_status import NOT_READY, Seen, host_of, seen
 from gpuxfer.fleets.schedulers.state import Entry
 from gpuxfer.measuring.runner import Control
 from gpuxfer.model import GpuxferError
-from gpuxfer.store.printed_run import gzipped_run_in, without_the_run
+from gpuxfer.store.run_file import gzipped_run_in, without_the_run
 from gpuxfer.store.text import read_text, write_atomically
 
 # A registry or a kubelet that fails for a moment gets this many seconds, and at most --wait.

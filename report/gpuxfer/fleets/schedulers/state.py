@@ -12,7 +12,7 @@ from pydantic import AwareDatetime, BaseModel, Field
 
 from gpuxfer.fleets.hosts import HostFiles
 from gpuxfer.model import GpuxferError, naming
-from gpuxfer.store.run_folders import new_folder
+from gpuxfer.store.results_folder import new_folder
 from gpuxfer.store.text import read_text, write_atomically
 
 # Not a .json, which the commands that read a folder of runs would take for one.
