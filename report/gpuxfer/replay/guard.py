@@ -7,15 +7,15 @@ from itertools import takewhile
 from gpuxfer.measuring.options import BenchOptions
 from gpuxfer.measuring.runner import Runner
 from gpuxfer.model import Case, Run, RunReport, naming
-from gpuxfer.replay.measure import replay_on
 from gpuxfer.replay.pattern import job_in, replayed_on
+from gpuxfer.replay.replaying import replay_on
 from gpuxfer.replay.workload import Workload
 
 Placed = tuple[Workload, tuple[str, ...]]  # With the GPUs that it may use, in order.
 
 
 def to_replay(report: RunReport, options: BenchOptions, named: Sequence[Workload]) -> list[Placed]:
-    """A check that is narrowed on purpose replays only what it is told to."""
+    """A check that is narrowed on purpose replays only the workloads that are named."""
     run = report.run
     if run.failures or not run.cases:
         return []

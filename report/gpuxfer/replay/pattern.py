@@ -1,18 +1,25 @@
-"""The copies that a workload makes on a number of GPUs, at any size of problem."""
+"""The copies that a workload makes on a number of GPUs, and the script that replays them."""
+
+from __future__ import annotations
 
 import hashlib
 import json
 import math
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuxfer.model import Curve, Floats, Run
+from gpuxfer.model.words import LARGEST_SIZE
 from gpuxfer.replay.workload import Array, ListedCopy, Phase, Workload
 
 _ALIGNMENT = 256
+# Beyond the stated size, problems are replayed up to this size. Pinning takes 0.4 s for a GiB.
+_LARGEST = {"quick": 2**28, "default": 2**30, "full": 2**32}
+_SCALE_STEP = 4
+_RANGE = (_SCALE_STEP**-4, _SCALE_STEP**2)
 
 
 class Step(NamedTuple):
@@ -106,3 +113,41 @@ def _listed_step(copy: ListedCopy, gpus: int, scales: Floats, whole: bool) -> St
         size = np.maximum((size / unit).round(), 1) * unit
     # A buffer to send lies between the two that receive.
     return _flat(copy.phase, copy.count, size)._replace(pitch=3 * size)
+
+
+def scale_range(workload: Workload) -> tuple[float, float]:
+    if workload.range and workload.size:
+        return workload.range[0] / workload.size, workload.range[1] / workload.size
+    return _RANGE
+
+
+def scales_to_replay(workload: Workload, profile: str, sizes: Sequence[int]) -> list[float]:
+    """The stated size comes first."""
+    stated = workload.size or 1
+    if sizes:
+        return [1, *(size / stated for size in sizes)]
+    low, high = scale_range(workload)
+    high = min(high, max(1, _LARGEST[profile] / stated))
+    around = (float(_SCALE_STEP) ** power for power in range(-20, 21))
+    return [1, *(scale for scale in around if min(low, 1 / _SCALE_STEP) <= scale <= high)]
+
+
+def script_of(workload: Workload, gpus: int, scales: Sequence[float]) -> dict[str, Any] | None:
+    """What gpuxfer-bench is to do. None if there is nothing to measure on this number of GPUs."""
+    steps = open_steps(workload, gpus, np.array(scales, dtype=float), whole=True)
+    by_case: dict[tuple[str, int], dict[str, Any]] = {}
+    for index in range(len(scales)):
+        for step in steps:
+            width, rows, pitch = (int(values[index]) for values in step[2:])
+            if rows * pitch <= LARGEST_SIZE:
+                entry = {"phase": step.phase, "width": width, "rows": rows, "pitch": pitch}
+                by_case.setdefault((step.phase, width * rows), entry)
+    if not by_case:
+        return None
+    return {
+        "job": job_of(workload),
+        "host_memory": workload.host_memory,
+        "periodic": workload.periodic,
+        "packed": workload.packed,
+        "steps": [by_case[key] for key in sorted(by_case)],
+    }

@@ -1,19 +1,73 @@
-"""The whole answer for a workload, from a replay of it or from any other run."""
+"""Adds a job up for each number of GPUs, and finds the size from which more GPUs pay."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuxfer.choices import MOST_GPUS
-from gpuxfer.model import Run, words
-from gpuxfer.replay.answer import Answer, answer_for
-from gpuxfer.replay.draws import ASSUMED_SPREAD, FEWEST_PROCESSES
-from gpuxfer.replay.pattern import open_steps
-from gpuxfer.replay.predict.curves import gpus_of
-from gpuxfer.replay.predict.predicted import Predicted
-from gpuxfer.replay.step_times import Replayed
-from gpuxfer.replay.workload import Workload
+from gpuxfer.model import Floats, Run, words
+from gpuxfer.replay.pattern import open_steps, scale_range, steps_of
+from gpuxfer.replay.predict import Predicted, gpus_of
+from gpuxfer.replay.timing import (
+    ASSUMED_SPREAD,
+    DRAWS,
+    FEWEST_PROCESSES,
+    Estimate,
+    LackingError,
+    Replayed,
+    band,
+    estimate,
+)
+from gpuxfer.replay.workload import PHASES, Workload
+
+_POINTS = 97
+_STATED = 0  # The column of the problem as stated. The range follows it.
+_GROWING = ("upload", "exchange", "write_back")
+
+
+class BreakEven(NamedTuple):
+    """In multiples of the stated problem. None lies outside the range."""
+
+    scale: float | None
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True)
+class Total:
+    seconds: Estimate
+    speed_up: Estimate
+    break_even: BreakEven
+    curve: Floats  # The speed-up at each size of the range.
+    band: tuple[Floats, Floats]
+
+
+@dataclass(frozen=True)
+class Split:
+    gpus: int
+    phases: dict[str, Estimate]  # With "other" for what a given total leaves over, and "compute".
+    exchanges: dict[str, Estimate]  # By route.
+    route: str | None  # The fastest, which the total uses.
+    in_turn: Total
+    overlapped: Total
+
+
+@dataclass
+class Answer:
+    workload: Workload
+    scales: Floats  # The range, in multiples of the stated size.
+    splits: list[Split] = field(default_factory=list)  # For one GPU first.
+    lacking: dict[int, str] = field(default_factory=dict)  # Why a number of GPUs has no split.
+
+    @property
+    def fastest(self) -> Split | None:
+        """None unless there is something to compare."""
+        splits = self.splits if self.splits[1:] else []
+        return min(splits, key=lambda split: split.in_turn.seconds.value, default=None)
 
 
 @dataclass(frozen=True)
@@ -24,7 +78,7 @@ class Study:
     assumed_figures: list[str]  # In place of what the run does not have.
 
 
-def counts_of(workload: Workload, available: int) -> list[int]:
+def _counts_of(workload: Workload, available: int) -> list[int]:
     """The numbers of GPUs to compare. Two are asked about even where there is only one."""
     given = {table.gpus for table in workload.measured if table.gpus}
     if not (workload.array or workload.copies):
@@ -34,7 +88,7 @@ def counts_of(workload: Workload, available: int) -> list[int]:
 
 
 def needs_replaying(workload: Workload) -> bool:
-    return any(open_steps(workload, gpus, np.ones(1)) for gpus in counts_of(workload, MOST_GPUS))
+    return any(open_steps(workload, gpus, np.ones(1)) for gpus in _counts_of(workload, MOST_GPUS))
 
 
 def study(workload: Workload, run: Run, gpus: tuple[str, ...] = (), *, predict: bool) -> Study:
@@ -42,7 +96,7 @@ def study(workload: Workload, run: Run, gpus: tuple[str, ...] = (), *, predict: 
     gpus = replayed.gpus or gpus or gpus_of(run)
     costs = Predicted(run, workload, gpus) if predict and not replayed else replayed
     memory = min((gpu.memory for gpu in run.machine.gpus if gpu.name in gpus), default=0)
-    answer = answer_for(workload, costs, counts_of(workload, len(gpus)), memory)
+    answer = _answer_for(workload, costs, _counts_of(workload, len(gpus)), memory)
 
     about = list(_about_the_job(answer))
     if 0 < memory < (workload.size or 0):
@@ -56,6 +110,101 @@ def study(workload: Workload, run: Run, gpus: tuple[str, ...] = (), *, predict: 
         about.append(f"With so few launches, each time may be off by {2 * ASSUMED_SPREAD:.0%}.")
     basis = "replayed" if replayed else "predicted" if predict else "given"
     return Study(answer, basis, about, list(costs.assumed))
+
+
+def _answer_for(
+    workload: Workload, costs: Replayed | Predicted, counts: list[int], gpu_memory: int
+) -> Answer:
+    """`counts` starts with 1. A `gpu_memory` of 0 is unknown."""
+    low, high = scale_range(workload)
+    if workload.size and workload.size <= gpu_memory:  # Past that, one GPU is no choice.
+        high = min(high, max(2 * low, gpu_memory / workload.size))
+    answer = Answer(workload, np.geomspace(low, high, _POINTS))
+    scales = np.append(1, answer.scales)
+    alone: tuple[Floats, Floats] | None = None
+    for gpus in counts:
+        try:
+            phases, exchanges = _times(workload, costs, gpus, scales)
+        except LackingError as lacking:
+            answer.lacking[gpus] = str(lacking)
+            if alone is None:
+                break
+            continue
+        in_turn = np.sum(list(phases.values()), axis=0)
+        overlapped = in_turn - np.minimum(phases["compute"], phases.get("exchange", 0))
+        alone = alone or (in_turn, overlapped)
+        stated = {route: estimate(times[:, _STATED]) for route, times in exchanges.items()}
+        answer.splits.append(
+            Split(
+                gpus,
+                {phase: estimate(times[:, _STATED]) for phase, times in phases.items()},
+                stated,
+                min(stated, key=lambda route: stated[route].value, default=None),
+                _total(in_turn, alone[0], answer.scales),
+                _total(overlapped, alone[1], answer.scales),
+            )
+        )
+    return answer
+
+
+def _times(
+    workload: Workload, costs: Replayed | Predicted, gpus: int, scales: Floats
+) -> tuple[dict[str, Floats], dict[str, Floats]]:
+    """By phase, and the exchange's by route."""
+    routes: dict[str, dict[str, Floats]] = {}
+    for step in open_steps(workload, gpus, scales):
+        so_far = routes.setdefault(step.phase, {})
+        for route, seconds in costs.of(step, gpus).items():
+            so_far[route] = so_far.get(route, 0) + step.times * seconds
+    given = workload.given(gpus)
+    phases: dict[str, Floats] = {}
+    for phase in PHASES:
+        if phase in given:
+            phases[phase] = given[phase] * _growth(workload, phase, gpus, scales)
+        elif phase in routes:  # The estimates choose the route. Each draw would choose too well.
+            options = np.array(list(routes[phase].values()))
+            phases[phase] = options[options[:, 0].argmin(0), :, np.arange(len(scales))].T
+    compute = workload.compute_seconds(gpus)
+    if "total" in given:
+        known = sum(seconds for phase, seconds in given.items() if phase != "total")
+        phases["other"] = np.full(len(scales), max(0, given["total"] - known - compute))
+    phases["compute"] = compute * scales**workload.compute.growth
+    shape = (DRAWS, len(scales))
+    return {k: np.broadcast_to(v, shape) for k, v in phases.items()}, routes.get("exchange", {})
+
+
+def _growth(workload: Workload, phase: str, gpus: int, scales: Floats) -> Floats:
+    """How a given time changes with the size: as the bytes of a transfer, and otherwise not."""
+    if phase not in _GROWING:
+        return np.ones_like(scales)
+    moved = [s.times * s.size for s in steps_of(workload, gpus, scales) if s.phase == phase]
+    total: Floats = np.sum(moved, axis=0) if moved else scales
+    return total / float(total[_STATED])
+
+
+def _total(seconds: Floats, alone: Floats, scales: Floats) -> Total:
+    speed_up = alone / seconds
+    return Total(
+        estimate(seconds[:, _STATED]),
+        estimate(speed_up[:, _STATED]),
+        _break_even((alone - seconds)[:, 1:], scales),
+        speed_up[0, 1:],
+        band(speed_up[:, 1:]),
+    )
+
+
+def _break_even(gain: Floats, scales: Floats) -> BreakEven:
+    """The scale from which the gain stays above zero to the end of the range."""
+    losing = gain <= 0
+    last = len(scales) - 1 - losing[:, ::-1].argmax(1)
+    after = np.minimum(last + 1, len(scales) - 1)
+    draws = np.arange(len(gain))
+    loss, win = gain[draws, last], gain[draws, after]
+    share = np.divide(loss, loss - win, out=np.zeros_like(loss), where=win > loss)
+    crossing = scales[last] + share * (scales[after] - scales[last])
+    crossing[losing[:, -1]] = np.inf
+    crossing[~losing.any(1)] = -np.inf
+    return BreakEven(*(one if np.isfinite(one) else None for one in estimate(crossing)))
 
 
 def _about_the_job(answer: Answer) -> Iterator[str]:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from gpuxfer.output.views.replay import conclusion
-from gpuxfer.replay.answer import BreakEven, Split, Total
-from gpuxfer.replay.study import Study
+from gpuxfer.replay.study import BreakEven, Split, Study, Total
 
 
 def study_json(study: Study | None) -> dict[str, Any]:

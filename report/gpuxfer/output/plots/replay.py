@@ -24,7 +24,7 @@ from gpuxfer.output.plots.picture import (
     Text,
 )
 from gpuxfer.output.views import replay as told
-from gpuxfer.replay.answer import Answer
+from gpuxfer.replay.study import Answer
 
 _COLOURS = {
     "start_up": "#555555",

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from gpuxfer.model import RunReport, words
 from gpuxfer.output.view import Block, Grid, Heading, Lines, Paragraph, View, stamps
 from gpuxfer.output.views.verdict import footer, paragraphs
-from gpuxfer.replay.answer import Answer, Split, Total
-from gpuxfer.replay.draws import Estimate
-from gpuxfer.replay.study import Study
+from gpuxfer.replay.study import Answer, Split, Study, Total
+from gpuxfer.replay.timing import Estimate
 from gpuxfer.replay.workload import PHASES
 
 _TITLES = {"replayed": "REPLAY", "predicted": "PREDICTION", "given": "GIVEN TIMES"}

@@ -1,1 +1,0 @@
-"""Works out the steps of a workload from the curves of a run that did not replay it."""
