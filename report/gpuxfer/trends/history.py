@@ -25,9 +25,9 @@ from gpuxfer.model import (
     words,
 )
 from gpuxfer.model.table import Floats, Table, stacked
-from gpuxfer.store.run_folders import moment_of
 from gpuxfer.verdict.host import is_held_back
 from gpuxfer.verdict.spreads import thresholds
+from gpuxfer.store.results_folder import moment_of
 from gpuxfer.verdict.facts import between, differences
 
 
