@@ -46,8 +46,27 @@ def test_nvbandwidth(text):
     }
     facts = (run.host, run.machine.driver, run.machine.gpus[1].pci_address)
     assert facts == ("node7", "570.10.01", "0000:2a:00.0")
-    assert run.knows.verified
     assert run.finished
+    assert run.knows.verified is None
+    assert read(f"$ ./nvbandwidth -p host\n{text}").knows.verified
+
+
+@pytest.mark.parametrize(
+    ("log", "verified"),
+    [
+        (NVB, None),
+        (f"$ ./nvbandwidth -p host\n{NVB}", True),
+        (f"{NVB}$ ./nvbandwidth -p host\n{NVB}", None),
+        (f"{NVB}$ ./nvbandwidth -p host -s\n{NVB}", False),
+    ],
+    ids=range(4),
+)
+def test_only_its_command_line_shows_that_nvbandwidth_verified(gpuxfer, tmp_path, log, verified):
+    (tmp_path / "log").write_text(log)
+    reply = gpuxfer("show", "log")
+    assert (reply.code, reply.json["verified"]) == (0, verified)
+    assert gpuxfer("baseline", "accept", "log").code == 0
+    assert read_run(tmp_path / "baselines").knows.verified is verified
 
 
 def test_old_nvbandwidth_counts_one_direction_by_copy_engine_and_both_by_kernel():

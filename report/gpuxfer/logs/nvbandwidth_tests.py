@@ -123,9 +123,8 @@ def add_tests(run: ToolRun, tests: Sequence[Test], *, peers_waived: bool) -> Non
     gpus = in_order([*run.models, *(g for name in run.cases for g in case_named(name).curve.gpus)])
     if peers_waived and not (run.access or run.given("pair")):
         run.access = {(a, b): False for a in gpus for b in gpus if a != b}
-    release = release_of(run)
-    run.verified = (release or (0, 0)) >= _FIRST_TO_VERIFY and not run.given("skipVerification")
-    if run.verified and run.cases and not run.command:
+    run.verified = _verified(run)
+    if run.verified is None and run.cases and release_of(run):
         run.notes.append(
             "nvbandwidth checks the bytes by default. Its log does not show whether that was "
             "turned off."
@@ -136,6 +135,14 @@ def add_tests(run: ToolRun, tests: Sequence[Test], *, peers_waived: bool) -> Non
         run.notes.append(
             'nvbandwidth measured nothing: it skipped ("waived") the tests that it was given.'
         )
+
+
+def _verified(run: ToolRun) -> bool | None:
+    """The output is the same with --skipVerification, so only the command line can show it."""
+    release = release_of(run)
+    if run.given("skipVerification") or (release and release < _FIRST_TO_VERIFY):
+        return False
+    return True if release and run.command else None
 
 
 def failure_in(lines: Sequence[Line], test: str = "") -> Failure | None:

@@ -99,8 +99,11 @@ def run_of_log(text: str, source: str) -> Run | None:
     if not runs:
         return None
     measured = [run for run in runs if run.cases]
-    for run in runs if measured and all(run.verified for run in measured) else ():
-        run.verified = True  # One that stopped before its first figure leaves the others' alone.
+    if measured and all(run.verified is not False for run in measured):
+        # One that stopped before its first measurement does not count against the others.
+        for run in runs:
+            if not run.cases:
+                run.verified = True
     runs[0].notes += _on_what_is_mixed(runs)
     return pooled([_run(run, ours) for run, ours in zip(runs, _numberings(runs))])
 

@@ -96,7 +96,7 @@ class ToolRun:
     tool: str
     source: str
     version: str | None = None
-    verified: bool = False
+    verified: bool | None = False  # None where the log does not show whether it was checked.
     host: str | None = None
     date: str | None = None
     driver: str | None = None

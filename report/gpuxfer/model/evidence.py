@@ -295,7 +295,7 @@ class Knowledge(Record):
     """What a file can vouch for. The defaults are those of another tool's log."""
 
     tools: list[Annotated[str, Field(pattern=r"\S")]] = []  # Other tools, each with its version.
-    verified: bool = False  # Whether the bytes were checked.
+    verified: bool | None = False  # Whether the bytes were checked. None if a log does not show it.
     every_gpu: bool = False  # Whether a GPU that it does not list was not there.
     every_case: bool = False  # Whether it accounts for the cases that it lacks.
     links: bool = False  # Whether it says how the GPUs are connected.
@@ -343,8 +343,9 @@ def merged(blocks: Sequence[Evidence]) -> Evidence:
         return blocks[0]
     origins = [block.origin for block in blocks if block.origin]
     tools = list(dict.fromkeys(tool for origin in origins for tool in origin.tools))
-    update = {"tools": tools, "verified": all(origin.verified for origin in origins)}
     added = {mode for one in blocks for mode in (*one.request.added, *one.modes)}
+    checks = {origin.verified for origin in origins}
+    update = {"tools": tools, "verified": next((c for c in (False, None) if c in checks), True)}
     together = {
         "request": blocks[0].request.model_copy(
             update={"added": sorted(added - blocks[0].modes.keys())}

@@ -125,12 +125,14 @@ def _footer(measured: list[Node]) -> Iterator[str]:
         details = "For details, run `gpuxfer report RUN` on the node's run."
         yield f"Warning on {words.listed(names)}{meaning} {details}"
     timed = [node for node in measured if node.headlines]
-    if unverified := [node.name for node in timed if not node.run.knows.verified]:
+    if unknown := [node.name for node in timed if node.run.knows.verified is None]:
+        yield f"The logs of {words.listed(unknown)} do not show whether the bytes were verified."
+    if unverified := [node.name for node in timed if node.run.knows.verified is False]:
         yield (
             f"The bytes were not verified on {words.listed(unverified)}: the tool does not check "
             "them."
         )
-    elif timed:
+    elif timed and not unknown:
         yield "The bytes were verified in every measurement."
     if dates := sorted(filter(None, (node.run.date for node in measured))):
         ends = dict.fromkeys(f"{date:%Y-%m-%d %H:%M}" for date in (dates[0], dates[-1]))

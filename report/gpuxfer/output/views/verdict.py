@@ -146,6 +146,8 @@ def _verification(run: Run) -> str:
     """It ends the sentence on the run's extent."""
     if any(failure.kind == "wrong_data" for failure in run.failures):
         return ", not counting those that delivered wrong data."
+    if run.knows.verified is None:
+        return ". The log does not show whether the bytes were verified."
     if not run.knows.verified:
         return ". The bytes were not verified, because this file's tool does not check them."
     if run.knows.tools:
