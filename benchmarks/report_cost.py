@@ -1,6 +1,6 @@
 """Prints what drawing the report adds to `gpuxfer check`, in CPU time after the measuring.
 
-Usage: python benchmarks/report_cost.py BASE NEW [--quick]
+Usage: python benchmarks/report_cost.py BASE NEW
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from gpuxfer.output.formats import html
 from gpuxfer.store.folders import read_run, read_runs
 
 
-def main(base: Path, new: Path, *, quick: bool) -> None:
+def main(base: Path, new: Path) -> None:
     start = time.process_time()
     html.warm_up()
     prepared = time.process_time() - start
@@ -25,7 +25,7 @@ def main(base: Path, new: Path, *, quick: bool) -> None:
     with tempfile.TemporaryDirectory() as folder:
         start = time.process_time()
         report = report.plus(run=Path(folder, "run.json"))
-        report = publish.after_check(report, [], beside=True, brief=quick)
+        report = publish.after_check(report, [], beside=True)
         drawn = time.process_time() - start
         size = Path(report.files["report"]).stat().st_size
     print(
@@ -35,6 +35,6 @@ def main(base: Path, new: Path, *, quick: bool) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 3 or sys.argv[3:] not in ([], ["--quick"]):
+    if len(sys.argv) != 3:
         sys.exit(__doc__)
-    main(Path(sys.argv[1]), Path(sys.argv[2]), quick=bool(sys.argv[3:]))
+    main(Path(sys.argv[1]), Path(sys.argv[2]))

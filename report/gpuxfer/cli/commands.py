@@ -1,19 +1,21 @@
-"""Chooses the command, and ends it with a status."""
+"""Chooses the command, and ends it with a status.
+
+--help and Tab completion load every command, so each imports what is heavy only when it runs.
+"""
 
 from __future__ import annotations
 
 import click
 
 from gpuxfer.choices import EXIT_NO_VERDICT, EXIT_USAGE
-from gpuxfer.cli import syntax
-
-_MEASURING = (syntax.health, syntax.check, syntax.run, syntax.ab, syntax.replay, syntax.fleet)
-_READING = (syntax.show, syntax.compare, syntax.info, syntax.report, syntax.trend)
+from gpuxfer.cli.fleet import fleet
+from gpuxfer.cli.measuring import ab, check, health, replay, run
+from gpuxfer.cli.reading import baseline, compare, info, report, show, trend
 
 
 @click.group(
     context_settings={"help_option_names": ["-h", "--help"]},
-    commands=[*_MEASURING, *_READING, syntax.baseline],
+    commands=[health, check, run, ab, replay, fleet, show, compare, info, report, trend, baseline],
     epilog="Example: gpuxfer health\n\n"
     "Exit status: 0 pass, 1 slower or unhealthy, 2 wrong usage or input, 3 broken, 4 no verdict, "
     "5 gpuxfer itself failed.",
@@ -37,8 +39,8 @@ def dispatch(arguments: list[str]) -> tuple[int, str]:
     except click.Abort:
         return EXIT_NO_VERDICT, "Interrupted."
     except Exception as error:
-        from gpuxfer.cli.output import told
+        from gpuxfer.cli.running import print_if_expected
 
-        if ending := told(error):
+        if ending := print_if_expected(error):
             return ending
         raise

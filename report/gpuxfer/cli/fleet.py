@@ -6,29 +6,72 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from gpuxfer.cli import options
-from gpuxfer.cli.output import Output, controlled
-from gpuxfer.fleets import checking as api
-from gpuxfer.fleets import network
-from gpuxfer.fleets.schedulers.follower import Follower, Selection
-from gpuxfer.fleets.schedulers.job import CheckJob
-from gpuxfer.fleets.schedulers.pairs import PairFollower
-from gpuxfer.fleets.schedulers.slurm_follower import SlurmFollower
-from gpuxfer.measuring.options import bench_options
-from gpuxfer.model import FleetReport, GpuxferError
-from gpuxfer.output.no_result import superseding
-from gpuxfer.output.publish import FLEET_ENDINGS, check_targets, write_report
-from gpuxfer.output.views.fleet import fleet_view
-from gpuxfer.store.settings import place
+
+if TYPE_CHECKING:
+    from gpuxfer.cli.running import Output
+    from gpuxfer.model import FleetReport
 
 _OF_SLURM = ("partition", "sbatch")
 _OF_KUBERNETES = ("selector", "namespace", "image", "gpu_resource", "pod_spec")
 
 
+@click.command(epilog="Example: gpuxfer fleet --partition gpu --profile quick --sbatch='-A ops'")
+@click.argument("folder", type=options.PATH, required=False, metavar="[DIR]")
+@options.valued("-p --partition", "Check this Slurm partition's nodes.")
+@options.valued(
+    "-w --nodes",
+    "Check these nodes, such as 'gpu[01-16],big1'. With DIR, a listed node that has no run there "
+    "fails.",
+    metavar="LIST",
+)
+@options.valued("-x --exclude", "Leave these nodes out.", metavar="LIST")
+@options.valued(
+    "--sbatch",
+    "More options for sbatch, such as an account, a QOS or a reservation.",
+    multiple=True,
+    callback=options.shell_words,
+    metavar="OPTIONS",
+)
+@options.flag("--network", "Test Slurm's nodes in pairs, to find those that slow an all-reduce.")
+@options.flag("--kubernetes", "Check the GPU nodes of the cluster that kubectl would use.")
+@options.valued("-l --selector", "Check only the Kubernetes nodes with these labels.")
+@options.valued(
+    "-n --namespace", "The Kubernetes namespace for the Jobs.  [default: kubectl's current one]"
+)
+@options.valued("--image", "The container image that has gpuxfer.", envvar="GPUXFER_IMAGE")
+@options.valued("--gpu-resource", "The device plugin's name for a GPU.", default="nvidia.com/gpu")
+@options.path("--pod-spec", "A YAML file of additions to each pod's spec, such as tolerations.")
+@options.time("--time-limit", "How long a check may run before it counts as hung.", default="30m")
+@options.time("--wait", "How long a job may wait for its node.", default="1h")
+@options.time(
+    "--max-age",
+    "Treat a result that is older than this as missing.  [default: 12h for an unfinished sweep, "
+    "and no limit for DIR]",
+)
+@options.flag("--fresh", "Check every node again, even if the last sweep is unfinished.")
+@options.path(
+    "--results",
+    "The folder in which the nodes' runs are stored. On Slurm, every node must be able to write "
+    "to it.",
+    default="gpuxfer-fleet",
+    show_default=True,
+)
+@options.path(
+    "-o --output targets",
+    "Also write the verdict to this .html, .md, .csv or .prom file.",
+    multiple=True,
+)
+@options.baselines_option
+@options.config_option
+@options.bench_option
+@options.nccl_option
+@options.choices
+@options.fleet_options
 def fleet(
     folder: Path | None,
     targets: tuple[Path, ...],
@@ -38,6 +81,18 @@ def fleet(
     output: Output,
     **given: Any,
 ) -> None:
+    """Find the slow or broken nodes in a cluster.
+
+    It checks each node through Slurm or Kubernetes, or reads the nodes' runs from DIR. Each node is
+    compared with its baseline and with the other nodes.
+    """
+    from gpuxfer.fleets import checking as api
+    from gpuxfer.model import GpuxferError
+    from gpuxfer.output.no_result import superseding
+    from gpuxfer.output.publish import FLEET_ENDINGS, check_targets, write_report
+    from gpuxfer.output.views.fleet import fleet_view
+    from gpuxfer.store.settings import place
+
     if folder:
         options.refuse_beside("DIR", given.keys() - {"nodes", "exclude", "network"})
     elif given["kubernetes"]:
@@ -78,6 +133,15 @@ def fleet(
 def _swept(
     given: dict[str, Any], baselines: Path, config: Path | None, max_age: timedelta | None
 ) -> FleetReport:
+    from gpuxfer.cli.running import controlled
+    from gpuxfer.fleets import checking as api
+    from gpuxfer.fleets import network
+    from gpuxfer.fleets.schedulers.follower import Follower, Selection
+    from gpuxfer.fleets.schedulers.job import CheckJob
+    from gpuxfer.fleets.schedulers.pairs import PairFollower
+    from gpuxfer.fleets.schedulers.slurm_follower import SlurmFollower
+    from gpuxfer.measuring.options import bench_options
+
     plan, limit = Selection(*map(given.pop, Selection._fields)), given.pop("time_limit")
     of_slurm, of_kubernetes = (
         {k: given.pop(k) for k in some} for some in (_OF_SLURM, _OF_KUBERNETES)

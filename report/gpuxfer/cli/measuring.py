@@ -1,50 +1,107 @@
-"""The commands that measure: health, check, run and ab."""
+"""The commands that measure this machine: health, check, run, ab and replay."""
 
 from __future__ import annotations
 
 import threading
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from itertools import cycle
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from gpuxfer.api import measuring
+from gpuxfer.choices import MOST_GPUS
 from gpuxfer.cli import options
-from gpuxfer.cli.job import launched
-from gpuxfer.cli.output import Output, controlled
-from gpuxfer.measuring.options import Choices, bench_options
-from gpuxfer.model import Report
-from gpuxfer.output import publish
-from gpuxfer.output.formats.json import run_json
-from gpuxfer.output.view import Stamp, stamps
-from gpuxfer.output.views.plan import plan_view
-from gpuxfer.store import printed_run
-from gpuxfer.store.settings import place
+
+if TYPE_CHECKING:
+    from gpuxfer.cli.running import Output
 
 
+@click.command(epilog="Example: gpuxfer health")
+@click.argument("file", type=options.PATH, required=False)
+@options.flag(
+    "--print-expect",
+    "Print an [expect] table for gpuxfer.toml that holds other machines to this one's links and "
+    "speeds.",
+)
+@options.path("-o --output path", "Also write the run to this file.")
+@options.baselines_option
+@options.measuring_options("quick")
+@options.verdict_options
 def health(
-    file: Path | None, print_expect: bool, config: Path | None, output: Output, **given: Any
+    file: Path | None,
+    print_expect: bool,
+    path: Path | None,
+    baselines: Path | None,
+    config: Path | None,
+    output: Output,
+    **choices: Any,
 ) -> None:
-    baselines = given.pop("baselines")
+    """Say whether this machine is as fast as its hardware allows.
+
+    It needs no baseline, and uses one only to count the GPUs. With FILE, it judges that saved run,
+    or that log of one of NVIDIA's tools, and measures nothing.
+    """
+    from gpuxfer.api import measuring
+    from gpuxfer.cli.running import controlled
+    from gpuxfer.output.view import Stamp, stamps
+
     if file:
-        options.refuse_beside("FILE", given)
+        options.refuse_beside("FILE", ["path", *choices])
         report = measuring.health(file, config=config)
     else:
         with controlled() as control:
-            path = given.pop("path")
             report = measuring.health(
-                output=path, config=config, baselines=baselines, control=control, **given
+                output=path, config=config, baselines=baselines, control=control, **choices
             )
     if print_expect and output.form == "text" and report.run.cases:
-        doubt = "# gpuxfer did not find this machine healthy. Run `gpuxfer health` to see why.\n"
-        marks = "".join(f"# {one.text}\n" for one in stamps(report.run) if isinstance(one, Stamp))
-        output.emit(report, marks + doubt * bool(report.exit_status) + report.expect)
+        remarks = [one.text for one in stamps(report.run) if isinstance(one, Stamp)]
+        if report.exit_status:
+            remarks.append(
+                "gpuxfer did not find this machine healthy. Run `gpuxfer health` to see why."
+            )
+        output.emit(report, "".join(f"# {remark}\n" for remark in remarks) + report.expect)
     output.conclude(report)
 
 
+@click.command(epilog="Example: gpuxfer check --init")
+@options.flag(
+    "--init",
+    "If this hardware has no baseline yet, make this run its baseline. A run with a fault is "
+    "refused.",
+)
+@options.baselines_option
+@options.results_option
+@options.valued(
+    "--keep",
+    "Delete all but the newest N runs of this machine in --results.  [default: delete nothing]",
+    type=click.IntRange(1),
+    metavar="N",
+)
+@options.path(
+    "--export",
+    "Also write the verdict to this .md, .xml (JUnit), .csv, .prom, .html, .png or .svg file. A "
+    "folder gets every format.",
+    multiple=True,
+)
+@options.path(
+    "--replay",
+    "Also time the job that this workload file describes.  [default: the workloads in the "
+    "baseline]",
+    multiple=True,
+    metavar="WORKLOAD",
+)
+@options.flag(
+    "--print-run",
+    "Also print the run to stderr in packed form, so that it can be recovered from a container's "
+    "log.",
+)
+@options.flag("--no-report", "Do not write an HTML report beside the run.")
+@options.measuring_options(None)
+@options.list_option
+@options.verdict_options
 def check(
     export: tuple[Path, ...],
     no_report: bool,
@@ -53,21 +110,32 @@ def check(
     output: Output,
     **given: Any,
 ) -> None:
+    """Measure this machine and compare it with its baseline.
+
+    A baseline is an earlier, healthy run of the same hardware. Make the first one with --init.
+    """
+    from gpuxfer.api import measuring
+    from gpuxfer.cli.running import controlled, launched
+    from gpuxfer.output import publish
+    from gpuxfer.store import printed_run
+    from gpuxfer.store.settings import place
+
+    own = {
+        key: given.pop(key) for key in ("init", "baselines", "results", "keep", "replay", "config")
+    }
     if only_list:
         _list(given, output)
     publish.check_targets(export, publish.REPORT_ENDINGS)
-    with launched(given, place("results", given["results"]), output) as job:
+    with launched(given, place("results", own["results"]), output) as job:
         warming = threading.Thread(target=None if no_report else _warm_up)
         warming.start()
         with controlled(job) as control:
-            report = measuring.check(control=control, **given)
+            report = measuring.check(control=control, **own, **given)
         warming.join()
         if print_run and "run" in report.files:
             for line in printed_run.lines_of(Path(report.files["run"])):
                 click.echo(line, err=True)
-        report = publish.after_check(
-            report, export, beside=not no_report, brief=given["profile"] == "quick"
-        )
+        report = publish.after_check(report, export, beside=not no_report)
         output.conclude(report, with_figures=not report.baseline)
 
 
@@ -78,16 +146,66 @@ def _warm_up() -> None:
         import_module("scipy.special")
 
 
-def run(path: Path | None, only_list: bool, output: Output, **given: Any) -> None:
+@click.command(epilog="Example: gpuxfer run -o before.json --modes 'h2d_*' --sizes 4KiB,1GB")
+@options.path("-o --output path", "The file to write the run to.")
+@options.measuring_options("default")
+@options.list_option
+@options.verdict_options
+def run(
+    path: Path | None, config: Path | None, only_list: bool, output: Output, **choices: Any
+) -> None:
+    """Measure this machine and show the speeds, using no baseline."""
+    from gpuxfer.api import measuring
+    from gpuxfer.cli.running import controlled, launched
+    from gpuxfer.store.settings import place
+
     if only_list:
-        _list(given, output)
-    with launched(given, path.parent if path else place("results", None), output) as job:
+        _list(choices, output)
+    with launched(choices, path.parent if path else place("results", None), output) as job:
         with controlled(job) as control:
-            report = measuring.measure(path, control=control, **given)
+            report = measuring.measure(path, config=config, control=control, **choices)
         output.conclude(report, with_figures=True)
 
 
+def _list(choices: dict[str, Any], output: Output) -> NoReturn:
+    from gpuxfer.api import measuring
+    from gpuxfer.model import Report
+    from gpuxfer.output.formats.json import run_json
+    from gpuxfer.output.views.plan import plan_view
+
+    if output.form not in ("text", "json"):
+        raise click.UsageError(f"--list can print text or json, but not {output.form}.")
+    report = measuring.ask("--list", **choices)
+    run = report.run
+    if run.failures or run.evidence is None:
+        output.conclude(report)
+    cases, skips = run.evidence.listed or [], [skip.model_dump() for skip in run.skips]
+    view = plan_view(run, everything=output.everything)
+    output.emit(Report(), lambda: view, {**run_json(run), "cases": cases, "skipped": skips})
+
+
+@click.command(epilog="Example: gpuxfer ab cuda12/gpuxfer-bench cuda13/gpuxfer-bench")
+@click.argument("old_bench", type=options.BENCH, required=False)
+@click.argument("new_bench", type=options.BENCH, required=False)
+@options.path(
+    "--nccl",
+    "The libnccl.so.2 to measure. To compare two, give this option twice, the old one first.",
+    multiple=True,
+)
+@options.path("-o --output folder", "Save the two runs in this folder, as old.json and new.json.")
+@options.config_option
+@options.choices
+@options.sharing_options
+@options.verdict_options
 def ab(folder: Path | None, config: Path | None, output: Output, **given: Any) -> None:
+    """Compare two builds of gpuxfer-bench, or two of NCCL.
+
+    The two builds take turns on this machine, so that other changes affect both equally.
+    """
+    from gpuxfer.api import measuring
+    from gpuxfer.cli.running import controlled
+    from gpuxfer.measuring.options import bench_options
+
     benches, libraries = (given.pop("old_bench"), given.pop("new_bench")), given.pop("nccl")
     if not libraries and all(bench and bench.name.startswith("libnccl") for bench in benches):
         benches, libraries = (None, None), benches
@@ -102,13 +220,79 @@ def ab(folder: Path | None, config: Path | None, output: Output, **given: Any) -
     output.conclude(report)
 
 
-def _list(given: dict[str, Any], output: Output) -> NoReturn:
-    if output.form not in ("text", "json"):
-        raise click.UsageError(f"--list can print text or json, but not {output.form}.")
-    report = measuring.ask("--list", **{key: given[key] for key in Choices.__annotations__})
-    run = report.run
-    if run.failures or run.evidence is None:
-        output.conclude(report)
-    cases, skips = run.evidence.listed or [], [skip.model_dump() for skip in run.skips]
-    view = plan_view(run, everything=output.everything)
-    output.emit(Report(), lambda: view, {**run_json(run), "cases": cases, "skipped": skips})
+@click.command(epilog="Example: gpuxfer replay docs/workloads/heat.toml --predict run.json")
+@click.argument("file", type=options.PATH, metavar="WORKLOAD")
+@options.path(
+    "--predict",
+    "Use no GPU, and predict the times from this run, baseline, log or folder.",
+    metavar="RUN",
+)
+@options.valued(
+    "--gpus",
+    "Compare 1 GPU with up to this many GPUs.  [default: the workload's number, or else all]",
+    type=click.IntRange(1, MOST_GPUS),
+)
+@options.targets_option(
+    "gpuxfer-replay",
+    "The .html, .png or .svg file to write, or a .json file for the run. A folder gets all of "
+    "them.",
+)
+@options.config_option
+@options.bench_option
+@options.replay_choices
+@options.sharing_options
+@options.output_options
+def replay(
+    file: Path, predict: Path | None, gpus: int | None, output: Output, **given: Any
+) -> None:
+    """Say whether a job would be faster on more GPUs.
+
+    It times the transfers that the WORKLOAD file describes on 1 to N GPUs, and finds the problem
+    size from which more GPUs pay.
+    """
+    from gpuxfer.cli.running import controlled
+    from gpuxfer.measuring.options import bench_options
+    from gpuxfer.model import GpuxferError, Run, RunReport
+    from gpuxfer.output import publish
+    from gpuxfer.output.formats.json import report_json
+    from gpuxfer.output.formats.replay_json import study_json
+    from gpuxfer.output.no_result import is_folder
+    from gpuxfer.output.view import Plot, stamped
+    from gpuxfer.output.views.replay import heading, replay_view
+    from gpuxfer.output.views.verdict import verdict_view
+    from gpuxfer.replay import replaying as api
+    from gpuxfer.replay.study import needs_replaying, study
+    from gpuxfer.replay.workload import read_workload
+    from gpuxfer.store.settings import read_config
+
+    workload, rules = read_workload(file), read_config(given.pop("config"))
+    targets, plots = given.pop("targets") or [Path("gpuxfer-replay")], given.pop("plots")
+    if gpus and gpus > workload.most_gpus:
+        raise GpuxferError(
+            f"{file}: the axis that is split is long enough for at most {workload.most_gpus} GPUs."
+        )
+    workload = workload.model_copy(update={"gpus": gpus or workload.gpus})
+    measures = not predict and needs_replaying(workload)
+    publish.check_targets(targets, (*publish.PAGE_ENDINGS, *([".json"] if measures else [])))
+    if predict:
+        report, found = api.predict(workload, predict, given["devices"], gpus or 2, rules)
+    elif measures:
+        runs = [target / "run.json" if is_folder(target) else target for target in targets]
+        runs = [path for path in runs if path.suffix.lower() == ".json"]
+        with controlled() as control:
+            report, found = api.replay(workload, bench_options(given), runs, rules, control)
+    else:
+        report, found = RunReport(), study(workload, Run(), predict=False)
+
+    view = (
+        replay_view(found, report, everything=output.everything) if found else verdict_view(report)
+    )
+    if found:
+        from gpuxfer.output.plots.replay import draw
+
+        subject = stamped(" ".join(heading(found, report)[:2]), report.run)
+        plot = Plot("replay", "Time by phase, and speed-up", partial(draw, found.answer), subject)
+        page = partial(replay_view, found, report, plot)
+        for target in (target for target in targets if target.suffix.lower() != ".json"):
+            report = report.plus(**publish.write(target, page, plots, "replay"))
+    output.emit(report, lambda: view, report_json(report) | study_json(found))

@@ -13,7 +13,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from gpuxfer.choices import DEFAULTS, FAILING_VERDICTS, FLEET_FORMATS, FORMATS, LOCK_WAIT, PROCESSES
+from gpuxfer.choices import DEFAULTS, FAILING_VERDICTS, FLEET_FORMATS, FORMATS, NUMBERS, PROCESSES
 
 Command = Callable[..., Any]
 Option = Callable[[Command], Command]
@@ -64,7 +64,7 @@ def _duration(text: str) -> timedelta:
 
 def _complete_verdicts(_context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
     *chosen, begun = typed.split(",")
-    left = [name for name in FAILING_VERDICTS if name not in chosen] + ["none"] * (not chosen)
+    left = [v for v in FAILING_VERDICTS if v not in chosen] + ([] if chosen else ["none"])
     return [",".join([*chosen, name]) for name in left if name.startswith(begun)]
 
 
@@ -72,27 +72,34 @@ def _together(*options: Option) -> Option:
     return lambda command: functools.reduce(lambda inner, one: one(inner), options[::-1], command)
 
 
-def valued(name: str, told: str, **how: Any) -> Option:
+def valued(name: str, help_text: str, **how: Any) -> Option:
     """An option that takes a value. Its help ends with the default, if there is one."""
-    return click.option(*name.split(), show_default=True, help=told, **how)
+    return click.option(*name.split(), show_default=True, help=help_text, **how)
 
 
-def path(name: str, told: str, **how: Any) -> Option:
-    return click.option(*name.split(), type=PATH, help=told, **how)
+def path(name: str, help_text: str, **how: Any) -> Option:
+    return click.option(*name.split(), type=PATH, help=help_text, **how)
 
 
-def flag(name: str, told: str) -> Option:
-    return click.option(*name.split(), is_flag=True, help=told)
+def flag(name: str, help_text: str) -> Option:
+    return click.option(*name.split(), is_flag=True, help=help_text)
 
 
-def _items(name: str, told: str) -> Option:
-    return click.option(name, multiple=True, callback=parsed_by(_listed), metavar="LIST", help=told)
+def _items(name: str, help_text: str) -> Option:
+    return click.option(
+        name, multiple=True, callback=parsed_by(_listed), metavar="LIST", help=help_text
+    )
+
+
+def _number(name: str, help_text: str, kind: Callable[..., object] = click.FloatRange) -> Option:
+    default, *limits = NUMBERS[name]
+    return valued(f"--{name.replace('_', '-')}", help_text, default=default, type=kind(*limits))
 
 
 def _with_output(forms: list[str], command: Command) -> Command:
     @functools.wraps(command)
     def wrapped(*, form: str, everything: bool, fail_on: set[str], **rest: object) -> None:
-        from gpuxfer.cli.output import Output
+        from gpuxfer.cli.running import Output
 
         command(output=Output(form, everything, fail_on), **rest)
 
@@ -109,37 +116,34 @@ def _with_output(forms: list[str], command: Command) -> Command:
     )(wrapped)
 
 
-def targets_option(default: str, told: str) -> Option:
+def targets_option(default: str, help_text: str) -> Option:
     kind = "The image format of the plots that are written to a folder."
     return _together(
-        path("-o --output targets", f"{told}  [default: {default}]", multiple=True),
+        path("-o --output targets", f"{help_text}  [default: {default}]", multiple=True),
         valued("--plots", kind, default="png", type=click.Choice(["png", "svg"])),
     )
 
 
-def _choices(*what: Option, profile: str = "default") -> Option:
-    profiles = click.Choice(list(PROCESSES))
+def _choices(*what: Option, profile: str | None = "default") -> Option:
+    thorough = "How thorough the run is: how many modes and sizes it measures, and how often."
+    if not profile:
+        thorough += "  [default: the baseline's, or else default]"
     hung = "The seconds after which a small transfer counts as hung. Large transfers get longer."
     return _together(
-        valued(
-            "--profile",
-            "How thorough the run is: how many modes and sizes it measures, and how often.",
-            default=profile,
-            type=profiles,
-        ),
+        valued("--profile", thorough, default=profile, type=click.Choice(list(PROCESSES))),
         *what,
         _items("--devices", "Measure only these GPUs, numbered in PCI order, such as 0,2."),
-        valued(
-            "--processes",
+        _number(
+            "processes",
             f"How many times to launch the benchmark.  [default: {_LAUNCHES}]",
-            type=click.IntRange(1, 1000),
+            click.IntRange,
         ),
-        valued("--deadline", hung, default=30, type=click.FloatRange(0.1, 1e6)),
+        _number("deadline", hung),
     )
 
 
-def _place(name: str, told: str) -> Option:
-    return path(f"--{name}", f"{told}  [default: {DEFAULTS[name]}]")
+def _place(name: str, help_text: str) -> Option:
+    return path(f"--{name}", f"{help_text}  [default: {DEFAULTS[name]}]")
 
 
 # Each passes the command an `output`. The last two can also print for pull requests and machines.
@@ -154,7 +158,7 @@ _WHAT = (
     ),
     _items("--sizes", "Measure only these sizes, such as 4099,64MiB,1GB."),
 )
-choices, quick_choices = _choices(*_WHAT), _choices(*_WHAT, profile="quick")
+choices = _choices(*_WHAT)
 replay_choices = _choices(
     _items("--sizes", "Also replay the problem at these sizes, such as 64MiB,4GiB.")
 )
@@ -169,18 +173,16 @@ bench_option = valued(
 nccl_option = path(
     "--nccl", "The libnccl.so.2 to measure.  [default: PyTorch's, or else the system's]"
 )
-node_name_option = valued(
+_node_name_option = valued(
     "--node-name", "The node name to record in the run.  [default: $NODE_NAME, or the host's name]"
 )
 sharing_options = _together(
     flag(
         "--force", "Measure even on GPUs that other work is using, which may make that work fail."
     ),
-    valued(
-        "--lock-wait",
+    _number(
+        "lock_wait",
         "The seconds to wait for another gpuxfer on the same GPUs, before giving no verdict.",
-        default=LOCK_WAIT,
-        type=click.FloatRange(0, 1e6),
     ),
 )
 list_option = flag(
@@ -191,6 +193,12 @@ list_option = flag(
 baselines_option = _place("baselines", "The folder that holds the baselines.")
 results_option = _place("results", "The folder in which each check stores its run.")
 config_option = _place("config", "The TOML file of expectations, tolerances and waivers.")
+
+
+def measuring_options(profile: str | None) -> Option:
+    """--config, and one option for each key of measuring.options.Choices."""
+    places = config_option, bench_option, nccl_option, _node_name_option
+    return _together(*places, _choices(*_WHAT, profile=profile), sharing_options)
 
 
 def refuse_beside(argument: str, names: Iterable[str]) -> None:

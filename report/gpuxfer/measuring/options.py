@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from pydantic import Field, FilePath
 
-from gpuxfer.choices import LOCK_WAIT, PROCESSES
+from gpuxfer.choices import NUMBERS, PROCESSES
 from gpuxfer.model import naming
 from gpuxfer.model.settings import Items, Strict
 
@@ -19,7 +19,7 @@ ROUNDS = 2  # The same in every profile, so that a process's figure always means
 class Choices(TypedDict, total=False):
     """The keywords of the functions that measure. They are the commands' options."""
 
-    profile: str
+    profile: str | None
     modes: str | Iterable[str]
     sizes: str | int | Iterable[str | int]
     devices: str | int | Iterable[str | int]
@@ -32,15 +32,20 @@ class Choices(TypedDict, total=False):
     node_name: str | None
 
 
+def _number(name: str) -> Any:  # noqa: ANN401
+    default, least, most = NUMBERS[name]
+    return Field(default=default, ge=least, le=most)
+
+
 class BenchOptions(Strict):
     profile: Literal["quick", "default", "full"] = "default"
     modes: Items = ()
     sizes: Items = ()
     devices: Items = ()
-    processes: int | None = Field(default=None, ge=1, le=1000)
-    deadline: float = Field(default=30, ge=0.1, le=1e6)
+    processes: int | None = _number("processes")
+    deadline: float = _number("deadline")
     force: bool = False  # Whether to measure on GPUs that other work is using.
-    lock_wait: float = Field(default=LOCK_WAIT, ge=0, le=1e6)
+    lock_wait: float = _number("lock_wait")
     bench: FilePath | None = None
     nccl: Path | None = None
     node_name: str | None = None  # In place of the host's name, which in a pod is the pod's.
@@ -69,6 +74,7 @@ def bench_options(choices: Mapping[str, object]) -> BenchOptions:
     bench = choices.get("bench") or os.environ.get("GPUXFER_BENCH") or None
     node = str(choices.get("node_name") or os.environ.get("NODE_NAME", "")).strip() or None
     nccl = choices.get("nccl") or os.environ.get("GPUXFER_NCCL") or None
-    found = {"bench": bench, "nccl": nccl, "node_name": node}
+    profile = "default" if choices.get("profile") is None else choices["profile"]
+    found = {"profile": profile, "bench": bench, "nccl": nccl, "node_name": node}
     with naming("An option is wrong"):
         return BenchOptions.model_validate({**choices, **found})

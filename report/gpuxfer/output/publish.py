@@ -92,13 +92,14 @@ def write(
     return written or {kind[1:]: target}
 
 
-def after_check(report: RunReport, exports: Sequence[Path], beside: bool, brief: bool) -> RunReport:
+def after_check(report: RunReport, exports: Sequence[Path], beside: bool) -> RunReport:
     """Whatever goes wrong here, the verdict stands."""
     whole = lazy_page(report)
     tasks = {target: partial(write, target, whole, "png", "report", report) for target in exports}
     if beside and "run" in report.files:
         folder = Path(report.files["run"]).parent
-        own = lazy_page(report, brief=True) if brief else whole
+        quick = report.run.evidence and report.run.evidence.request.profile == "quick"
+        own = lazy_page(report, brief=True) if quick else whole
         tasks[folder / "report.html"] = partial(write, folder, own, "svg", "report")
     for target, task in tasks.items():
         try:

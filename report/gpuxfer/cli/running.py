@@ -1,22 +1,28 @@
-"""What a command shows while it works, and the report that it ends with."""
+"""What surrounds a command's work: its progress, a launcher's other tasks, and its report."""
 
 from __future__ import annotations
 
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NoReturn
 
 from click.exceptions import Exit
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
+from gpuxfer.causes.failures import failure_findings
 from gpuxfer.choices import EXIT_NO_VERDICT, EXIT_OWN_TROUBLE, EXIT_USAGE, FORMATS
+from gpuxfer.measuring.job.board import Board
+from gpuxfer.measuring.job.follower import Follower
+from gpuxfer.measuring.job.launcher import place_of
 from gpuxfer.measuring.job.leader import Leader
+from gpuxfer.measuring.options import bench_options
 from gpuxfer.measuring.runner import Control
-from gpuxfer.model import GpuxferError, Report, RunReport
+from gpuxfer.model import GpuxferError, Report, Run, RunReport
 from gpuxfer.model.errors import InstallationError, StoppedError
 from gpuxfer.output.formats.json import report_json, to_text
 from gpuxfer.output.formats.terminal import Terminal
@@ -69,7 +75,7 @@ def status_of(error: GpuxferError) -> int:
     return EXIT_OWN_TROUBLE if isinstance(error, InstallationError) else EXIT_USAGE
 
 
-def told(error: Exception) -> tuple[int, str] | None:
+def print_if_expected(error: Exception) -> tuple[int, str] | None:
     """Prints an error that gpuxfer expects, and gives its exit status and its message."""
     if not isinstance(error, GpuxferError):
         return None
@@ -107,3 +113,32 @@ def controlled(job: Leader | None = None) -> Iterator[Control]:
                 before = signal.signal(number, lambda *_: control.stop.set())
                 stack.callback(signal.signal, number, before)
         yield control
+
+
+@contextmanager
+def launched(choices: dict[str, Any], meeting: Path, output: Output) -> Iterator[Leader | None]:
+    """Only the first task runs the body. The others print nothing, unless they lose the first."""
+    options = bench_options(choices)
+    if not (place := place_of(options)):
+        yield None
+        return
+    board = Board(meeting, place, options.deadline)
+    if place.task:
+        with controlled() as control:
+            ending = Follower(board, options, control.stop).serve()
+        if isinstance(ending, int):
+            raise Exit(ending)
+        run = Run(context={"host_name": place.node}, own_failures=(ending,))
+        output.conclude(RunReport(failure_findings(run), run=run))
+    leader, status = Leader(board), EXIT_OWN_TROUBLE
+    try:
+        yield leader
+    except Exit as ended:
+        status = ended.exit_code
+        raise
+    except GpuxferError as error:
+        status = status_of(error)
+        raise
+    finally:
+        with suppress(GpuxferError):  # The verdict stands.
+            leader.dismiss(status)
