@@ -207,8 +207,6 @@ def ab(folder: Path | None, config: Path | None, output: Output, **given: Any) -
     from gpuxfer.measuring.options import bench_options
 
     benches, libraries = (given.pop("old_bench"), given.pop("new_bench")), given.pop("nccl")
-    if not libraries and all(bench and bench.name.startswith("libnccl") for bench in benches):
-        benches, libraries = (None, None), benches
     if libraries[2:] or not (all(benches) or (libraries[1:] and not any(benches))):
         raise click.UsageError("Name two builds of gpuxfer-bench, or give --nccl twice.")
     if not any(benches):

@@ -65,9 +65,10 @@ class BenchOptions(Strict):
         return [f"--profile={self.profile}", *chosen]
 
     def arguments(self) -> list[str]:
-        script = [f"--replay={self.script}"] if self.script else []
+        files = {"replay": self.script, "nccl": self.nccl}
+        named = [f"--{flag}={file}" for flag, file in files.items() if file]
         limits = [f"--deadline={self.deadline}", *(["--force"] if self.force else [])]
-        return [*self.selection(), f"--rounds={ROUNDS}", *script, *limits]
+        return [*self.selection(), f"--rounds={ROUNDS}", *named, *limits]
 
 
 def bench_options(choices: Mapping[str, object]) -> BenchOptions:

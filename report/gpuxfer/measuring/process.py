@@ -74,8 +74,6 @@ def run_bench(
     # Google Benchmark would take further flags from the environment.
     environment = {k: v for k, v in os.environ.items() if not k.startswith("BENCHMARK_")}
     environment["GPUXFER_PROCESS"] = str(number)
-    if options.nccl:  # An older gpuxfer-bench would refuse the flag.
-        environment["GPUXFER_NCCL"] = str(options.nccl)
     turn = Turn(lock, options.lock_wait)
     with _scratch_file() as log:
         environment = {**nccl.of_this_python(), **environment, **nccl.logging_to(log)}
