@@ -12,7 +12,9 @@ import click
 import pytest
 from click.shell_completion import ShellComplete
 
+from gpuxfer.cli.commands import dispatch
 from gpuxfer.cli.commands import gpuxfer as root
+from gpuxfer.measuring.options import BenchOptions, Choices
 from gpuxfer.store import settings as shared_arguments
 from helpers import launcher, start
 
@@ -28,33 +30,31 @@ every_command = pytest.mark.parametrize(
 )
 
 
-def parse(arguments):
-    """As far as click goes before it runs the command. Files that must exist are made."""
-    command, context = root, None
-    while isinstance(command, click.Group):
-        context = click.Context(command, context)
-        name, *arguments = arguments
-        command = command.commands[name]
-    if any(getattr(parameter.type, "exists", False) for parameter in command.params):
-        for path in (Path(word) for word in arguments if "/" in word and word[0] != "/"):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.touch()
-    command.make_context(name, arguments, context)
+def command_run_by(arguments):
+    """Goes through the real command line up to the command's function. No file need exist."""
+    reached = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(click.Command, "invoke", lambda command, _: reached.append(command))
+        patch.setattr(click.Path, "convert", lambda _, value, *__: value)
+        assert dispatch(arguments) == (0, "")
+    return reached[-1]
 
 
 @every_command
-def test_help_has_an_example_that_parses(words, command, gpuxfer):
+def test_help_has_an_example_that_runs_the_command(words, command, gpuxfer):
     reply = gpuxfer(*words, "--help", text=True)
     assert (reply.code, "Example: gpuxfer" in reply.out) == (0, True)
     for paragraph in reply.out.split("Example: ")[1:]:
         program, *arguments = shlex.split(paragraph.split("\n\n")[0])
-        assert (program, *arguments[: len(words)]) == ("gpuxfer", *words)
-        parse(arguments)
+        assert program == "gpuxfer"
+        assert command_run_by(arguments) in [one for _, one in walk(command)]
 
 
-def test_an_example_that_has_gone_stale_would_be_noticed():
-    with pytest.raises(click.UsageError):
-        parse(["baseline", "accept", "--gone", "run.json"])
+@pytest.mark.parametrize("name", ["health", "check", "run"])
+def test_the_commands_that_measure_take_every_choice_of_the_api(name):
+    choices = Choices.__annotations__.keys()
+    assert choices <= {parameter.name for parameter in root.commands[name].params}
+    assert choices == BenchOptions.model_fields.keys() - {"script"}
 
 
 def offers(words, typed=""):
