@@ -13,6 +13,7 @@ set -uo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 publish=${GPUXFER_PUBLISH:-gpuxfer-nightly}
 summary=$publish/summary.md
+answer=$publish/check.json
 export GPUXFER_RESULTS=${GPUXFER_RESULTS:-${XDG_STATE_HOME:-~/.local/state}/gpuxfer/results}
 
 readonly REGRESSION=1 USAGE=2 NO_VERDICT=4 OWN_TROUBLE=5
@@ -77,7 +78,7 @@ give_up() {
 clear_last_night() {
   local why
   why=$({ mkdir -p "$publish" &&
-    rm -f "$publish"/{summary.md,junit.xml,{report,trend}.html,run.json,{install,check,report,trend}.log} &&
+    rm -f "$publish"/{summary.md,junit.xml,{report,trend}.html,{run,check}.json,{install,check,report,trend}.log} &&
     touch "$summary"; } 2>&1) && return
   why="Nothing was measured, as tonight's files cannot be written: $why"
   echo "$why" >&2
@@ -93,16 +94,34 @@ find_gpuxfer() {
     give_up "$OWN_TROUBLE" "Nothing was measured, as gpuxfer could not be installed." "$publish/install.log"
 }
 
+# shellcheck disable=SC2317,SC2329 # `logged` calls it, in the background.
+into_answer() { exec "$@" >"$answer"; }
+
+# Prints each item of the Python expression $1, in which the keys of the check's JSON are variables.
+# It prints nothing if the check left no JSON.
+from_answer() {
+  local python
+  python=$(dirname "$(readlink -f "$gpuxfer")")/python3
+  [[ -x $python ]] || python=python3
+  "$python" -I -X utf8 -c '
+import json, sys
+keys = {"files": {}, "notes": [], **json.load(sys.stdin)}
+for item in filter(None, eval(sys.argv[1], keys)):
+    print(item)' "$1" <"$answer" 2>/dev/null
+}
+
+has_written() { [[ -n $(from_answer "[files.get('$1')]") ]]; }
+
 # Sets `verdict` to the exit status, and `run` to the file in the history.
 check() {
-  local log=$publish/check.log status
+  local log=$publish/check.log status unwritten
   echo "Checking with $gpuxfer"
-  logged "$log" "$gpuxfer" check "$@" --no-report --format text \
+  logged "$log" into_answer "$gpuxfer" check "$@" --no-report --format json \
     --export "$summary" --export "$publish/junit.xml"
   verdict=$?
-  run=$(sed -n 's/^  Run: //p' "$log")
+  run=$(from_answer '[files.get("run")]')
   # A Python that cannot start exits 1 and --list exits 0, so a status alone is no verdict.
-  if [[ ! -f $run ]] && ! grep -q 'The run was not kept: ' "$log"; then
+  if [[ ! -f $run && -z $(from_answer '[verdict]') ]]; then
     case $verdict in
       "$USAGE") status=$USAGE ;;
       0 | "$NO_VERDICT") status=$NO_VERDICT ;;
@@ -112,26 +131,29 @@ check() {
   fi
 
   # The verdict stands, whatever could not be written.
-  grep -q '^  Markdown: ' "$log" || as_code <"$log" >"$summary"
-  grep -q '^  Junit: ' "$log" || rm "$publish/junit.xml"
-  if grep -q '^  Could not write ' "$log"; then
-    grep '^  Could not write ' "$log" | as_code >>"$summary"
+  has_written junit || rm "$publish/junit.xml"
+  if has_written markdown; then
+    unwritten=$(from_answer '[note for note in notes if note.startswith("Could not write")]')
+    [[ -z $unwritten ]] || as_code <<<"$unwritten" >>"$summary"
+  else
+    from_answer '[verdict, *(finding["message"] for finding in findings), *notes]' | as_code >"$summary"
   fi
+  tee -a "$log" <"$summary"
   [[ -f $run ]] || finish "$verdict"
   cp "$run" "$publish/run.json"
 }
 
+# The check suggests a command that accepts the run only if the run would not be refused.
 advise() {
   local how="take \`run.json\` from this job's files, run \`gpuxfer baseline accept run.json\` in a"
   how+=" checkout, and have the change to \`baselines/\` reviewed and merged."
-  if grep -q '^  New baseline: ' "$publish/check.log"; then
+  if has_written new_baseline; then
     tell "**Nothing was compared: \`--init\` made this run the baseline.** Commit it and drop" \
       "\`--init\`, or a job that starts from a clean checkout passes every night."
-  elif grep -q '^  no baseline ' "$publish/check.log"; then
-    # The check names a way to accept the run only if the run would not be refused.
-    ! grep -q 'gpuxfer check --init' "$publish/check.log" ||
-      tell "To make this run the baseline, $how"
-  elif ((verdict == REGRESSION)) && grep -q 'make this run the baseline' "$publish/check.log"; then
+  elif [[ $(from_answer '[f["message"] for f in findings if f["kind"] == "no_baseline"]') == \
+    *'`gpuxfer check --init'* ]]; then
+    tell "To make this run the baseline, $how"
+  elif ((verdict == REGRESSION)) && [[ $(from_answer notes) == *'`gpuxfer baseline accept '* ]]; then
     tell "If this speed is the new norm, $how"
   fi
 }
@@ -171,7 +193,7 @@ draw_trend() {
   pick_options baselines "$@"
   draw trend "$history" "${same[@]}" || return
   tell '### Trend'
-  grep -v '^  Report: ' "$publish/trend.log" | head -n 40 | as_code | tee -a "$summary"
+  head -n 40 "$publish/trend.log" | as_code | tee -a "$summary"
 }
 
 if [[ ${1:-} == -h || ${1:-} == --help ]]; then

@@ -111,6 +111,7 @@ def test_thirty_nights_with_a_driver_upgrade(gpuxfer, machine):
     for number, one in list(nights.items())[1:]:
         assert one.summary == one.files["summary.md"]
         assert "SIMULATED" in one.summary
+        assert one.summary.splitlines()[0] in one.log
         assert f"{number} runs" in one.files["trend.html"]
         assert one.summary.startswith("## REGRESSION" if one.code else "## PASS")
         assert [f.get("type") for f in one.junit("failure")] == ["driver_change"] * one.code
@@ -166,7 +167,7 @@ def test_a_damaged_baseline_is_red_and_publishes_nothing_of_last_night(baseline)
     Path("baselines/<a&b>.json").write_text("<<<<<<< HEAD")
     dead = night()
     assert dead.code == 2
-    assert set(dead.files) == {"summary.md", "junit.xml", "check.log", "notes.txt"}
+    assert set(dead.files) == {"summary.md", "junit.xml", "check.json", "check.log", "notes.txt"}
     assert dead.summary.startswith("## NO RESULT")
     assert "baselines/<a&b>.json" in dead.summary
     assert "baselines/<a&b>.json" in dead.junit("error")[0].text
@@ -221,6 +222,20 @@ def test_the_verdict_outlasts_a_failure_to_draw(library, damage, lost, baseline,
         assert {*PAGES, "junit.xml"} - set(one.files) == lost
 
 
+def test_the_summary_has_the_findings_though_markdown_cannot_be_written(
+    baseline, machine, tmp_path
+):
+    (tmp_path / "damaged").mkdir()
+    (tmp_path / "damaged/sitecustomize.py").write_text(
+        "import sys\nsys.modules['gpuxfer.output.formats.markdown'] = None"
+    )
+    launcher(tmp_path / "bin" / "gpuxfer", tmp_path / "damaged")
+    machine(PAIR, **UPGRADED)
+    one = night("--no-report")
+    assert (one.code, one.summary.split()[0]) == (1, "regression")
+    assert all(text in one.summary for text in ("20% slower", "Could not write", "the new norm"))
+
+
 def test_a_cancelled_job_keeps_its_run_and_is_red(baseline, tmp_path):
     # The second process says that it has started, and then lasts until it is told to stop.
     os.mkfifo(tmp_path / "started")
@@ -264,7 +279,7 @@ def builds(tmp_path, monkeypatch):
 def test_it_builds_when_it_must_and_never_measures_with_a_stale_build(builds, monkeypatch):
     assert (night("--no-report").code, builds()) == (4, 1)
     Path("baselines/new.txt").touch()
-    assert (night("--list", "--all").log.count("h2d_pinned/") > 0, builds()) == (True, 1)
+    assert ("h2d_pinned/" in night("--list").files["check.json"], builds()) == (True, 1)
     script(Path(os.environ["CUDACXX"]), "echo release 13.0")
     night("--list")
     assert builds() == 2

@@ -50,7 +50,7 @@ class Output:
         elif isinstance(view, str):
             print(view, end="")
         else:
-            # Users' copies of ci/nightly.sh look for these lines.
+            # Users' copies of an earlier ci/nightly.sh look for these lines.
             written = [
                 f"{role.replace('_', ' ').capitalize()}: {path}"
                 for role, path in report.files.items()
