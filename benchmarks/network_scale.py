@@ -24,8 +24,7 @@ from pathlib import Path
 from gpuxfer import Run, load, write_report
 from gpuxfer.fleets.network import in_rounds, report_of
 from gpuxfer.fleets.pairs import NetworkReport, Pair
-from gpuxfer.fleets.schedulers.pairs import JOINT, NetworkState
-from gpuxfer.fleets.schedulers.state import Entry, SweepState
+from gpuxfer.fleets.schedulers.state import JOINT, Entry, NetworkState, SweepState
 from gpuxfer.model import Config
 from gpuxfer.store.run_file import write_run
 

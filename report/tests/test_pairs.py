@@ -9,7 +9,7 @@ import pytest
 from gpuxfer.fleets.network import report_of
 from gpuxfer.fleets.pair_verdicts import trial_without_a_result
 from gpuxfer.fleets.pairs import MOST_ROUNDS, Trial, compared, next_pairs
-from gpuxfer.fleets.schedulers.pairs import NetworkState
+from gpuxfer.fleets.schedulers.state import NetworkState
 from gpuxfer.model import Config, Finding, Kind, Result, Verdict, case_named
 from helpers import ROOT, SIM
 from network_scale import SimulatedCluster

@@ -13,7 +13,7 @@ import pytest
 
 from gpuxfer import Control
 from gpuxfer.fleets.schedulers.follower import Selection
-from gpuxfer.fleets.schedulers.slurm_follower import SlurmFollower
+from gpuxfer.fleets.schedulers.slurm import SlurmFollower
 from gpuxfer.fleets.schedulers.sweep import chosen
 from helpers import ROOT, script, start, strict_json, until
 from slurm_cluster import UNPACKED, Cluster

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -14,10 +13,8 @@ from gpuxfer.cli import options
 
 if TYPE_CHECKING:
     from gpuxfer.cli.running import Output
+    from gpuxfer.fleets.schedulers import Scheduler
     from gpuxfer.model import FleetReport
-
-_OF_SLURM = ("partition", "sbatch")
-_OF_KUBERNETES = ("selector", "namespace", "image", "gpu_resource", "pod_spec")
 
 
 @click.command(epilog="Example: gpuxfer fleet --partition gpu --profile quick --sbatch='-A ops'")
@@ -93,26 +90,9 @@ def fleet(
     from gpuxfer.output.views.fleet import fleet_view
     from gpuxfer.store.settings import place
 
+    check_targets(targets, FLEET_ENDINGS)
     if folder:
         options.refuse_beside("DIR", given.keys() - {"nodes", "exclude", "network"})
-    elif given["kubernetes"]:
-        options.refuse(
-            (*_OF_SLURM, "network"), "{} is for Slurm, and does not apply with --kubernetes."
-        )
-        if not given["image"]:
-            raise click.UsageError(
-                "--kubernetes needs --image, a container image that has gpuxfer."
-            )
-    else:
-        options.refuse(_OF_KUBERNETES, "{} applies only with --kubernetes.")
-        if not (given["partition"] or given["nodes"]):
-            raise click.UsageError(
-                "Say which nodes to judge: name a folder of runs, give --partition or --nodes "
-                "for Slurm, or give --kubernetes."
-            )
-    check_targets(targets, FLEET_ENDINGS)
-
-    if folder:
         chosen = {key: given[key] for key in ("nodes", "exclude", "network")}
         found = api.fleet(
             folder, baselines=baselines, config=config, max_age=max_age, parallel=True, **chosen
@@ -130,35 +110,47 @@ def fleet(
     output.emit(found, lambda: fleet_view(found, everything=output.everything))
 
 
+def _chosen_scheduler(given: dict[str, Any]) -> Scheduler:
+    """Refuses the options that do not go with it."""
+    from gpuxfer.fleets.schedulers import SCHEDULERS
+
+    named = [one for one in SCHEDULERS.values() if one.flag and given[one.flag]]
+    chosen = named[0] if named else next(one for one in SCHEDULERS.values() if not one.flag)
+    for other in (one for one in SCHEDULERS.values() if one is not chosen):
+        if other.flag:
+            options.refuse(other.options, f"{{}} applies only with --{other.flag}.")
+        lacking = ["network"] if other.runs_pairs and not chosen.runs_pairs else []
+        options.refuse(
+            [other.flag or "", *other.options, *lacking],
+            f"{{}} is for {other.name}, and does not apply with --{chosen.flag}.",
+        )
+    if given["kubernetes"] and not given["image"]:
+        raise click.UsageError("--kubernetes needs --image, a container image that has gpuxfer.")
+    if not (chosen.flag or given["partition"] or given["nodes"]):
+        raise click.UsageError(
+            "Say which nodes to judge: name a folder of runs, give --partition or --nodes "
+            "for Slurm, or give --kubernetes."
+        )
+    return chosen
+
+
 def _swept(
     given: dict[str, Any], baselines: Path, config: Path | None, max_age: timedelta | None
 ) -> FleetReport:
     from gpuxfer.cli.running import controlled
-    from gpuxfer.fleets import checking as api
-    from gpuxfer.fleets import network
-    from gpuxfer.fleets.schedulers.follower import Follower, Selection
-    from gpuxfer.fleets.schedulers.job import CheckJob
-    from gpuxfer.fleets.schedulers.pairs import PairFollower
-    from gpuxfer.fleets.schedulers.slurm_follower import SlurmFollower
-    from gpuxfer.measuring.options import bench_options
+    from gpuxfer.fleets import checking, network
+    from gpuxfer.fleets.schedulers.follower import CheckJob, Selection
+    from gpuxfer.measuring.options import bench_options, choices_in
 
-    plan, limit = Selection(*map(given.pop, Selection._fields)), given.pop("time_limit")
-    of_slurm, of_kubernetes = (
-        {k: given.pop(k) for k in some} for some in (_OF_SLURM, _OF_KUBERNETES)
-    )
-    follower: Callable[..., Follower] = partial(SlurmFollower, **of_slurm)
-    if given.pop("kubernetes"):
-        # Its client is optional, and slow to load.
-        from gpuxfer.fleets.schedulers.kube_follower import KubernetesFollower
-
-        follower = partial(KubernetesFollower, **of_kubernetes)
-    in_pairs = given.pop("network")
-    job = CheckJob(bench_options(given), baselines, config, limit)
+    scheduler = _chosen_scheduler(given)
+    plan = Selection(*(given[key] for key in Selection._fields))
+    own = {key: given[key] for key in scheduler.options}
+    job = CheckJob(bench_options(choices_in(given)), baselines, config, given["time_limit"])
     with controlled() as control:
-        if in_pairs:
+        follow = partial(scheduler.follower_class(), plan, control=control, **own)
+        if given["network"]:
             options.refuse(
                 ["max_age"], "With --network every node is measured, so {} does not apply."
             )
-            pairs = partial(PairFollower, plan, control=control, **of_slurm)
-            return network.on_slurm(pairs, job, control.stop)
-        return api.on_a_cluster(lambda check: follower(plan, check, control), job, max_age)
+            return network.on_slurm(follow, job, control.stop)
+        return checking.on_a_cluster(follow, job, max_age)

@@ -116,21 +116,19 @@ def check(
     """
     from gpuxfer.api import measuring
     from gpuxfer.cli.running import controlled, launched
+    from gpuxfer.measuring.options import choices_in
     from gpuxfer.output import publish
     from gpuxfer.store import printed_run
     from gpuxfer.store.settings import place
 
-    own = {
-        key: given.pop(key) for key in ("init", "baselines", "results", "keep", "replay", "config")
-    }
     if only_list:
-        _list(given, output)
+        _list(choices_in(given), output)
     publish.check_targets(export, publish.REPORT_ENDINGS)
-    with launched(given, place("results", own["results"]), output) as job:
+    with launched(choices_in(given), place("results", given["results"]), output) as job:
         warming = threading.Thread(target=None if no_report else _warm_up)
         warming.start()
         with controlled(job) as control:
-            report = measuring.check(control=control, **own, **given)
+            report = measuring.check(control=control, **given)
         warming.join()
         if print_run and "run" in report.files:
             for line in printed_run.lines_of(Path(report.files["run"])):

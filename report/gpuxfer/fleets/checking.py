@@ -14,10 +14,8 @@ from gpuxfer.fleets.drain import drain_command
 from gpuxfer.fleets.hosts import ONE_NIGHT, HostFiles, files_by_host, is_among, with_absent
 from gpuxfer.fleets.network import read as read_pairs
 from gpuxfer.fleets.nodes import judge_node, judge_together, no_result, worst_first
-from gpuxfer.fleets.schedulers.follower import Follower
-from gpuxfer.fleets.schedulers.job import CheckJob
-from gpuxfer.fleets.schedulers.pairs import network_sweeps_in
-from gpuxfer.fleets.schedulers.state import SweepState, sweeps_in
+from gpuxfer.fleets.schedulers.follower import CheckJob, Follower
+from gpuxfer.fleets.schedulers.state import SweepState, network_sweeps_in, sweeps_in
 from gpuxfer.fleets.schedulers.sweep import sweep
 from gpuxfer.measuring.commands import confirmed_by_check, places
 from gpuxfer.model import Config, FleetReport, GpuxferError, Node, of_one_machine, words

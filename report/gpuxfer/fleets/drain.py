@@ -6,32 +6,30 @@ import shlex
 from collections.abc import Sequence
 
 from gpuxfer.causes.catalogue import Cause
-from gpuxfer.fleets.schedulers.state import Scheduler
+from gpuxfer.fleets.schedulers import SCHEDULERS
 from gpuxfer.model import Finding, Kind, Node, Verdict, words
 
 
-def drain_command(node: Node, scheduler: Scheduler) -> str | None:
+def drain_command(node: Node, scheduler: str) -> str | None:
     """Of a job on several nodes, nothing says which is at fault."""
     faults = [finding for finding in node.findings if _blames_the_node(finding, node)]
     return None if node.run.hardware.nodes > 1 else command_for(node, faults, scheduler)
 
 
-def command_for(node: Node, faults: Sequence[Finding], scheduler: Scheduler) -> str | None:
+def command_for(node: Node, faults: Sequence[Finding], scheduler: str) -> str | None:
     # scontrol would take these for several nodes.
     several = node.name.upper() == "ALL" or not set(node.name).isdisjoint("[,")
     if not faults or several or not node.name.isprintable():
         return None
-    if scheduler == "Kubernetes":
-        return shlex.join(["kubectl", "cordon", node.name])
     worst = max(faults, key=lambda f: (f.verdict.rank, f.kind is Kind.WRONG_DATA, bool(f.cause)))
-    reason = "gpuxfer" + " (SIMULATED)" * node.run.simulated
+    reason = "gpuxfer (SIMULATED)" if node.run.simulated else "gpuxfer"
     reason += f": {worst.cause or worst.kind}"
     if worst.devices:
         reason += f" on {words.listed(worst.devices)}"
     if not reason.isprintable():
         reason = "gpuxfer"
-    settings = [f"NodeName={node.name}", "State=DRAIN", f"Reason={reason}"]
-    return shlex.join(["scontrol", "update", *settings])
+    command = SCHEDULERS[scheduler].drain
+    return shlex.join(word.format(node=node.name, reason=reason) for word in command)
 
 
 def _blames_the_node(finding: Finding, node: Node) -> bool:

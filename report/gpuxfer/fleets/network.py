@@ -30,9 +30,8 @@ from gpuxfer.fleets.pairs import (
     compared,
     next_pairs,
 )
-from gpuxfer.fleets.schedulers.job import CheckJob
-from gpuxfer.fleets.schedulers.pairs import JOINT, NetworkState, PairFollower
-from gpuxfer.fleets.schedulers.state import SweepState
+from gpuxfer.fleets.schedulers.follower import CheckJob, Follower
+from gpuxfer.fleets.schedulers.state import JOINT, NetworkState, SweepState
 from gpuxfer.fleets.schedulers.sweep import check_accepted, chosen, reserved
 from gpuxfer.measuring.options import BenchOptions
 from gpuxfer.model import Config, GpuxferError, Node, Run
@@ -46,9 +45,7 @@ _NO_REASON_TO_DRAIN = (Cause.NODE_DOWN, Cause.NODE_DIED, Cause.NETWORK_UNDECIDED
 Play = Callable[[SweepState, Sequence[Pair]], None]
 
 
-def on_slurm(
-    follow: Callable[[CheckJob], PairFollower], job: CheckJob, stop: Event
-) -> NetworkReport:
+def on_slurm(follow: Callable[[CheckJob], Follower], job: CheckJob, stop: Event) -> NetworkReport:
     rules, candidates = read_config(job.config, expecting=True), store.all_runs(job.baselines)
     follower = follow(replace(job, bench=_for_pairs(job.bench), config=config_file(job.config)))
     hosts, notes = chosen(follower)

@@ -79,3 +79,8 @@ def bench_options(choices: Mapping[str, object]) -> BenchOptions:
     found = {"profile": profile, "bench": bench, "nccl": nccl, "node_name": node}
     with naming("An option is wrong"):
         return BenchOptions.model_validate({**choices, **found})
+
+
+def choices_in(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a command's options that say what to measure."""
+    return {key: value for key, value in given.items() if key in Choices.__annotations__}

@@ -11,10 +11,11 @@ from datetime import timedelta
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from gpuxfer.fleets.schedulers.job import CheckJob
-from gpuxfer.fleets.schedulers.state import Entry, Scheduler, SweepState, with_open_jobs
+from gpuxfer.fleets.schedulers.state import JOINT, Entry, SweepState, with_open_jobs
+from gpuxfer.measuring.options import BenchOptions
 from gpuxfer.measuring.runner import Control
 from gpuxfer.model import GpuxferError, naming, words
+from gpuxfer.store.folders import read_run
 
 # The pause between two looks at the jobs grows with the time waited, to spare the controller.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
@@ -32,7 +33,7 @@ class Selection(NamedTuple):
     wait: timedelta
 
 
-class Host(NamedTuple):
+class ClusterNode(NamedTuple):
     name: str
     gpus: int  # As the cluster counts them.
     trouble: str | None  # Why it takes no job.
@@ -40,6 +41,31 @@ class Host(NamedTuple):
     asleep: bool = False  # Whether it is powered down, so that a job would boot it.
     kind: str = ""  # The cluster's words for its GPUs.
     members: tuple[str, ...] = ()  # Of a pair, which takes one job as a node does.
+
+
+@dataclass(frozen=True)
+class CheckJob:
+    """The check that a sweep runs on each node."""
+
+    bench: BenchOptions
+    baselines: Path
+    config: Path | None
+    time_limit: timedelta
+
+    def build(self) -> list[str]:
+        """The options of `check` that choose the benchmark and its NCCL."""
+        files = {"bench": self.bench.bench, "nccl": self.bench.nccl}
+        return [f"--{name}={path.absolute()}" for name, path in files.items() if path]
+
+    def measuring(self) -> list[str]:
+        """The options of `check` that decide what a result holds."""
+        asked = self.bench
+        return [*asked.selection(), f"--processes={asked.process_count}", *self.build()]
+
+    def arguments(self) -> list[str]:
+        """Of `gpuxfer`. The verdict is read from the run, and never from the exit status."""
+        deadline = f"--deadline={self.bench.deadline}"
+        return ["check", "--no-report", "--fail-on=none", *self.measuring(), deadline]
 
 
 @dataclass
@@ -53,14 +79,16 @@ class Followed:
 
 
 class Follower(ABC):
-    scheduler: ClassVar[Scheduler]
+    """A subclass speaks to one scheduler. A job is for a node, or for a pair of nodes."""
+
+    scheduler: ClassVar[str]  # Its name in SCHEDULERS.
     _state: SweepState
-    _waits_for = "nodes"
 
     def __init__(self, plan: Selection, job: CheckJob, control: Control) -> None:
         self.plan, self._check = plan, job
         self._stop, self._progress = control.stop, control.progress
         self._jobs: dict[str, Followed] = {}
+        self._hosts: dict[str, ClusterNode] = {}  # As `_refresh` last saw them.
         self._to_cancel: list[str] = []
         self.notes: list[str] = []
 
@@ -70,7 +98,7 @@ class Follower(ABC):
         """The nodes that `hosts` gives, as in "partition gpu"."""
 
     @abstractmethod
-    def hosts(self) -> dict[str, Host]: ...
+    def hosts(self) -> dict[str, ClusterNode]: ...
 
     def measuring(self) -> list[str]:
         """All that decides what a result holds."""
@@ -89,7 +117,7 @@ class Follower(ABC):
         """Whether the cluster has this job of gpuxfer's, and there is something to cancel."""
 
     @abstractmethod
-    def _start(self, host: Host) -> str:
+    def _start(self, host: ClusterNode) -> str:
         """Gives the job's id."""
 
     @abstractmethod
@@ -126,9 +154,17 @@ class Follower(ABC):
             if left:
                 state.save()
 
-    def run(self, state: SweepState, hosts: Sequence[Host]) -> None:
+    def play(self, state: SweepState, pairs: Sequence[tuple[ClusterNode, ClusterNode]]) -> None:
+        """One round of pairs, whose jobs all run at once."""
+        joined = [
+            one._replace(name=f"{one.name}{JOINT}{other.name}", members=(one.name, other.name))
+            for one, other in pairs
+        ]
+        self.run(state, joined)
+
+    def run(self, state: SweepState, hosts: Sequence[ClusterNode]) -> None:
         """However this ends, every host has an entry, and its jobs are cancelled."""
-        self._state = state
+        self._state, self._to_cancel = state, []
         wanted = [host for host in hosts if not state.result_of(host.name)]
         self._refresh()
         for host in wanted:
@@ -139,7 +175,7 @@ class Follower(ABC):
                 resumed = entry.job and entry.open and self._resume(host.name, entry.job)
                 if not (resumed or self._stop.is_set()):
                     self._submit(host)
-            self._follow(len(hosts))
+            self._follow(hosts)
         finally:
             self._to_cancel += [job.id for job in self._jobs.values()]
             try:
@@ -148,7 +184,7 @@ class Follower(ABC):
                 self.notes.append(f"{error} Run: {self._cancel_command(self._to_cancel)}")
             state.save()
 
-    def _submit(self, host: Host) -> None:
+    def _submit(self, host: ClusterNode) -> None:
         if host.trouble:
             self._state.nodes[host.name] = Entry(state="down", detail=f"the node is {host.trouble}")
             return
@@ -164,12 +200,14 @@ class Follower(ABC):
         self._state.nodes[host.name] = Entry(job=job, open=True)
         self._state.save()
 
-    def _follow(self, total: int) -> None:
-        began, told = time.monotonic(), 0
+    def _follow(self, hosts: Sequence[ClusterNode]) -> None:
+        began, announced = time.monotonic(), 0
+        in_pairs = any(host.members for host in hosts)
+        whole = f"{len(hosts):,} {'pairs' if in_pairs else 'nodes'}"
         while self._jobs:
-            if told != len(self._jobs):
-                told = len(self._jobs)
-                self._progress(f"Waiting for {told:,} of {total:,} {self._waits_for}.", None)
+            if announced != len(self._jobs):
+                announced = len(self._jobs)
+                self._progress(f"Waiting for {announced:,} of {whole}.", None)
             waited, unanswered = time.monotonic() - began, ""
             if self._stop.wait(min(max(waited / 20, _SHORTEST_PAUSE), _LONGEST_PAUSE)):
                 return
@@ -180,6 +218,8 @@ class Follower(ABC):
             for node, job in list(self._jobs.items()):
                 job.firsts.setdefault("submitted", began)
                 if entry := self._look(node, job, unanswered):
+                    if in_pairs and not entry.run and entry.state in ("down", "died"):
+                        entry.blamed = [*self._troubles(node)]
                     self._state.nodes[node] = entry
                     del self._jobs[node]
             self._state.save()
@@ -187,8 +227,32 @@ class Follower(ABC):
                 self._cancel(self._to_cancel)
                 self._to_cancel.clear()
 
+    def _troubles(self, name: str) -> dict[str, str]:
+        """Why that node, or each of that pair's, is out of service, if it is."""
+        known = (self._hosts[node] for node in name.split(JOINT) if node in self._hosts)
+        return {host.name: host.trouble for host in known if host.trouble}
+
     def _waited_too_long(self, job: Followed) -> bool:
         return job.seconds_since("submitted") > self.plan.wait.total_seconds()
 
     def _ran_too_long(self, job: Followed) -> bool:
         return job.seconds_since("started") > self._check.time_limit.total_seconds()
+
+
+def result_in(file: Path, sweep: Path, job: str, *, left_alone: bool) -> Entry | None:
+    """What a check keeps when it is stopped is no result, unless it has found a fault by then."""
+    try:
+        run = read_run(file)
+    except GpuxferError as error:
+        return Entry(job=job, state="unreadable", detail=str(error))
+    kinds = {failure.kind for failure in run.failures}
+    left_alone &= "interrupted" not in kinds
+    faulty = kinds & {"wrong_data", "hang"} or any(failure.node for failure in run.failures)
+    if left_alone or (run.finished and not kinds) or faulty:
+        return Entry(job=job, run=str(file.relative_to(sweep)))
+    return None
+
+
+def log_ending(log: str) -> str:
+    last = log.strip().splitlines()[-1:]
+    return "".join(f", and its log ends with: {line[:300]}" for line in last)

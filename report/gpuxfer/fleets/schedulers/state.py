@@ -1,4 +1,4 @@
-"""A sweep's folder: which nodes were asked, and what became of each."""
+"""A sweep's folder: which nodes or pairs were asked, and what became of each."""
 
 from __future__ import annotations
 
@@ -6,23 +6,24 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field, field_validator
 
 from gpuxfer.fleets.hosts import HostFiles
+from gpuxfer.fleets.schedulers import SCHEDULERS
 from gpuxfer.model import GpuxferError, naming
 from gpuxfer.store.run_folders import new_folder
 from gpuxfer.store.text import read_text, write_atomically
 
-# Not a .json, which the commands that read a folder of runs would take for one.
-_FILE = "sweep.state"
+# Not .json files, which the commands that read a folder of runs would take for runs.
+_FILE, _NETWORK_FILE = "sweep.state", "network.state"
 Absence = Literal[
     "down", "died", "hung", "preempted", "cancelled", "refused", "silent", "unreadable", "busy",
     "pending", "evicted", "oom_killed", "unpullable",
 ]  # fmt: skip
 _NO_TURN = ("cancelled", "preempted", "evicted", "refused", "busy", "pending")
-Scheduler = Literal["Slurm", "Kubernetes"]
+JOINT = "+"  # Between the names of a pair's nodes. No host name has it.
 
 
 class Entry(BaseModel):
@@ -44,9 +45,16 @@ class SweepState(BaseModel):
     format: Literal[1] = 1
     started: AwareDatetime
     measuring: list[str]
-    scheduler: Scheduler = "Slurm"
+    scheduler: str = "Slurm"
     nodes: dict[str, Entry] = {}
     folder: Path = Field(default=Path(), exclude=True)
+
+    @field_validator("scheduler")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        if name not in SCHEDULERS:
+            raise ValueError(f"gpuxfer knows no scheduler named {name!r}")
+        return name
 
     def save(self) -> None:
         write_atomically(self.folder / _FILE, self.model_dump_json(indent=1))
@@ -63,13 +71,43 @@ class SweepState(BaseModel):
         return HostFiles(node, (path,)) if path else HostFiles(node, (), absence=absence)
 
 
+class NetworkState(BaseModel):
+    format: Literal[1] = 1
+    started: AwareDatetime
+    nodes: dict[str, str | None]  # Each with why it took no job, if it was out of service.
+    folder: Path = Field(default=Path(), exclude=True)
+
+    def save(self) -> None:
+        write_atomically(self.folder / _NETWORK_FILE, self.model_dump_json(indent=1))
+
+    def folder_of(self, round_number: int) -> Path:
+        return self.folder / f"round-{round_number}"
+
+    def rounds(self) -> list[SweepState]:
+        return [*sweeps_in(self.folder)][::-1]
+
+
+_State = TypeVar("_State", SweepState, NetworkState)
+
+
 def sweeps_in(folder: Path) -> Iterator[SweepState]:
     """The sweep that this folder is, or else those that it holds, newest first."""
+    return _states_in(folder, SweepState, _FILE, within=True)
+
+
+def network_sweeps_in(folder: Path, *, within: bool) -> Iterator[NetworkState]:
+    """The sweep of pairs that this folder is, or else those `within` it, newest first."""
+    return _states_in(folder, NetworkState, _NETWORK_FILE, within=within)
+
+
+def _states_in(folder: Path, kind: type[_State], name: str, *, within: bool) -> Iterator[_State]:
     with naming(folder):
-        files = [*folder.glob(_FILE)] or sorted(folder.glob(f"*/{_FILE}"), reverse=True)
+        files = [*folder.glob(name)]
+        if within and not files:
+            files = sorted(folder.glob(f"*/{name}"), reverse=True)
     for file in filter(Path.is_file, files):
         with naming(file):
-            state = SweepState.model_validate_json(read_text(file))
+            state = kind.model_validate_json(read_text(file))
         yield state.model_copy(update={"folder": file.parent})
 
 

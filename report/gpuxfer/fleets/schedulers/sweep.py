@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from gpuxfer.fleets.schedulers import state
-from gpuxfer.fleets.schedulers.follower import Follower, Host
+from gpuxfer.fleets.schedulers.follower import ClusterNode, Follower
 from gpuxfer.model import GpuxferError, naming, words
 from gpuxfer.model.settings import expanded
 
@@ -56,7 +56,7 @@ def check_accepted(entries: Collection[state.Entry]) -> None:
         raise GpuxferError(refused[0])
 
 
-def chosen(follower: Follower) -> tuple[list[Host], list[str]]:
+def chosen(follower: Follower) -> tuple[list[ClusterNode], list[str]]:
     plan, known = follower.plan, follower.hosts()
     names = expanded(plan.nodes) if plan.nodes else list(known)
     if unknown := [name for name in names if name not in known]:
