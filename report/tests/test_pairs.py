@@ -1,6 +1,7 @@
 """The pairing and judging of `fleet --network`. test_slurm.py has it on a real Slurm."""
 
 import random
+import shutil
 from itertools import combinations
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from gpuxfer.fleets.pair_verdicts import trial_without_a_result
 from gpuxfer.fleets.pairs import MOST_ROUNDS, Trial, compared, next_pairs
 from gpuxfer.fleets.schedulers.state import NetworkState
 from gpuxfer.model import Config, Finding, Kind, Result, Verdict, case_named
-from helpers import ROOT, SIM
+from helpers import ROOT, SIM, edit
 from network_scale import SimulatedCluster
 
 CASE = case_named("nccl_all_reduce/src:all/dst:all/bytes:1000000000/ranks:2/nodes:2")
@@ -28,13 +29,13 @@ def trial(number, pair, what):
     return Trial(number, pair, "not_compared", result=Result(CASE, 1 / what, 1e9))
 
 
-def sweep(nodes, outcome):
+def sweep(nodes, outcome, rounds=MOST_ROUNDS):
     trials = []
-    for number in range(1, MOST_ROUNDS + 1):
+    for number in range(1, rounds + 1):
         pairs = next_pairs(nodes, compared(trials))
         assert len({node for pair in pairs for node in pair}) == 2 * len(pairs)
         trials += [trial(number, pair, outcome(number, pair)) for pair in pairs]
-    state = NetworkState(started="2026-12-27T00:00:00Z", nodes=dict.fromkeys(nodes))
+    state = NetworkState(started="2026-12-27T00:00:00Z", nodes=dict.fromkeys(nodes), kinds=[nodes])
     return report_of(state, trials, Config())
 
 
@@ -132,6 +133,63 @@ def test_a_node_that_never_starts_or_dies_leaves_its_partner_to_be_tested(what, 
     report = sweep([*"abcdef"], having({"c": what}))
     assert (named(report), drained(report)) == ({"c": expected}, set())
     assert sum("c" in one.nodes for one in report.trials) == jobs
+
+
+UNFINISHED = ("no_verdict", "network_undecided")
+LOST = ("cancelled", "busy", "refused", "preempted")
+
+
+def losing(state, is_lost, faults):
+    return lambda *job: state if is_lost(*job) else having(faults)(*job)
+
+
+@pytest.mark.parametrize("rounds", [1, 2])
+def test_a_sweep_that_stops_between_rounds_passes_no_node(rounds):
+    report = sweep([*"abcd"], having({}), rounds)
+    assert (report.exit_status, named(report)) == (4, dict.fromkeys("abcd", UNFINISHED))
+
+
+@pytest.mark.parametrize("state", LOST)
+def test_slow_nodes_that_cleared_each_other_do_not_pass_when_a_job_is_lost(state):
+    faults = {"a": 25, "c": 25}
+    assert drained(sweep([*"abcd"], having(faults))) == set(faults)
+    for is_lost in (lambda number, _: number > 1, lambda _, pair: pair == ("b", "d")):
+        report = sweep([*"abcd"], losing(state, is_lost, faults))
+        assert (named(report), drained(report)) == (dict.fromkeys("abcd", UNFINISHED), set())
+
+
+@pytest.mark.parametrize("state", LOST)
+def test_a_large_sweep_can_make_up_for_a_lost_job_but_not_for_its_later_rounds(state):
+    nodes = [*"abcdefghijkl"]
+    assert sweep(nodes, losing(state, lambda *job: job == (1, ("a", "b")), {})).verdict == "pass"
+    report = sweep(nodes, losing(state, lambda number, _: number > 1, {"a": 25}))
+    suspects = dict.fromkeys("ab", ("regression", "network_undecided"))
+    assert named(report) == dict.fromkeys(nodes, UNFINISHED) | suspects
+
+
+def test_a_slow_route_is_no_mere_warning_when_its_second_job_is_lost():
+    def outcome(number, pair):
+        return 100 if pair != ("a", "b") else 40 if number == 1 else "preempted"
+
+    assert sweep([*"abcdefghijkl"], outcome).exit_status == 4
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("older", [False, True])
+def test_an_unfinished_sweep_has_no_verdict_when_it_is_read_again(
+    older, gpuxfer, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "report"))
+    faults = dict.fromkeys(("n1", "n3"), "half_rate")
+    SimulatedCluster(SIM, tmp_path, faults, gpus=1).sweep(["n1", "n2", "n3", "n4"])
+    if older:
+        edit(Path("sweep/network.state"), lambda state: state.pop("kinds"))
+    assert gpuxfer("fleet", "sweep").code == 1
+    for later in ("sweep/round-2", "sweep/round-3"):
+        shutil.rmtree(later)
+    reply = gpuxfer("fleet", "sweep")
+    assert (reply.code, {node["verdict"] for node in reply.json["nodes"]}) == (4, {"no_verdict"})
+    assert "The sweep is unfinished" in gpuxfer("fleet", "sweep", text=True).out
 
 
 @pytest.mark.compiled

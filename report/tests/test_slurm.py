@@ -340,3 +340,15 @@ def test_the_partner_of_a_node_that_dies_is_tested_again(cluster_of):
     assert (code, finding["host"]) == (3, "n2")
     assert finding["cause"] in ("node_died", "node_down")  # The job may notice before Slurm does.
     assert not any(node["drain"] for node in report["nodes"])
+
+
+def test_a_sweep_of_pairs_that_is_interrupted_passes_no_node(cluster_of, gpuxfer):
+    cluster = cluster_of("n1", "n2", "n3", "n4")
+    for node in ("n1", "n3"):
+        cluster.install(node, ports=[{}, {"gbit_per_s": 100}])
+    running = sweep("--network", "-p", "gpu", "--sizes=256MiB", "--processes=1")
+    until(lambda: [*Path("gpuxfer-fleet").glob("*/round-2")], "the second round", seconds=120)
+    running.send_signal(signal.SIGINT)
+    code, report = ended(running)
+    assert (code, set(states(report).values())) == (4, {("measured", "no_verdict")})
+    assert states(gpuxfer("fleet", "gpuxfer-fleet").json) == states(report)

@@ -29,6 +29,7 @@ from gpuxfer.fleets.pairs import (
     Trial,
     compared,
     next_pairs,
+    unfinished,
 )
 from gpuxfer.fleets.schedulers.follower import CheckJob, Follower
 from gpuxfer.fleets.schedulers.state import JOINT, NetworkState, SweepState
@@ -89,6 +90,8 @@ def in_rounds(
     stop: Event,
 ) -> list[Trial]:
     """Only nodes of one kind are paired. `play` runs a round's jobs, and fills in its state."""
+    state.kinds = [list(nodes) for nodes in kinds]
+    state.save()
     trials: list[Trial] = []
     for number in range(1, MOST_ROUNDS + 1):
         known = compared(trials)
@@ -128,6 +131,7 @@ def _trials_of(
 def report_of(state: NetworkState, trials: Sequence[Trial], rules: Config) -> NetworkReport:
     trials = compared(trials)
     evidence, nodes = Evidence(trials), []
+    waiting = unfinished(state.kinds or [[n for n in state.nodes if evidence.of[n]]], trials)
     for name, trouble in state.nodes.items():
         if trouble:
             nodes.append(
@@ -138,7 +142,7 @@ def report_of(state: NetworkState, trials: Sequence[Trial], rules: Config) -> Ne
                 )
             )
             continue
-        node, at_fault = judge_by_pairs(name, evidence, rules)
+        node, at_fault = judge_by_pairs(name, evidence, rules, unfinished=name in waiting)
         faults = [
             finding
             for finding in node.findings

@@ -19,6 +19,11 @@ from gpuxfer.verdict.noise import SLOW_PAIR
 
 _FAULTS = ("hung", "died", "silent", "unreadable")
 _ALONE = "No other node with the same GPUs could be paired with it, so its network is untested."
+_UNFINISHED = (
+    "The sweep is unfinished: some of the jobs that it needs did not run, and the others are not "
+    "enough to pass a node."
+)
+_TO_FINISH = "Run the sweep again when the nodes are free, and let it finish."
 _NOTHING_TO_COMPARE = (
     "No other pair with the same GPUs was measured, and there is no baseline for such a pair."
 )
@@ -67,7 +72,9 @@ def trial_without_a_result(
     return Trial(number, nodes, outcome, trouble=trouble, blamed=frozenset(blamed), state=state)
 
 
-def judge_by_pairs(name: str, evidence: Evidence, config: Config) -> tuple[Node, bool]:
+def judge_by_pairs(
+    name: str, evidence: Evidence, config: Config, *, unfinished: bool
+) -> tuple[Node, bool]:
     """Also gives whether the node itself is known to be at fault."""
     trials, proofs = evidence.of[name], evidence.against(name)
     findings = [*_convictions(name, proofs, evidence), *_doubts(name, evidence)]
@@ -81,8 +88,12 @@ def judge_by_pairs(name: str, evidence: Evidence, config: Config) -> tuple[Node,
     best = max(measured, key=lambda trial: trial.speed, default=None)
     absent = [trial.state for trial in proofs or trials if trial.state and not measured]
     run = _as_its_own(name, best.run if best else next((t.run for t in trials), Run()))
+    findings = [config.waived(finding, name) for finding in with_commands(run, findings)]
+    if unfinished and not any(finding.prevents_a_pass for finding in findings):
+        doubt = Cause.NETWORK_UNDECIDED.finding(Kind.UNFINISHED, _UNFINISHED, remedy=_TO_FINISH)
+        findings.append(replace(doubt, verdict=Verdict.NO_VERDICT, command=""))
     node = Node(
-        [config.waived(finding, name) for finding in with_commands(run, findings)],
+        findings,
         [_rests_on(name, trials)] * bool(trials),
         run=run,
         name=name,

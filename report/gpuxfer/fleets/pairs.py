@@ -184,9 +184,37 @@ def next_pairs(nodes: Sequence[str], trials: Sequence[Trial]) -> list[Pair]:
         if {one, other} <= evidence.cleared and evidence.have_met(one, other) == 1:
             take(one, other)
     # Among a few nodes, every pair so far may have held a slow one, and so have set the standard.
-    if len(nodes) < 2 * _ENOUGH_PAIRS:
+    if _are_few(nodes):
         pair_off(sorted(filter(is_spotless, nodes), key=urgency), is_spotless)
     return pairs
+
+
+def _are_few(nodes: Sequence[str]) -> bool:
+    return len(nodes) < 2 * _ENOUGH_PAIRS
+
+
+def unfinished(kinds: Sequence[Sequence[str]], trials: Sequence[Trial]) -> set[str]:
+    """The nodes of each kind that lacks a job which the method needs, so that none may pass."""
+    evidence, last = Evidence(trials), max((trial.round for trial in trials), default=0)
+    ran = {node for trial in trials if trial.outcome != "not_run" for node in trial.nodes}
+
+    def is_needed(lost: Trial, kind: Sequence[str]) -> bool:
+        if lost.state == "cancelled" and lost.round == last:
+            return True
+        if not ran.issuperset(lost.nodes):  # A node that never got a job has its own finding.
+            return False
+        one, other = lost.nodes
+        repeats = any(trial.bad and other in trial.nodes for trial in evidence.of[one])
+        settled = all(node in evidence.cleared or evidence.against(node) for node in lost.nodes)
+        return _are_few(kind) or repeats or not settled
+
+    def is_unfinished(kind: Sequence[str]) -> bool:
+        if last < MOST_ROUNDS and next_pairs(kind, trials):
+            return True
+        own = (trial for node in kind for trial in evidence.of[node])
+        return any(is_needed(trial, kind) for trial in own if trial.outcome == "not_run")
+
+    return {node for kind in kinds if is_unfinished(kind) for node in kind}
 
 
 def _outwards(nodes: Sequence[str], start: int) -> Iterator[str]:

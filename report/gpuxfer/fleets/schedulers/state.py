@@ -75,6 +75,8 @@ class NetworkState(BaseModel):
     format: Literal[1] = 1
     started: AwareDatetime
     nodes: dict[str, str | None]  # Each with why it took no job, if it was out of service.
+    # Only nodes of one kind are paired. Older sweeps did not record the kinds.
+    kinds: list[list[str]] | None = None
     folder: Path = Field(default=Path(), exclude=True)
 
     def save(self) -> None:
