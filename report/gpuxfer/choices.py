@@ -10,14 +10,3 @@ NUMBERS = {  # Each option's default, and the least and the most that it takes.
 }
 FAILING_VERDICTS = ("no_verdict", "regression", "broken")
 MOST_GPUS = 64  # In a replay.
-
-# Each is the name of its module in output/formats, with the ending of its files.
-FORMATS = {"markdown": ".md", "junit": ".xml", "csv": ".csv", "prometheus": ".prom"}
-FLEET_FORMATS = {form: ending for form, ending in FORMATS.items() if form != "junit"}
-
-CSV_HEADS = (
-    *("name", "mode", "src", "dst", "bytes", "seconds", "gb_per_s", "ceiling_gb_per_s"),
-    *("baseline_seconds", "baseline_gb_per_s", "change", "status", "label"),
-    *("verdict", "hardware", "host", "date", "simulated", "bus_gb_per_s"),
-)
-FLEET_CSV_HEADS = (*CSV_HEADS, "state", "driver", "causes")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gpuxfer.cli import options
+from gpuxfer.output.formats import FLEET_ENDINGS
 
 if TYPE_CHECKING:
     from gpuxfer.cli.running import Output
@@ -60,7 +61,7 @@ if TYPE_CHECKING:
 )
 @options.path(
     "-o --output targets",
-    "Also write the verdict to this .html, .md, .csv or .prom file.",
+    f"Also write the verdict to this {options.any_of(FLEET_ENDINGS)} file.",
     multiple=True,
 )
 @options.baselines_option
@@ -86,7 +87,7 @@ def fleet(
     from gpuxfer.fleets import checking as api
     from gpuxfer.model import GpuxferError
     from gpuxfer.output.no_result import superseding
-    from gpuxfer.output.publish import FLEET_ENDINGS, check_targets, write_report
+    from gpuxfer.output.publish import check_targets, write_report
     from gpuxfer.output.views.fleet import fleet_view
     from gpuxfer.store.settings import place
 

@@ -14,6 +14,7 @@ import click
 
 from gpuxfer.choices import MOST_GPUS
 from gpuxfer.cli import options
+from gpuxfer.output.formats import PAGE_ENDINGS, REPORT_ENDINGS
 
 if TYPE_CHECKING:
     from gpuxfer.cli.running import Output
@@ -82,8 +83,8 @@ def health(
 )
 @options.path(
     "--export",
-    "Also write the verdict to this .md, .xml (JUnit), .csv, .prom, .html, .png or .svg file. A "
-    "folder gets every format.",
+    f"Also write the verdict to this {options.any_of(REPORT_ENDINGS)} file. A folder gets every "
+    "format.",
     multiple=True,
 )
 @options.path(
@@ -123,7 +124,7 @@ def check(
 
     if only_list:
         _list(choices_in(given), output)
-    publish.check_targets(export, publish.REPORT_ENDINGS)
+    publish.check_targets(export, REPORT_ENDINGS)
     with launched(choices_in(given), place("results", given["results"]), output) as job:
         warming = threading.Thread(target=None if no_report else _warm_up)
         warming.start()
@@ -250,8 +251,7 @@ def replay(
     from gpuxfer.measuring.options import bench_options
     from gpuxfer.model import GpuxferError, Run, RunReport
     from gpuxfer.output import publish
-    from gpuxfer.output.formats.json import report_json
-    from gpuxfer.output.formats.replay_json import study_json
+    from gpuxfer.output.formats.json import report_json, study_json
     from gpuxfer.output.no_result import is_folder
     from gpuxfer.output.view import Plot, stamped
     from gpuxfer.output.views.replay import heading, replay_view
@@ -269,7 +269,7 @@ def replay(
         )
     workload = workload.model_copy(update={"gpus": gpus or workload.gpus})
     measures = not predict and needs_replaying(workload)
-    publish.check_targets(targets, (*publish.PAGE_ENDINGS, *([".json"] if measures else [])))
+    publish.check_targets(targets, (*PAGE_ENDINGS, *([".json"] if measures else [])))
     if predict:
         report, found = api.predict(workload, predict, given["devices"], gpus or 2, rules)
     elif measures:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from gpuxfer.choices import DEFAULTS, FAILING_VERDICTS, FLEET_FORMATS, FORMATS, NUMBERS, PROCESSES
+from gpuxfer.choices import DEFAULTS, FAILING_VERDICTS, NUMBERS, PROCESSES
+from gpuxfer.output.formats import FLEET_FORMATS, FORMATS
 
 Command = Callable[..., Any]
 Option = Callable[[Command], Command]
@@ -114,6 +115,11 @@ def _with_output(forms: list[str], command: Command) -> Command:
         flag("--all everything", "Show every measurement and finding, instead of a summary."),
         valued("--fail-on", failing, multiple=True, metavar="VERDICTS", **verdicts),
     )(wrapped)
+
+
+def any_of(endings: Sequence[str]) -> str:
+    named = [f"{ending} (JUnit)" if ending == ".xml" else ending for ending in endings]
+    return f"{', '.join(named[:-1])} or {named[-1]}"
 
 
 def targets_option(default: str, help_text: str) -> Option:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gpuxfer.cli import options
+from gpuxfer.output.formats import REPORT_ENDINGS
 
 if TYPE_CHECKING:
     from gpuxfer.cli.running import Output
@@ -76,8 +77,7 @@ def info(file: Path | None, bench: Path | None, output: Output) -> None:
 @click.argument("files", type=options.PATH, nargs=-1, metavar="[[BASE] NEW]")
 @options.targets_option(
     "gpuxfer-report",
-    "The .html, .png, .svg, .md, .xml (JUnit), .csv or .prom file to write. A folder gets every "
-    "format.",
+    f"The {options.any_of(REPORT_ENDINGS)} file to write. A folder gets every format.",
 )
 @options.baselines_option
 @options.results_option

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
 from gpuxfer.causes.failures import failure_findings
-from gpuxfer.choices import EXIT_NO_VERDICT, EXIT_OWN_TROUBLE, EXIT_USAGE, FORMATS
+from gpuxfer.choices import EXIT_NO_VERDICT, EXIT_OWN_TROUBLE, EXIT_USAGE
 from gpuxfer.measuring.job.board import Board
 from gpuxfer.measuring.job.follower import Follower
 from gpuxfer.measuring.job.launcher import place_of
@@ -24,6 +24,7 @@ from gpuxfer.measuring.options import bench_options
 from gpuxfer.measuring.runner import Control
 from gpuxfer.model import GpuxferError, Report, Run, RunReport
 from gpuxfer.model.errors import InstallationError, StoppedError
+from gpuxfer.output.formats import FORMATS
 from gpuxfer.output.formats.json import report_json, to_text
 from gpuxfer.output.formats.terminal import Terminal
 from gpuxfer.output.publish import text_in

@@ -5,17 +5,22 @@ It needs only the standard library, because another library may be what has fail
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from html import escape
 from pathlib import Path
 
 from gpuxfer.atomic import replace_file
-from gpuxfer.choices import CSV_HEADS, FAILING_VERDICTS, FLEET_CSV_HEADS, FLEET_FORMATS, FORMATS
+from gpuxfer.output.formats import (
+    FLEET_ENDINGS,
+    FORMATS,
+    PAGE,
+    PICTURE_ENDINGS,
+    REPORT_ENDINGS,
+    NoResult,
+)
 from gpuxfer.output.text import publishable
 
-_PICTURES = (".png", ".svg")
+_TEXTS = {one.ending: one.no_result for one in (PAGE, *FORMATS.values())}
 
 
 def is_folder(target: Path) -> bool:
@@ -43,11 +48,13 @@ def superseding(target: Path, status: int, *, fleet: bool) -> Iterator[None]:
 
 
 def _files_of(target: Path, fleet: bool) -> list[Path]:
-    endings = (".html", *(FLEET_FORMATS if fleet else FORMATS).values())
+    endings = FLEET_ENDINGS if fleet else REPORT_ENDINGS
     with suppress(OSError):
         if is_folder(target):
-            return [target / f"report{ending}" for ending in endings]
-        if target.suffix.lower() in (*endings, *(() if fleet else _PICTURES)):
+            return [
+                target / f"report{ending}" for ending in endings if ending not in PICTURE_ENDINGS
+            ]
+        if target.suffix.lower() in endings:
             return [target]
     return []
 
@@ -61,38 +68,11 @@ def _identity(file: Path) -> tuple[int, int] | None:
 
 def _supersede(file: Path, why: str, status: int, fleet: bool) -> None:
     """A picture is removed, and so is a file that cannot be written, as on a full disk."""
-    ending = file.suffix.lower()
+    text_of = _TEXTS.get(file.suffix.lower())
     with suppress(OSError):
-        if ending not in _PICTURES and file.parent.is_dir():
-            replace_file(file, _text(ending, publishable(why), status, fleet))
+        if text_of and file.parent.is_dir():
+            replace_file(file, text_of(NoResult(publishable(why), status, fleet)))
             return
     with suppress(OSError):
         if file.is_file():
             file.resolve().unlink()
-
-
-def _text(ending: str, why: str, status: int, fleet: bool) -> str:
-    heads = FLEET_CSV_HEADS if fleet else CSV_HEADS
-    row = ('"no_verdict"' if head == "verdict" else '""' for head in heads)
-    return {
-        ".html": '<!DOCTYPE html>\n<html lang="en"><meta charset="utf-8"><title>NO RESULT</title>\n'
-        f"<h1>NO RESULT</h1>\n<p>{escape(why)}</p>\n</html>\n",
-        ".md": f"## NO RESULT\n\n    {why}\n",
-        ".xml": '<?xml version="1.0" encoding="utf-8"?>\n<testsuites><testsuite name="gpuxfer" '
-        'tests="1" errors="1"><testcase classname="gpuxfer" name="run">'
-        f'<error message="{escape(why)}"/></testcase></testsuite></testsuites>\n',
-        ".csv": f"{','.join(heads)}\n{','.join(row)}\n",
-        ".prom": "".join(_metrics(status)),
-    }[ending]
-
-
-def _metrics(status: int) -> Iterator[str]:
-    verdicts = {f',verdict="{one}"': one == "no_verdict" for one in ("pass", *FAILING_VERDICTS)}
-    for name, samples in (
-        ("verdict", verdicts),
-        ("exit_status", {"": status}),
-        ("run_timestamp_seconds", {"": time.time()}),
-    ):
-        yield f"# TYPE gpuxfer_{name} gauge\n"
-        for labels, value in samples.items():
-            yield f'gpuxfer_{name}{{simulated="false"{labels}}} {value:.1f}\n'

@@ -8,17 +8,13 @@ from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 
-from gpuxfer.choices import FLEET_FORMATS, FORMATS
 from gpuxfer.collector import collector_paused
 from gpuxfer.model import FleetReport, GpuxferError, Report, RunReport, words
 from gpuxfer.model.report import AnyReport
+from gpuxfer.output.formats import FLEET_FORMATS, FORMATS, PAGE, PAGE_ENDINGS
 from gpuxfer.output.no_result import is_folder, superseding
 from gpuxfer.output.view import MACHINE, Plot, View
 from gpuxfer.store.text import check_writable, write_atomically
-
-PAGE_ENDINGS = (".html", ".png", ".svg")
-REPORT_ENDINGS = (*PAGE_ENDINGS, *FORMATS.values())
-FLEET_ENDINGS = (".html", *FLEET_FORMATS.values())
 
 
 def write_report(
@@ -32,17 +28,19 @@ def write_report(
     paths, page = [Path(target) for target in targets], lazy_page(report)
     if plots not in ("png", "svg"):
         raise GpuxferError(f"Plots can be png or svg, and {plots!r} is neither.")
-    check_targets(paths, (*PAGE_ENDINGS, *_formats_of(report).values()))
+    check_targets(paths, (*PAGE_ENDINGS, *_endings_of(report).values()))
     name = "report" if isinstance(report, (RunReport, FleetReport)) else "trend"
     for path in paths:
         report = report.plus(**write(path, page, plots, name, report))
     return report
 
 
-def _formats_of(report: Report | None) -> dict[str, str]:
-    if isinstance(report, FleetReport):
-        return FLEET_FORMATS
-    return FORMATS if isinstance(report, RunReport) else {}
+def _endings_of(report: Report | None) -> dict[str, str]:
+    """By format, of those that such a report can be exported in."""
+    if not isinstance(report, (RunReport, FleetReport)):
+        return {}
+    formats = FLEET_FORMATS if isinstance(report, FleetReport) else FORMATS
+    return {name: one.ending for name, one in formats.items()}
 
 
 def text_in(form: str, what: Report | None) -> str:
@@ -75,7 +73,7 @@ def write(
 ) -> dict[str, Path]:
     """Writes the page, its first chart, or the formats `of` a report. Gives each role's file."""
     kind, folder, written = target.suffix.lower(), is_folder(target), {}
-    roles = {**_formats_of(of), "report": ".html"}
+    roles = {**_endings_of(of), "report": PAGE.ending}
     for role, ending in roles.items():
         if folder or kind == ending:
             written[role] = target / f"{name}{ending}" if folder else target

@@ -14,9 +14,8 @@ from gpuxfer.model import Curve, Node, Result, RunReport, stacked, words
 class Row(NamedTuple):
     now: Result
     was: Result | None = None
-    band: tuple[float, float] | None = (
-        None  # The baseline's fastest and slowest process, in seconds.
-    )
+    # The baseline's fastest and slowest process, in seconds.
+    band: tuple[float, float] | None = None
     status: str = ""  # "slower", "faster", "unchanged", or empty where it was not judged.
 
     @property
@@ -45,7 +44,7 @@ class Row(NamedTuple):
 
 def speed_of(*results: Result) -> str:
     """For a column headed GB/s."""
-    bus = " bus" * any(result.bus_gb_per_s for result in results)
+    bus = " bus" if any(result.bus_gb_per_s for result in results) else ""
     return words.span([result.shown_gb_per_s for result in results], words.number) + bus
 
 
@@ -80,7 +79,7 @@ def headline_rows(node: Node) -> list[Row]:
     rows = []
     for now in node.headlines:
         was = now._replace(seconds=usual) if (usual := node.usual.get(now.case.name)) else None
-        rows.append(Row(now, was, status="slower" * (now.case.name in slower)))
+        rows.append(Row(now, was, status="slower" if now.case.name in slower else ""))
     return rows
 
 

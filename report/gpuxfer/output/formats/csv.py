@@ -6,8 +6,8 @@ import csv
 import io
 from collections.abc import Iterator, Sequence
 
-from gpuxfer.choices import CSV_HEADS, FLEET_CSV_HEADS
 from gpuxfer.model import FleetReport, Node, RunReport
+from gpuxfer.output.formats import CSV_HEADS, FLEET_CSV_HEADS
 from gpuxfer.output.rows import Row, headline_rows, rows_of
 from gpuxfer.output.text import publishable
 
@@ -41,7 +41,7 @@ def _lines(
         "hardware": str(run.hardware),
         "host": host,
         "date": run.date.isoformat() if run.date else None,
-        "simulated": "simulated" * run.simulated,
+        "simulated": "simulated" if run.simulated else "",
     }
     for row in rows:
         cells = {**(_of_a_case(row) if row else {}), **about}

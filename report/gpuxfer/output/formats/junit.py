@@ -16,7 +16,8 @@ _RESULTS = {Verdict.REGRESSION: Failure, Verdict.BROKEN: Error, Verdict.NO_VERDI
 
 def text_of(report: RunReport) -> str:
     run = report.run
-    suite = TestSuite(publishable(f"gpuxfer on {'SIMULATED ' * run.simulated}{run.hardware}"))
+    hardware = f"SIMULATED {run.hardware}" if run.simulated else run.hardware
+    suite = TestSuite(publishable(f"gpuxfer on {hardware}"))
     if run.host:
         suite.hostname = publishable(run.host)
     if run.date:
@@ -50,7 +51,8 @@ def _plain(view: Sequence[Block]) -> Iterator[str]:
             yield f"{block.lead} {block.text}"
             for label, text, command in block.points:
                 yield f"  {f'{label}:':{LABEL_WIDTH}}{text}"
-                yield from [f"  {'':{LABEL_WIDTH}}To confirm: {command}"] * bool(command)
+                if command:
+                    yield f"  {'':{LABEL_WIDTH}}To confirm: {command}"
         elif isinstance(block, Folded):
             yield from _plain(block.blocks)
         elif isinstance(block, Lines):
@@ -67,13 +69,13 @@ def _test(name: str, findings: list[Finding], report: RunReport) -> TestCase:
     test = TestCase(publishable(name), "gpuxfer.simulated" if report.run.simulated else "gpuxfer")
     if not findings:
         return test
-    told = _text([heading(report), *paragraphs_of(report.run, findings)])
+    details = _text([heading(report), *paragraphs_of(report.run, findings)])
     worst = max(filter(report.counts, findings), key=lambda one: one.verdict.rank, default=None)
     if worst and worst.verdict in _RESULTS:
         outcome = Error if worst.own_trouble else _RESULTS[worst.verdict]
         result = outcome(publishable(worst.message), str(worst.cause or worst.kind))
-        result.text = told
+        result.text = details
         test.result = [result]
     else:
-        test.system_out = told
+        test.system_out = details
     return test

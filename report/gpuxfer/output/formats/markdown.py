@@ -56,15 +56,19 @@ def _drawn(blocks: Sequence[Block]) -> Iterator[str]:
         elif isinstance(block, Paragraph):
             yield f"**{_text(block.lead)}** {_prose(block.text)}"
             items = [*map(_prose, block.advice), *map(_point, block.points)]
-            yield from ["\n".join(f"- {item}" for item in items)] * bool(items)
+            if items:
+                yield "\n".join(f"- {item}" for item in items)
         elif isinstance(block, Lines) and block.verbatim:
-            yield from filter(None, [_text(block.title)])
+            if block.title:
+                yield _text(block.title)
             yield "\n".join(f"    {publishable(line)}" for line in block.lines)
         elif isinstance(block, Lines):
-            yield from [f"**{_text(block.title)}**"] * bool(block.title and block.lines)
+            if block.title and block.lines:
+                yield f"**{_text(block.title)}**"
             yield from map(_prose, filter(None, block.lines))
         elif isinstance(block, Grid):
-            yield from [f"**{_text(block.title)}**"] * bool(block.title)
+            if block.title:
+                yield f"**{_text(block.title)}**"
             yield _table(block.heads, block.rows)
         elif isinstance(block, Folded):
             inner = "\n\n".join(_drawn(block.blocks))
@@ -84,7 +88,7 @@ def _table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 def _code(text: str) -> str:
     """Between more backticks than it has in a row."""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    gap = " " * (len(fence) > 1)
+    gap = " " if len(fence) > 1 else ""
     return f"{fence}{gap}{publishable(text)}{gap}{fence}"
 
 
