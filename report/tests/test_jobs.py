@@ -11,7 +11,7 @@ import pytest
 from filelock import FileLock
 
 import gpuxfer as api
-from gpuxfer.measuring.job.launcher import place_of
+from gpuxfer.measuring.job.board import place_of
 from gpuxfer.measuring.options import BenchOptions
 from helpers import start, strict_json, until
 

@@ -11,7 +11,7 @@ import pytest
 
 import gpuxfer as api
 import several_gpus
-from gpuxfer.measuring.nccl import of_this_python
+from gpuxfer.measuring.bench import nccl_of_this_python
 from gpuxfer.model.traits import traits_of
 from helpers import ROOT, SIM, strict_json
 
@@ -189,7 +189,7 @@ def test_pytorchs_library_comes_before_that_of_the_extra(gpuxfer, machine, monke
     extra = library(tmp_path / "extra/nvidia/nccl/lib/libnccl.so.2", version=22100)
     library(tmp_path / "site/nvidia/nccl/lib/libnccl.so.2", version=22200)
     monkeypatch.setattr(sys, "path", [str(tmp_path / "extra"), str(tmp_path / "site"), *sys.path])
-    assert of_this_python() == {"GPUXFER_PYTHON_NCCL": str(extra)}
+    assert nccl_of_this_python() == {"GPUXFER_PYTHON_NCCL": str(extra)}
     library(tmp_path / "site/torch/__init__.py")
     sys.path_importer_cache.pop(str(tmp_path / "site"), None)
     machine("healthy/nvlink_pair")

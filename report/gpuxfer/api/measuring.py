@@ -16,9 +16,8 @@ from gpuxfer.judge.acceptance import with_waiver
 from gpuxfer.judge.paths import judge_health
 from gpuxfer.judge.run import examine, judge, with_rules
 from gpuxfer.measuring.commands import confirmed_by_ab, confirmed_by_check, flags, places
-from gpuxfer.measuring.keeping import kept, kept_in
 from gpuxfer.measuring.options import BenchOptions, Choices, bench_options
-from gpuxfer.measuring.runner import Control, Runner
+from gpuxfer.measuring.runner import Control, Runner, kept, kept_in
 from gpuxfer.model import Config, GpuxferError, HealthReport, Kind, Run, RunReport, Verdict, pooled
 from gpuxfer.replay import guard
 from gpuxfer.replay.workload import read_workload

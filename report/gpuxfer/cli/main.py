@@ -6,28 +6,35 @@ Only the standard library is imported before the guard, because the rest may be 
 from __future__ import annotations
 
 import gc
+import io
 import json
 import os
+import signal
 import sys
 import textwrap
 import traceback
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from gpuxfer.choices import EXIT_NO_VERDICT, EXIT_OWN_TROUBLE
-from gpuxfer.cli import process
+from gpuxfer.measuring import platform
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
 
 _EXPORT_FLAGS = {"check": ("--export",), "fleet": ("-o", "--output")}
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Imports and runs make many, and few of them are garbage.
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
     """Without `arguments`, it takes those of the command line and owns the process."""
     if arguments is not None:
         sys.exit(_status_of(arguments))
-    process.prepare()
-    process.will_exit_with(EXIT_OWN_TROUBLE)
+    _prepare_the_process()
+    platform.will_exit_with(EXIT_OWN_TROUBLE)
     status = _status_of(sys.argv[1:])
-    process.will_exit_with(status)
+    platform.will_exit_with(status)
     gc.freeze()  # Or Python would search all that it has loaded for garbage, on its way out.
     sys.exit(status)
 
@@ -77,3 +84,41 @@ def _crash(error: BaseException) -> str:
         f"gpuxfer itself failed{where} ({what}). This says nothing about the machine's GPUs. "
         f"{advice}"
     )
+
+
+def _prepare_the_process() -> None:
+    """Keeps its streams and its libraries from deciding its exit status."""
+    # OpenBLAS reserves memory for a thread on each core, which `ulimit -v` may refuse.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Pydantic would read the metadata of every installed package, to look for plugins.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
+    # These then end a command as Ctrl-C does.
+    for ending in platform.stopping_signals():
+        if signal.getsignal(ending) == signal.SIG_DFL:
+            signal.signal(ending, signal.default_int_handler)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)  # It is None if it was closed.
+        number = stream.fileno() if stream else os.open(os.devnull, os.O_WRONLY)
+        buffer = io.BufferedWriter(_Forgiving(number, "w", closefd=False))
+        text = io.TextIOWrapper(buffer, stream and stream.encoding, "replace", line_buffering=True)
+        setattr(sys, name, text)
+
+
+class _Forgiving(io.FileIO):
+    """Drops what cannot be written, so that a closed pipe or a full disk leaves the verdict."""
+
+    failed = False
+
+    def write(self, data: ReadableBuffer, /) -> int:
+        try:
+            while not self.failed:
+                # Some CI runners hand over a non-blocking pipe.
+                platform.wait_until_writable(self)
+                if written := super().write(data):
+                    return written
+        except OSError as error:
+            self.failed = True
+            if self.fileno() == 1 and not isinstance(error, BrokenPipeError):
+                print(f"gpuxfer: The output is incomplete: {error.strerror}.", file=sys.stderr)
+        return memoryview(data).nbytes

@@ -16,10 +16,9 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedCo
 
 from gpuxfer.causes.failures import failure_findings
 from gpuxfer.choices import EXIT_NO_VERDICT, EXIT_OWN_TROUBLE, EXIT_USAGE
-from gpuxfer.measuring.job.board import Board
-from gpuxfer.measuring.job.follower import Follower
-from gpuxfer.measuring.job.launcher import place_of
-from gpuxfer.measuring.job.leader import Leader
+from gpuxfer.measuring import platform
+from gpuxfer.measuring.job.board import Board, place_of
+from gpuxfer.measuring.job.tasks import FollowingTask, Leader
 from gpuxfer.measuring.options import bench_options
 from gpuxfer.measuring.runner import Control
 from gpuxfer.model import GpuxferError, Report, Run, RunReport
@@ -108,11 +107,9 @@ def controlled(job: Leader | None = None) -> Iterator[Control]:
 
     control = Control(progress, job=job)
     with ExitStack() as stack, bar:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
-            if not under_nohup:
-                before = signal.signal(number, lambda *_: control.stop.set())
-                stack.callback(signal.signal, number, before)
+        for number in platform.stopping_signals():
+            before = signal.signal(number, lambda *_: control.stop.set())
+            stack.callback(signal.signal, number, before)
         yield control
 
 
@@ -126,7 +123,7 @@ def launched(choices: dict[str, Any], meeting: Path, output: Output) -> Iterator
     board = Board(meeting, place, options.deadline)
     if place.task:
         with controlled() as control:
-            ending = Follower(board, options, control.stop).serve()
+            ending = FollowingTask(board, options, control.stop).serve()
         if isinstance(ending, int):
             raise Exit(ending)
         run = Run(context={"host_name": place.node}, own_failures=(ending,))

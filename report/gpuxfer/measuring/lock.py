@@ -12,15 +12,19 @@ import random
 import re
 import struct
 import time
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from typing import IO
 
+from gpuxfer.measuring.platform import path_to
 from gpuxfer.model import naming
 
 Span = tuple[int, int]  # The first byte, and how many.
 _MACHINE: Span = (0, 2**48)
 _FLOCK = struct.Struct("hhqqi4x")  # Linux's struct flock: type, whence, start, length and pid.
 _LONGEST_PAUSE = 0.2
+
+_SECONDS_BETWEEN_LOOKS = 0.25
 
 
 def lock_path() -> str:
@@ -130,3 +134,43 @@ def _number_of(address: str) -> int:
 
 def _address_of(number: int) -> str:
     return f"{number >> 16:04x}:{number >> 8 & 0xFF:02x}:{number >> 3 & 0x1F:02x}.0"
+
+
+class Turn:
+    """Locks the GPUs that one gpuxfer-bench names through a pipe, before it touches them.
+
+    Without a lock, every request is granted.
+    """
+
+    def __init__(self, lock: Lock | None, seconds: float) -> None:
+        self._lock, self._seconds, self._looked = lock, seconds, 0.0
+        self._granted = False
+        self.beside: set[str] = set()  # The GPUs on which other runs measured meanwhile.
+
+    @contextmanager
+    def pipes(self) -> Iterator[tuple[dict[str, str], IO[str]]]:
+        """Gives the variables for gpuxfer-bench, and its requests, which their reader closes."""
+        (requests, ask), (hear, self._answers) = os.pipe(), os.pipe()
+        variables = {"GPUXFER_TURN_ASK": path_to(ask), "GPUXFER_TURN_ANSWER": path_to(hear)}
+        try:
+            yield variables if self._lock else {}, os.fdopen(requests)
+        finally:
+            for end in (ask, hear, self._answers):
+                os.close(end)
+
+    def answer(self, request: str) -> None:
+        refusal = ""
+        try:
+            if self._lock:
+                self._lock.take(request.split(), self._seconds)
+                self._granted = True
+        except LockedError as error:
+            refusal = str(error)
+        os.write(self._answers, f"{refusal}\n".encode())
+
+    def glance(self) -> None:
+        """They share the host and its PCIe switches, even where a cgroup hides their GPUs."""
+        due = time.monotonic() - self._looked > _SECONDS_BETWEEN_LOOKS
+        if self._lock and self._granted and due:
+            self._looked = time.monotonic()
+            self.beside |= self._lock.others()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import queue
 import re
@@ -10,8 +9,8 @@ import signal
 import socket
 import subprocess
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timezone
 from functools import partial
@@ -22,11 +21,16 @@ from typing import IO, Union
 
 from gpuxfer.logs.lines import as_printed, lines_of
 from gpuxfer.logs.nccl_debug import facts_in
-from gpuxfer.measuring import nccl
-from gpuxfer.measuring.bench import NOT_INSTALLED, find_bench
-from gpuxfer.measuring.lock import Lock
+from gpuxfer.measuring import platform
+from gpuxfer.measuring.bench import (
+    NOT_INSTALLED,
+    find_bench,
+    nccl_logging_to,
+    nccl_of_this_python,
+    pass_on_nccl_log,
+)
+from gpuxfer.measuring.lock import Lock, Turn
 from gpuxfer.measuring.options import BenchOptions
-from gpuxfer.measuring.turn import Turn, path_to
 from gpuxfer.model import Failure, GpuxferError, Process, Run, naming
 from gpuxfer.model.errors import InstallationError
 from gpuxfer.store.files import parse_runs
@@ -42,9 +46,6 @@ _ROWS_TO_COME = re.compile(r'"gpuxfer_rows": "(\d+)"')
 _SILENT_DEADLINES = 20
 _SECONDS_TO_STOP = 10
 _TICK = 0.1
-_PR_SET_PDEATHSIG = 1
-# A program brings these on itself. Any other signal comes from a person, a scheduler or a limit.
-_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
 
 
 def failed_run(message: str, kind: str = "error") -> Run:
@@ -75,25 +76,18 @@ def run_bench(
     environment = {k: v for k, v in os.environ.items() if not k.startswith("BENCHMARK_")}
     environment["GPUXFER_PROCESS"] = str(number)
     turn = Turn(lock, options.lock_wait)
-    with _scratch_file() as log:
-        environment = {**nccl.of_this_python(), **environment, **nccl.logging_to(log)}
+    with platform.scratch_file("nccl.log") as log:
+        environment = {**nccl_of_this_python(), **environment, **nccl_logging_to(log)}
         run = _run(command, environment, options.deadline, stop, on_progress, turn)
-        told = log.read_text(errors="replace")
-    nccl.pass_on(told)
-    return _beside(_with_transports(run, told), turn.beside).named(options.node_name)
+        logged = log.read_text(errors="replace")
+    pass_on_nccl_log(logged)
+    return _beside(_with_transports(run, logged), turn.beside).named(options.node_name)
 
 
 def bench_of(options: BenchOptions) -> Path:
     if bench := options.bench or find_bench():
         return bench
     raise InstallationError(f"{NOT_INSTALLED}.")
-
-
-@contextmanager
-def _scratch_file() -> Iterator[Path]:
-    """In memory, as the disk may be full or read-only."""
-    with os.fdopen(os.memfd_create("nccl.log")) as file:
-        yield Path(path_to(file.fileno()))
 
 
 def _with_transports(run: Run, log: str) -> Run:
@@ -122,8 +116,6 @@ def _run(
     on_progress: Progress,
     turn: Turn,
 ) -> Run:
-    # If gpuxfer is killed, a hung benchmark must not go on holding the GPU.
-    die_with_us = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, int(signal.SIGKILL))
     arriving: Arriving = queue.SimpleQueue()
     errors: deque[str | None] = deque(maxlen=1000)
     with turn.pipes() as (variables, requests), naming(command[0]):
@@ -136,7 +128,8 @@ def _run(
             env=environment | variables,
             text=True,
             errors="replace",
-            preexec_fn=die_with_us,
+            # If gpuxfer is killed, a hung benchmark must not go on holding the GPU.
+            preexec_fn=platform.dying_with_this_process(),
         )
         listener = _pump(child.stderr, errors.append)
         _pump(child.stdout, arriving.put)
@@ -180,11 +173,11 @@ def _follow(
     lines = []
     rows = expected = 0
     silence = 0.0
-    told_to_stop = False
+    signalled = False
     while silence < patience:
-        if stop.is_set() and not told_to_stop:
+        if stop.is_set() and not signalled:
             child.send_signal(signal.SIGINT)
-            told_to_stop, patience = True, _SECONDS_TO_STOP
+            signalled, patience = True, _SECONDS_TO_STOP
         turn.glance()
         try:
             line = arriving.get(timeout=_TICK)
@@ -241,7 +234,7 @@ def _run_of(output: str, bench: str, status: int | None, said: str, stopped: boo
     elif status < 0:
         last = f" after {run.cases[-1].name}" if run and run.cases else ""
         how = f"gpuxfer-bench was ended by signal {-status} ({signal.strsignal(-status)}){last}"
-        ending = failed_run(how, "error" if -status in _CRASHES else "interrupted")
+        ending = failed_run(how, "error" if -status in platform.CRASHES else "interrupted")
     else:
         ending = failed_run(said or f"{bench} ended with status {status} and wrote no results")
     if run is None or not run.processes:

@@ -1,4 +1,4 @@
-"""Measures in several fresh processes, with the GPUs to itself."""
+"""Measures in several fresh processes, with the GPUs to itself, and keeps the run."""
 
 from __future__ import annotations
 
@@ -7,13 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
+from pathlib import Path
 
-from gpuxfer.measuring.job.leader import Leader
+from gpuxfer.measuring.job.tasks import Leader
 from gpuxfer.measuring.lock import Lock, LockedError
 from gpuxfer.measuring.options import BenchOptions
 from gpuxfer.measuring.process import Progress, bench_of, failed_run, run_bench
-from gpuxfer.model import Run, pooled
+from gpuxfer.model import GpuxferError, Run, Verdict, pooled
 from gpuxfer.model.errors import StoppedError
+from gpuxfer.model.report import AnyRunReport
+from gpuxfer.store.run_file import write_run
+from gpuxfer.store.settings import Place
 
 
 @dataclass(frozen=True)
@@ -103,3 +107,29 @@ class Runner:
         except LockedError as error:
             return failed_run(str(error), "busy").named(options.node_name)
         return run_bench(options, flags, next(self._numbers), stop, report, self._lock)
+
+
+def kept(report: AnyRunReport, write: Callable[[], Path], role: str = "run") -> AnyRunReport:
+    """A fault of the machine matters more than a full disk, which is then only a note."""
+    try:
+        return report.plus(**{role: write()})
+    except GpuxferError as error:
+        if report.verdict not in (Verdict.BROKEN, Verdict.REGRESSION):
+            raise
+        return report.plus(f"The run was not kept: {error}")
+
+
+def kept_in(
+    report: AnyRunReport, file: Place, run: Run | None = None, role: str = "run"
+) -> AnyRunReport:
+    """A run that was stopped, or that measured nothing, replaces no earlier file."""
+    if not file:
+        return report
+    own, path = run or report.run, Path(file)
+    if (own.stopped or not own.cases) and path.is_file() and path.stat().st_size:
+        report = report.plus(f"{path} was left as it was, because this run is incomplete.")
+        if not own.cases:
+            return report
+        beside = (path.with_stem(f"{path.stem}.unfinished-{n}") for n in count(1))
+        path = next(name for name in beside if not name.exists())
+    return kept(report, lambda: write_run(own, path), role)

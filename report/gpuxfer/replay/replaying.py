@@ -7,9 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpuxfer.judge.run import examine
-from gpuxfer.measuring.keeping import kept_in
 from gpuxfer.measuring.options import BenchOptions
-from gpuxfer.measuring.runner import Control, Runner
+from gpuxfer.measuring.runner import Control, Runner, kept_in
 from gpuxfer.model import Config, Finding, GpuxferError, Kind, RunReport, Verdict, in_order, words
 from gpuxfer.model.words import parse_size
 from gpuxfer.replay.measure import replay_on

@@ -23,7 +23,7 @@ from gpuxfer.fleets.schedulers.follower import (
     result_in,
 )
 from gpuxfer.fleets.schedulers.state import Absence, Entry
-from gpuxfer.measuring.job.launcher import LAUNCHERS
+from gpuxfer.measuring.job.board import LAUNCHERS
 from gpuxfer.measuring.runner import Control
 from gpuxfer.model import GpuxferError
 from gpuxfer.store.results_folder import stored_runs

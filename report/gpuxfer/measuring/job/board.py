@@ -1,7 +1,8 @@
-"""The shared folder in which a job's tasks meet. Each keeps one note there, and reads the others'.
+"""How a job's tasks find each other: by the launcher's variables, and in a shared folder.
 
-A note quotes the token of the one that it answers, so what an earlier job left is never believed.
-Silence is timed by the reader's own clock, as the nodes' clocks may differ.
+Each task keeps one note there, and reads the others'. A note quotes the token of the one that it
+answers, so what an earlier job left is never believed. Silence is timed by the reader's own clock,
+as the nodes' clocks may differ.
 """
 
 from __future__ import annotations
@@ -15,16 +16,88 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from gpuxfer.measuring.job.launcher import Place
 from gpuxfer.measuring.lock import lock_path
+from gpuxfer.measuring.options import BenchOptions
 from gpuxfer.model import Failure, GpuxferError
+from gpuxfer.model.settings import expanded
 from gpuxfer.store.text import write_atomically
 
 SHORTEST_PAUSE = 0.05
+
+
+class Launcher(NamedTuple):
+    """The names of the variables that it sets."""
+
+    rank: str
+    size: str
+    job: tuple[str, ...]  # These are the same in all of a job's tasks, and differ between jobs.
+
+
+# The innermost launcher comes first, as srun may start torchrun or mpirun's daemons.
+LAUNCHERS = (
+    Launcher("RANK", "WORLD_SIZE", ("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT")),
+    Launcher(
+        "OMPI_COMM_WORLD_RANK",
+        "OMPI_COMM_WORLD_SIZE",
+        ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"),
+    ),
+    Launcher("PMI_RANK", "PMI_SIZE", ("SLURM_JOB_ID", "SLURM_STEP_ID", "PBS_JOBID", "LSB_JOBID")),
+    # A batch script has SLURM_NTASKS without a step.
+    Launcher("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", ("SLURM_JOB_ID", "SLURM_STEP_ID")),
+)
+
+
+class TaskPlace(NamedTuple):
+    task: int
+    tasks: int
+    job: str
+    node: str
+    gpus: str  # Tasks of one node that have this in common see the same GPUs.
+    nodes: list[str]  # Each task's, where the launcher tells.
+
+
+def place_of(options: BenchOptions) -> TaskPlace | None:
+    """This task's place in its job, from the launcher's variables.
+
+    It is None for a task that measures by itself, as all do that name no collective.
+    """
+    environment = os.environ
+    launcher = next((one for one in LAUNCHERS if environment.keys() >= {one.rank, one.size}), None)
+    collective = [mode.startswith("nccl_") for mode in options.modes]
+    if not (launcher and any(collective)):
+        return None
+    names = launcher.rank, launcher.size
+    values = " and ".join(f"{name} is {environment[name]!r}" for name in names)
+    task, tasks = (int(v) if (v := environment[name]).isdecimal() else -1 for name in names)
+    if not 0 <= task < tasks:
+        raise GpuxferError(
+            f"The launcher's variables do not say which rank this task is: {values}."
+        )
+    if tasks == 1:
+        return None
+    if not all(collective):
+        raise GpuxferError(
+            f"The launcher started {tasks:,} tasks, and only collectives can run across tasks. "
+            "Name only nccl_* modes, or name none of them to let each task measure by itself."
+        )
+    node = options.node_name or environment.get("NCCL_HOSTID") or environment.get("SLURMD_NODENAME")
+    by_srun = environment.get("SLURM_STEP_NUM_TASKS") == str(tasks)  # It may set PMI_RANK too.
+    own_gpus = by_srun and "SLURM_GPUS_PER_TASK" in environment
+    nodes: list[str] = []
+    with suppress(KeyError, GpuxferError):
+        nodes = expanded(environment["SLURM_STEP_NODELIST"])
+    return TaskPlace(
+        task,
+        tasks,
+        job=" ".join(environment.get(name, "") for name in launcher.job),
+        node=node or socket.gethostname(),
+        gpus=f"task {task}" if own_gpus else environment.get("CUDA_VISIBLE_DEVICES", "all"),
+        nodes=nodes if len(nodes) == tasks else [],
+    )
 
 
 class Order(BaseModel):
@@ -59,7 +132,7 @@ class Note(BaseModel):
 
 
 class Board:
-    def __init__(self, base: Path, place: Place, deadline: float) -> None:
+    def __init__(self, base: Path, place: TaskPlace, deadline: float) -> None:
         key = hashlib.sha256(f"{place.job} {place.tasks}".encode(errors="replace")).hexdigest()
         self.folder, self.place, self.deadline = base / f".gpuxfer-job-{key[:12]}", place, deadline
         where = {"node": place.node, "host": socket.gethostname(), "lock": lock_path()}
