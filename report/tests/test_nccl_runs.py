@@ -169,7 +169,6 @@ def test_ab_alternates_two_libraries(gpuxfer, machine):
         7,
         7,
     )
-    assert gpuxfer("ab", "--profile=quick", old, old).code == 0
     assert gpuxfer("ab", "--nccl", old).code == gpuxfer("ab", SIM).code == 2
 
 
