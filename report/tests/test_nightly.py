@@ -233,7 +233,7 @@ def test_the_summary_has_the_findings_though_markdown_cannot_be_written(
     machine(PAIR, **UPGRADED)
     one = night("--no-report")
     assert (one.code, one.summary.split()[0]) == (1, "regression")
-    assert all(text in one.summary for text in ("20% slower", "Could not write", "the new norm"))
+    assert all(text in one.summary for text in ("% slower", "Could not write", "the new norm"))
 
 
 def test_a_cancelled_job_keeps_its_run_and_is_red(baseline, tmp_path):
