@@ -29,10 +29,10 @@ from gpuxfer.fleets.pairs import (
     Trial,
     compared,
     next_pairs,
+    unfinished,
 )
-from gpuxfer.fleets.schedulers.job import CheckJob
-from gpuxfer.fleets.schedulers.pairs import JOINT, NetworkState, PairFollower
-from gpuxfer.fleets.schedulers.state import SweepState
+from gpuxfer.fleets.schedulers.follower import CheckJob, Follower
+from gpuxfer.fleets.schedulers.state import JOINT, NetworkState, SweepState
 from gpuxfer.fleets.schedulers.sweep import check_accepted, chosen, reserved
 from gpuxfer.measuring.options import BenchOptions
 from gpuxfer.model import Config, GpuxferError, Node, Run
@@ -46,9 +46,7 @@ _NO_REASON_TO_DRAIN = (Cause.NODE_DOWN, Cause.NODE_DIED, Cause.NETWORK_UNDECIDED
 Play = Callable[[SweepState, Sequence[Pair]], None]
 
 
-def on_slurm(
-    follow: Callable[[CheckJob], PairFollower], job: CheckJob, stop: Event
-) -> NetworkReport:
+def on_slurm(follow: Callable[[CheckJob], Follower], job: CheckJob, stop: Event) -> NetworkReport:
     rules, candidates = read_config(job.config, expecting=True), store.all_runs(job.baselines)
     follower = follow(replace(job, bench=_for_pairs(job.bench), config=config_file(job.config)))
     hosts, notes = chosen(follower)
@@ -92,6 +90,8 @@ def in_rounds(
     stop: Event,
 ) -> list[Trial]:
     """Only nodes of one kind are paired. `play` runs a round's jobs, and fills in its state."""
+    state.kinds = [list(nodes) for nodes in kinds]
+    state.save()
     trials: list[Trial] = []
     for number in range(1, MOST_ROUNDS + 1):
         known = compared(trials)
@@ -131,6 +131,7 @@ def _trials_of(
 def report_of(state: NetworkState, trials: Sequence[Trial], rules: Config) -> NetworkReport:
     trials = compared(trials)
     evidence, nodes = Evidence(trials), []
+    waiting = unfinished(state.kinds or [[n for n in state.nodes if evidence.of[n]]], trials)
     for name, trouble in state.nodes.items():
         if trouble:
             nodes.append(
@@ -141,7 +142,7 @@ def report_of(state: NetworkState, trials: Sequence[Trial], rules: Config) -> Ne
                 )
             )
             continue
-        node, at_fault = judge_by_pairs(name, evidence, rules)
+        node, at_fault = judge_by_pairs(name, evidence, rules, unfinished=name in waiting)
         faults = [
             finding
             for finding in node.findings

@@ -11,9 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from gpuxfer.judge.run import examine
-from gpuxfer.measuring.keeping import kept_in
 from gpuxfer.measuring.options import BenchOptions
-from gpuxfer.measuring.runner import Control, Runner
+from gpuxfer.measuring.runner import Control, Runner, kept_in
 from gpuxfer.model import (
     Config,
     Finding,
