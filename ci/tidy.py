@@ -1,4 +1,7 @@
-"""Runs clang-tidy on the C++ of a unity build: python ci/tidy.py BUILD
+"""Runs clang-tidy on the C++ of a unity build: python ci/tidy.py BUILD [--all]
+
+Without --all, it checks only what differs from ci/tidy.sha256, which each pass rewrites. That file
+is committed, so that a fresh clone does not check old code again.
 
 Most of clang-tidy's time goes into the standard library's headers, so it gets the sources of each
 unit joined into one file. They are copied and not included, because the analyser and some checks
@@ -7,6 +10,7 @@ look only at the main file. A unit that passed is not checked again until its co
 
 from __future__ import annotations
 
+import argparse
 import hashlib
 import json
 import os
@@ -15,10 +19,12 @@ import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).resolve().parents[1]
+STAMP = ROOT / "ci" / "tidy.sha256"
+CONFIG = ROOT / ".clang-tidy"
 # Each EXPECT doubles a test's paths, so the analyser never finishes one. It gets a quarter of its
 # usual steps there.
 _IN_TESTS = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=56000"]
@@ -26,11 +32,44 @@ _IN_TESTS = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=56000"]
 
 def sources_of(unit: Path) -> list[Path]:
     included = re.findall(r'^#include "(.*\.cpp)"', unit.read_text(), re.MULTILINE)
-    return [*map(Path, included)] or [unit]
+    return [Path(source).resolve() for source in included or [unit]]
 
 
-def complaints(entry: dict[str, str], folder: Path, shared: bytes) -> str:
-    sources = sources_of(Path(entry["file"]))
+def headers_of(source: Path) -> set[Path]:
+    """The project's headers that it includes, directly or not."""
+    found: set[Path] = set()
+    unread = [source]
+    while unread:
+        names = re.findall(r'^#include "(.*)"', unread.pop().read_text(), re.MULTILINE)
+        new = {ROOT / name for name in names if (ROOT / name).exists()} - found
+        found |= new
+        unread += new
+    return found
+
+
+def stamp_of(files: set[Path]) -> dict[str, Path]:
+    """Each file by its line of the stamp. Another clang-tidy counts as another configuration."""
+    lines = {}
+    for file in sorted(files):
+        content = file.read_bytes() + (version("clang-tidy").encode() if file == CONFIG else b"")
+        lines[f"{hashlib.sha256(content).hexdigest()}  {file.relative_to(ROOT)}"] = file
+    return lines
+
+
+def affected(changed: set[Path], headers: dict[Path, set[Path]]) -> set[Path]:
+    """The sources that changed, and enough others to include every header that did."""
+    if CONFIG in changed:
+        return set(headers)
+    chosen = changed & headers.keys()
+    for header in sorted(changed - chosen):
+        users = {source for source in headers if header in headers[source]}
+        # Only a header's own source shows whether the definitions still match it.
+        own = users & {header.with_suffix(".cpp")}
+        chosen |= own or users & chosen or {min(users)}
+    return chosen
+
+
+def complaints(command: str, sources: list[Path], folder: Path, shared: bytes) -> str:
     places, text = [], ""
     for source in sources:
         for number, line in enumerate(source.read_text().splitlines(), 1):
@@ -38,15 +77,16 @@ def complaints(entry: dict[str, str], folder: Path, shared: bytes) -> str:
             places.append(f"{source}:{number}")
             text += "\n" if repeated else f"{line}\n"
         text += "\0"  # Only an earlier file's include is no duplicate.
-    command = shlex.split(entry["command"])
-    flags = command[1 : command.index("-o")]
-    flags += _IN_TESTS * any(source.stem.endswith("_test") for source in sources)
+    words = shlex.split(command)
+    flags = words[1 : words.index("-o")]
+    if any(source.stem.endswith("_test") for source in sources):
+        flags += _IN_TESTS
     digest = hashlib.sha256(shared + json.dumps([flags, text]).encode()).hexdigest()
     joined, passed = folder / f"{digest}.cpp", folder / f"{digest}.passed"
     if passed.exists():
         return ""
     joined.write_text(text.replace("\0", ""))
-    tidy = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(joined)]
+    tidy = ["clang-tidy", "--quiet", f"--config-file={CONFIG}", str(joined)]
     done = subprocess.run([*tidy, "--", *flags], capture_output=True, text=True, check=False)
     joined.unlink()
     if not done.returncode:
@@ -56,22 +96,44 @@ def complaints(entry: dict[str, str], folder: Path, shared: bytes) -> str:
     return place.sub(lambda found: places[int(found[1]) - 1], done.stdout + done.stderr)
 
 
-def main(build: Path) -> str | None:
+def main(build: Path, everything: bool) -> str | None:
     entries = json.loads((build / "compile_commands.json").read_text())
-    entries = [entry for entry in entries if not entry["file"].endswith(".cu")]
-    entries.sort(key=lambda one: -sum(s.stat().st_size for s in sources_of(Path(one["file"]))))
-    checked = {source for entry in entries for source in sources_of(Path(entry["file"]))}
-    if unchecked := set(ROOT.resolve().glob("bench/**/*.cpp")) - {s.resolve() for s in checked}:
-        return f"No target builds {', '.join(map(str, sorted(unchecked)))}."
+    units = {
+        entry["command"]: sources_of(Path(entry["file"]))
+        for entry in entries
+        if not entry["file"].endswith(".cu")
+    }
+    headers = {source: headers_of(source) for sources in units.values() for source in sources}
+    if unbuilt := set(ROOT.glob("bench/**/*.cpp")) - headers.keys():
+        return f"No target builds {', '.join(map(str, sorted(unbuilt)))}."
 
-    headers = sorted(path for top in ("bench", "kernels") for path in (ROOT / top).rglob("*.h"))
-    shared = subprocess.check_output(["clang-tidy", "--version"])
-    shared += b"".join(path.read_bytes() for path in (ROOT / ".clang-tidy", *headers))
+    common = {CONFIG}.union(*headers.values())
+    stamp = stamp_of(common | headers.keys())
+    passed = STAMP.read_text().splitlines() if STAMP.exists() and not everything else []
+    chosen = affected({file for line, file in stamp.items() if line not in passed}, headers)
+    print(f"clang-tidy checks {len(chosen)} of {len(headers)} sources.", flush=True)
+
+    units = {command: [s for s in sources if s in chosen] for command, sources in units.items()}
+    largest_first = sorted(units, key=lambda unit: -sum(s.stat().st_size for s in units[unit]))
+    shared = "".join(line for line, file in stamp.items() if file in common).encode()
     (build / "tidy").mkdir(exist_ok=True)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        found = pool.map(partial(complaints, folder=build / "tidy", shared=shared), entries)
-    return "".join(found) or None
+        checks = [
+            pool.submit(complaints, command, units[command], build / "tidy", shared)
+            for command in largest_first
+            if units[command]
+        ]
+    if found := "".join(check.result() for check in checks):
+        return found
+    if list(stamp) != passed:
+        STAMP.write_text("".join(f"{line}\n" for line in stamp))
+        print(f"Commit {STAMP.relative_to(ROOT)} if it has changed.")
+    return None
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]).resolve()))
+    parser = argparse.ArgumentParser()
+    parser.add_argument("build", type=Path)
+    parser.add_argument("--all", action="store_true")
+    arguments = parser.parse_args()
+    sys.exit(main(arguments.build.resolve(), arguments.all))
