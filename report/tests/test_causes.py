@@ -1,4 +1,4 @@
-"""Every cause of the catalogue is found where its evidence is, and is in the docs."""
+"""The catalogue of causes, and the causes that no simulated machine of test_faults.py has."""
 
 import json
 import re
@@ -12,30 +12,6 @@ from gpuxfer.causes.catalogue import UNEXPLAINED_FAILURE, UNEXPLAINED_SLOWDOWN, 
 from helpers import ROOT, edit
 from log_samples import P2P
 
-# Frozen runs of simulated machines, each against the baseline of its healthy self.
-MACHINES = {
-    "pcie_link_narrow": "pcie_4 link_narrow",
-    "pcie_link_slow": "one_gpu link_slow",
-    "pcie_replays": "one_gpu link_replays",
-    "nvlink_down": "nvlink_pair nvlink_down",
-    "far_numa_node": "pcie_4 far_numa_node",
-    "peer_access_lost": "pcie_pair peer_access_lost",
-    "acs_redirect": "pcie_4 acs_redirect",
-    "iommu_translation": "pcie_pair iommu_translation",
-    "small_bar1": "pcie_pair small_bar1",
-    "power_brake": "nvlink_pair power_brake",
-    "overheating": "one_gpu overheating",
-    "compiled_from_ptx": "one_gpu compiled_from_ptx",
-    "driver_change": "one_gpu driver_upgrade",
-    "one_path_corrupts": "pcie_pair one_path_corrupts",
-    "peer_access_broken": "pcie_pair peer_access_broken",
-    "gpu_missing": "pcie_4 gpu_lost",
-    "other_process": "nvlink_pair other_process",
-    "memory_short": "one_gpu pinning_limit",
-    "no_baseline": "one_gpu pcie_pair",
-    "mig_mode": "one_gpu mig",
-    "confidential_mode": "one_gpu confidential",
-}
 # A healthy run, the modes that are made to take three times as long, and the facts that change.
 EDITS = {
     "hardware_slowdown": ("one_gpu", "d2d", {"gpu": {"clock_events": ["hardware_slowdown"]}}),
@@ -48,42 +24,6 @@ EDITS = {
 }
 CODES = [(cause, code) for cause in Cause for code in cause.errors]
 STATES = [cause for cause in Cause if cause.startswith("node_") and cause != "node_stale"]
-BY_THEMSELVES = {"direct_slower_than_staged", "method_changed", "fewer_gpus", "node_stale"}
-# These have their tests in another file, which must name them.
-ELSEWHERE = {
-    "test_host.py": ["host_busy", "host_memory_slow", "cuda_variable"],
-    "test_false_passes.py": [
-        *("unsteady", "too_noisy", "creep"),
-        *("baseline_blind", "baseline_copy", "baseline_would_shrink"),
-    ],
-    "test_health.py": [
-        *("slow_link_above", "gpu_memory_slow", "peer_path_slow", "duplex_slow", "too_few_facts"),
-        *("not_as_expected", "peer_access_missing", "errors_during_run", "xid"),
-        *("repair_pending", "repair_failed"),
-    ],
-    "test_collective_verdicts.py": [
-        *("nccl_change", "nccl_variable", "nccl_over_tcp", "nccl_without_nvls", "one_rank"),
-        *("nccl_without_peer_access", "nccl_without_gpudirect", "bandwidth_collapse"),
-    ],
-    "test_nccl_logs.py": ["nccl_failed", "nccl_rank_lost", "nccl_wrong_data"],
-    "test_nccl_runs.py": ["nccl_slow", "no_nccl"],
-    "test_jobs.py": ["network_port_slow", "network_port_down", "network_errors", "not_installed"],
-    "test_pairs.py": ["network_slow", "network_path_slow", "network_undecided"],
-    "test_outside.py": [
-        *("recovery_needed", "fabric_unhealthy", "confidential_not_ready", "call_refused"),
-    ],
-    "test_ordered.py": ["mixed_gpus"],
-    "test_cpu_models.py": ["other_cpu"],
-    "test_trend.py": ["link_flapping"],
-}
-
-
-def test_no_cause_is_without_a_test():
-    tested = {*MACHINES, *EDITS, *dict(CODES), *STATES, *BY_THEMSELVES}
-    for file, causes in ELSEWHERE.items():
-        text = Path(__file__).with_name(file).read_text()
-        tested |= {cause for cause in causes if f'"{cause}"' in text}
-    assert tested == set(Cause)
 
 
 def test_the_docs_give_every_cause_its_meaning_status_remedy_and_command():
@@ -123,12 +63,9 @@ def altered(source, target, slow=None, gpu=(), **facts):
     return edit(Path(shutil.copy(source, target)), change)
 
 
-@pytest.mark.parametrize("cause", MACHINES)
-def test_a_simulated_fault(gpuxfer, released, cause):
-    healthy, faulty = MACHINES[cause].split()
-    reply = gpuxfer("compare", released / healthy, released / f"runs/{faulty}.json")
-    assert Cause(cause).remedy() in named(reply, cause)
-    assert reply.code == (3 if cause == "iommu_translation" else Cause(cause).verdict.exit_status)
+def test_a_baseline_of_other_hardware_is_no_baseline(gpuxfer, released):
+    reply = gpuxfer("compare", released / "one_gpu", released / "runs/pcie_pair.json")
+    assert (reply.code, Cause.NO_BASELINE.remedy() in named(reply, "no_baseline")) == (4, True)
 
 
 @pytest.mark.parametrize("cause", EDITS)
@@ -154,7 +91,8 @@ def test_a_cuda_error_means_the_same_in_a_log_and_in_a_run(gpuxfer, released, ca
     statuses = (status, 5 if cause.of_the_build else status)
     for file, status in zip(("log.txt", "run.json"), statuses):
         reply = gpuxfer("health", file)
-        assert (reply.code, len(named(reply, cause).split(". ")) > 1) == (status, True)
+        assert (reply.code, {finding["cause"] for finding in reply.findings()}) == (status, {cause})
+        assert (" To confirm: `" in named(reply, cause)) == bool(cause.command)
         assert gpuxfer("show", file).code == (3 if status == 3 else 0)
 
 

@@ -1,10 +1,13 @@
 """Each simulated machine, healthy or faulty, through the whole of `check`."""
 
 import re
+from pathlib import Path
 
 import pytest
 
+from gpuxfer.causes.catalogue import Cause
 from helpers import MACHINES
+from suggestions import parse, suggested
 
 PAIR = ["gpu0", "gpu1"]
 FOUR = ["gpu0", "gpu1", "gpu2", "gpu3"]
@@ -43,6 +46,12 @@ FAULTS = {
     "driver_upgrade": ("one_gpu", 1, "driver_change", ["gpu0"]),
     "unexplained": ("one_gpu", 1, None, ["gpu0"]),
 }
+# These fail on a machine that has no baseline yet.
+EVIDENT = {"peer_access_broken", "link_narrow", "acs_redirect", "small_bar1", "nvlink_down"}
+EVIDENT |= {"gpu_hidden", "power_brake", "other_process"}
+# Their evidence allows a more exact remedy than the catalogue's.
+OWN_REMEDY = {"all_nvlinks_down", "gpu_hidden", "driver_too_old", "forward_compatibility"}
+OWN_REMEDY |= {"architecture_not_built", "ptx_too_new"}
 HEALTHY = sorted(path.stem for path in (MACHINES / "healthy").glob("*.json"))
 
 
@@ -51,7 +60,7 @@ def test_every_faulty_machine_has_a_row():
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_is_named(gpuxfer, machine, baseline_of, fault):
+def test_a_fault_is_named_with_its_remedy(gpuxfer, machine, baseline_of, fault):
     healthy, code, cause, devices = FAULTS[fault]
     baseline_of(healthy)
     machine(f"faulty/{fault}")
@@ -69,6 +78,26 @@ def test_a_fault_is_named(gpuxfer, machine, baseline_of, fault):
     assert sorted({gpu for finding in findings for gpu in finding["devices"]}) == devices
     assert "new_baseline" not in reply.json["files"]
 
+    # The rest reads the saved run, so that the machine is simulated only once.
+    run = reply.json["files"]["run"]
+    if cause:
+        assert fault in OWN_REMEDY or Cause(cause).remedy() in findings[0]["message"]
+        assert_advice_is_usable(gpuxfer("compare", "baselines", run, text=True).out, Cause(cause))
+    if fault in EVIDENT:
+        alone = gpuxfer("health", run)
+        assert (alone.code, bool(alone.findings(cause=cause))) == (code, True)
+        assert gpuxfer("baseline", "accept", run, "--baselines", "none").code != 0
+        assert not list(Path("none").glob("*.json"))
+
+
+def assert_advice_is_usable(text, cause):
+    assert re.search(rf"^    Cause: .*\[{cause}\]\n(    Affects: .*\n)?    Do: ", text, re.M)
+    assert ("To confirm: " in text) == bool(cause.command)
+    assert not re.search(r"\b(ADDRESS|MODE|GPUS|NODE)\b|[{}]", text)
+    for command in suggested(text):
+        for step in command.split(" && "):
+            parse(step)
+
 
 @pytest.mark.parametrize("name", HEALTHY)
 def test_a_healthy_machine_passes_night_after_night(gpuxfer, machine, baseline_of, name):
@@ -80,25 +109,13 @@ def test_a_healthy_machine_passes_night_after_night(gpuxfer, machine, baseline_o
     assert second.json["compared"] == len(second.json["results"])
 
 
-@pytest.mark.parametrize(
-    "fault",
-    [
-        "peer_access_broken",
-        "link_narrow",
-        "acs_redirect",
-        "small_bar1",
-        "nvlink_down",
-        "gpu_hidden",
-        "power_brake",
-        "other_process",
-    ],
-)
-def test_a_fault_shows_without_a_baseline_and_never_becomes_one(check, machine, tmp_path, fault):
+@pytest.mark.parametrize("fault", ["peer_access_broken", "small_bar1", "other_process"])
+def test_a_first_check_makes_no_baseline_of_a_fault(check, machine, tmp_path, fault):
+    """There is one fault for each exit status."""
     _, code, cause, _ = FAULTS[fault]
     machine(f"faulty/{fault}")
-    reply = check("--init")
-    assert reply.code == code
-    assert reply.findings(cause=cause)
+    reply = check("--init", "--no-report")
+    assert (reply.code, bool(reply.findings(cause=cause))) == (code, True)
     assert not list(tmp_path.glob("baselines/*.json"))
 
 

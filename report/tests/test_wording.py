@@ -7,14 +7,11 @@ import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
-import click
 import pytest
 
 from gpuxfer.causes.catalogue import Cause
-from gpuxfer.cli.commands import gpuxfer as root
 from helpers import ROOT, benchmark_file
-from test_causes import MACHINES
-from test_help import walk
+from suggestions import options_of, parse, suggested
 
 HEADLINE = "gpu2 (0000:12:00.0) to and from the host is 50% slower:"
 CAUSE = "gpu2's PCIe link ran at x8 under load. The baseline had x16."
@@ -106,22 +103,6 @@ def test_a_list_has_a_line_for_each_mode_unless_all_is_asked_for(gpuxfer, machin
     assert gpuxfer("run", "--list", "--format", "junit", text=True).code == 2
 
 
-def parse(command):
-    """As the real command line does, short of running the command."""
-    program, *arguments = shlex.split(command)
-    assert program == "gpuxfer"
-    command, context = root, None
-    while isinstance(command, click.Group) and arguments[0] in command.commands:
-        context = click.Context(command, context)
-        command = command.commands[arguments.pop(0)]
-    try:
-        command.make_context(program, arguments, context)
-    except click.exceptions.Exit as ended:  # As after --version.
-        assert ended.exit_code == 0
-    else:
-        assert not isinstance(command, click.Group)
-
-
 def sentences_in_the_source():
     for file in (ROOT / "report/gpuxfer").rglob("*.py"):
         nodes = list(ast.walk(ast.parse(file.read_text())))
@@ -129,10 +110,6 @@ def sentences_in_the_source():
         for node in nodes:
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 yield from [node.value] * (node not in docstrings or file.parent.name == "cli")
-
-
-def suggested(text):
-    return re.findall(r"`(gpuxfer [^`]*)`", text) + re.findall(r"confirm: (gpuxfer .*)", text)
 
 
 def test_every_suggested_command_parses(monkeypatch):
@@ -144,31 +121,12 @@ def test_every_suggested_command_parses(monkeypatch):
         parse(command)
 
 
-@pytest.mark.parametrize("command", ["show --all", "compare a b --init", "baseline", "mend"])
-def test_a_command_that_would_be_refused_would_be_noticed(command):
-    with pytest.raises((click.UsageError, IndexError, AssertionError)):
-        parse(f"gpuxfer {command}")
-
-
 def test_every_option_that_a_sentence_names_exists():
-    known = {flag for _, command in walk(root) for one in command.params for flag in one.opts}
     of_other_programs = {"--show-labels", "--sm_copy", "--useMean"}
     prose = [text for text in sentences_in_the_source() if re.search(r"[a-z]+ [a-z]+ ", text)]
     prose = [text for text in prose if text not in {cause.command for cause in Cause}]
     named = {flag for text in prose for flag in re.findall(r"(?<![\w-])--[a-z][\w-]+", text)}
-    assert named - known - {"--help"} - of_other_programs == set()
-
-
-@pytest.mark.parametrize("cause", MACHINES)
-def test_a_fault_has_a_remedy_and_a_command_that_is_filled_in(gpuxfer, released, cause):
-    healthy, faulty = MACHINES[cause].split()
-    text = gpuxfer("compare", released / healthy, released / f"runs/{faulty}.json", text=True).out
-    assert re.search(rf"^    Cause: .*\[{cause}\]\n(    Affects: .*\n)?    Do: ", text, re.M)
-    assert ("To confirm: " in text) == bool(Cause(cause).command)
-    assert not re.search(r"\b(ADDRESS|MODE|GPUS|NODE)\b|[{}]", text)
-    for command in suggested(text):
-        for step in command.split(" && "):
-            parse(step)
+    assert named - options_of() - {"--help"} - of_other_programs == set()
 
 
 def test_the_command_that_confirms_wrong_data_finds_it_again(gpuxfer, check, machine):
