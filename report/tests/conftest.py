@@ -4,10 +4,13 @@ import shutil
 import signal
 import subprocess
 import tarfile
+import warnings
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 import gpuxfer as api
 from gpuxfer.cli.main import main
@@ -39,11 +42,24 @@ def pytest_configure():
             signal.signal(number, lambda *_: None)
 
 
-def pytest_collection_modifyitems(items):
-    """`ci/test.sh quick` leaves out the tests that run gpuxfer-bench-sim."""
+@pytest.hookimpl(tryfirst=True)  # Before -m and -k choose.
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if "machine" in item.fixturenames:
             item.add_marker(pytest.mark.compiled)
+
+    names = {item: f"{item.path.stem}::{item.name}" for item in items}
+    slow = set()
+    for line in Path(__file__).with_name("slow.txt").read_text().splitlines():
+        if not line or line.startswith("#"):
+            continue
+        pattern = line.removeprefix("!").replace("[", "[[]")
+        matching = {item for item, name in names.items() if fnmatchcase(name, pattern)}
+        slow = slow - matching if line.startswith("!") else slow | matching
+        if not matching and config.args_source is pytest.Config.ArgsSource.TESTPATHS:
+            warnings.warn(f"No test matches `{line}` in slow.txt.", stacklevel=1)
+    for item in slow:
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)
@@ -94,22 +110,37 @@ def check(gpuxfer, machine):
 
 
 @pytest.fixture(scope="session")
-def _baselines_made(tmp_path_factory):
-    return tmp_path_factory.mktemp("baselines")
+def made_once(tmp_path_factory):
+    """The folder of that name, which only the first worker that asks for it has to `fill`."""
+    common = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        common = common.parent
+
+    def folder(name, fill):
+        made = common / f"made-{name}"
+        with FileLock(f"{made}.lock"):
+            if not made.exists():
+                draft = tmp_path_factory.mktemp("draft")
+                fill(draft)
+                draft.rename(made)
+        return made
+
+    return folder
 
 
 @pytest.fixture
-def baseline_of(gpuxfer, machine, _baselines_made):
+def baseline_of(gpuxfer, machine, made_once, tmp_path_factory):
     """Gives the working folder a healthy machine's baseline, which is measured only once."""
 
     def use(name, *arguments):
-        made = _baselines_made / "-".join(map(str, (name, *arguments)))
-        machine(f"healthy/{name}")
-        if not made.exists():
-            first = gpuxfer("check", "--no-report", "--init", "--baselines", made, *arguments)
+        def measure(folder):
+            places = ("--baselines", folder, "--results", tmp_path_factory.mktemp("results"))
+            first = gpuxfer("check", "--no-report", "--init", *places, *arguments)
             warned = first.findings(kind="warning") if name in BELOW_THE_USUAL else []
             assert (first.code, first.findings()) == (0, warned)
-        shutil.copytree(made, "baselines")
+
+        machine(f"healthy/{name}")
+        shutil.copytree(made_once("-".join(map(str, (name, *arguments))), measure), "baselines")
 
     return use
 
@@ -147,13 +178,14 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def real_runs(shared, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("real")
-    for name in ("h100-a", "h100-b", "h200-b"):
-        with tarfile.open(shared / "gpu-runs" / f"{name}.tar.xz") as archive:
-            for member in archive:
-                if member.name.endswith(".json"):
-                    (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
-                    with (folder / member.name).open("wb") as file:
-                        shutil.copyfileobj(archive.extractfile(member), file)
-    return folder
+def real_runs(shared, made_once):
+    def unpack(folder):
+        for name in ("h100-a", "h100-b", "h200-b"):
+            with tarfile.open(shared / "gpu-runs" / f"{name}.tar.xz") as archive:
+                for member in archive:
+                    if member.name.endswith(".json"):
+                        (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+                        with (folder / member.name).open("wb") as file:
+                            shutil.copyfileobj(archive.extractfile(member), file)
+
+    return made_once("real", unpack)

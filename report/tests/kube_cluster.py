@@ -26,7 +26,7 @@ ADMIN = "admin"
 
 def needs_cluster_tools(test):
     absent = pytest.mark.skipif(
-        not TOOLS.is_dir(), reason=f"{TOOLS} is absent; ci/test.sh makes it"
+        not TOOLS.is_dir(), reason=f"{TOOLS} is absent; ci/test.sh slow makes it"
     )
     return pytest.mark.compiled(absent(test))
 

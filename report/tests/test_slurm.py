@@ -18,10 +18,7 @@ from gpuxfer.fleets.schedulers.sweep import chosen
 from helpers import ROOT, script, start, strict_json, until
 from slurm_cluster import UNPACKED, Cluster
 
-needs_slurm = pytest.mark.skipif(
-    not UNPACKED.is_dir(), reason="build/slurm is absent; unpack_slurm in ci/slurm.sh makes it"
-)
-pytestmark = [needs_slurm, pytest.mark.compiled]
+pytestmark = pytest.mark.compiled
 
 QUICK = ("--profile", "quick")
 STUCK = "sleep 600"
@@ -29,6 +26,8 @@ STUCK = "sleep 600"
 
 @pytest.fixture
 def cluster_of(monkeypatch):
+    if not UNPACKED.is_dir():
+        pytest.skip("build/slurm is absent; ci/test.sh slow makes it")
     clusters = []
 
     def begin(*nodes, without_gpus=()):
