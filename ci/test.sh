@@ -1,14 +1,20 @@
 #!/usr/bin/env bash
-# Runs the stages named, or else all of them. None needs a GPU, and each installs what it needs.
+# Runs the stages named. None needs a GPU, and each installs what it needs.
 #
-#   quick      lint, and the Python tests that need no compiler. It takes about 90 s.
+# Without arguments, it runs these:
 #   lint       Formatting, linters, types and layers.
 #   install    Builds gpuxfer and installs it into .venv.
 #   cpp        Builds into build/, and runs the C++ tests.
-#   python     Every Python test. Most run build/gpuxfer-bench-sim, and some Slurm or Kubernetes.
+#   python     The Python tests that are not marked slow.
+#   tidy       clang-tidy on the C++ that has changed since it last passed.
+#
+# `all` also runs these:
+#   slow       The other Python tests. Some start Slurm, Kubernetes, Prometheus or a browser.
 #   image      Builds the container image, and runs it on a simulated machine.
 #   sanitize   The C++ tests under ASan and UBSan.
-#   tidy       clang-tidy.
+#   tidy-all   clang-tidy on all the C++.
+#
+# `quick` is lint, and those tests of the python stage that need no compiler.
 
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -18,6 +24,8 @@ source ci/slurm.sh
 # The tests start Python hundreds of times, and each start would compile the package again.
 unset PYTHONDONTWRITEBYTECODE
 export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
+# pip would choose g++ and CMake c++, and ccache shares nothing between two names.
+export CXX=${CXX:-g++}
 
 # What gpuxfer and its tests import, without building gpuxfer itself.
 python_tools() {
@@ -54,7 +62,13 @@ install_actionlint() {
   cp build/actionlint/bin/actionlint .venv/bin/
 }
 
-configure() { cmake -S . -B build -G Ninja -DGPUXFER_STRICT=ON >/dev/null; }
+# Runs a command that builds. Where no GPU would run the kernels, one architecture is enough.
+# CUDAARCHS is part of the install's fingerprint, so ci/install.sh does not keep such a build.
+for_this_machine() {
+  if [[ -n ${CUDAARCHS:-} ]] || has_gpu; then "$@"; else CUDAARCHS=90 "$@"; fi
+}
+
+configure() { for_this_machine cmake -S . -B build -G Ninja -DGPUXFER_STRICT=ON >/dev/null; }
 
 build_simulation() {
   configure
@@ -72,10 +86,12 @@ run_ctest() {
   ctest --test-dir "$1" --output-on-failure -j "$(nproc)" | grep -v -E '^ +Start +[0-9]+:|Passed|Skipped'
 }
 
+# One more worker than cores, because many tests wait for other processes.
+run_pytest() { pytest -q -n "$(($(nproc) + 1))" -m "$1"; }
+
 stage_quick() {
   stage_lint
-  install_packages zsh fish
-  pytest -q -n auto -m 'not compiled'
+  run_pytest 'not slow and not compiled'
 }
 
 stage_lint() {
@@ -94,9 +110,11 @@ stage_lint() {
 
 stage_install() {
   compilers
-  # With the flags of build/ and a folder beside it, ccache serves both from one compilation.
-  rm -rf build-install
-  SKBUILD_BUILD_DIR=build-install CMAKE_ARGS=-DGPUXFER_STRICT=ON install_gpuxfer
+  if ! is_current; then
+    # With the flags of build/ and a folder beside it, ccache serves both from one compilation.
+    rm -rf build-install
+    SKBUILD_BUILD_DIR=build-install CMAKE_ARGS=-DGPUXFER_STRICT=ON for_this_machine install_gpuxfer
+  fi
   gpuxfer-bench --version
 }
 
@@ -110,6 +128,15 @@ stage_cpp() {
 stage_python() {
   compilers
   python_tools
+  install_packages git
+  build_simulation
+  run_pytest 'not slow'
+}
+
+stage_slow() {
+  compilers
+  python_tools
+  pip install -q playwright
   install_packages libbenchmark-tools git zsh fish
   # Ubuntu has chromium only as a snap. Without one, the browser's tests skip themselves.
   if grep -qx ID=debian /etc/os-release; then install_packages chromium; fi
@@ -119,15 +146,15 @@ stage_python() {
   [[ -x build/cluster-tools/bin/helm ]] ||
     install_from_conda build/cluster-tools kubernetes-server etcd kubernetes-helm prometheus
   build_simulation
-  # One more worker than cores, because the tests of Slurm mostly wait.
-  pytest -q -n "$(($(nproc) + 1))"
+  run_pytest slow
 }
 
 stage_image() {
   compilers
   install_packages buildah mmdebstrap
   build_simulation
-  rm -rf build/wheel
+  # The install stage may have configured its folder for one architecture.
+  rm -rf build/wheel build-install
   SKBUILD_BUILD_DIR=build-install CMAKE_ARGS=-DGPUXFER_STRICT=ON pip wheel -q --no-deps -w build/wheel .
   as_root ci/test_image.sh build/wheel/*.whl
 }
@@ -141,14 +168,20 @@ stage_sanitize() {
   ASAN_OPTIONS=protect_shadow_gap=0 run_ctest build-sanitize
 }
 
-stage_tidy() {
+tidy() {
   compilers
   python_tools
   configure_joined -B build-tidy -DGPUXFER_STRICT=ON
-  python ci/tidy.py build-tidy
+  python ci/tidy.py build-tidy "$@"
 }
 
-(($#)) || set -- lint install cpp python image sanitize tidy
+stage_tidy() { tidy; }
+
+stage_tidy-all() { tidy --all; }
+
+(($#)) || set -- lint install cpp python tidy
+# Some tests of the python stage check more if they find the programs that slow installs.
+[[ $* != all ]] || set -- lint install cpp slow python image sanitize tidy-all
 for stage in "$@"; do
   declare -F "stage_$stage" >/dev/null || { sed -n '2,/^$/s/^# \?//p' ci/test.sh >&2 && exit 2; }
 done
