@@ -16,13 +16,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from gpuxfer.verdict.noise import THRESHOLDS
 
 from gpuxfer.model import Run
 from gpuxfer.store.files import parse_runs
 from gpuxfer.trends.history import Step, histories
 from gpuxfer.trends.series import moves
 from gpuxfer.trends.steps import steps_in
-from gpuxfer.verdict.noise import THRESHOLDS
 
 LOCAL = {"d2d_memcpy", "d2d_kernel"}
 LARGE = 16 * 2**20

@@ -11,8 +11,8 @@ import pytest
 import gpuxfer as api
 from gpuxfer.judge.run import judge
 from gpuxfer.model import Config
-from gpuxfer.store.run_file import write_run
 from gpuxfer.model.parts import part_of
+from gpuxfer.store.run_file import write_run
 from helpers import configure, edit, scaled
 
 

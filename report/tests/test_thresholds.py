@@ -5,11 +5,11 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from gpuxfer.verdict.noise import THRESHOLDS, kind_of
 
 import gpuxfer as api
 from gpuxfer.model import case_named
 from gpuxfer.store.run_file import write_run
-from gpuxfer.verdict.noise import THRESHOLDS, kind_of
 from helpers import benchmark_file, edit, scaled
 from log_samples import read
 from nccl_samples import nccl_log

@@ -47,7 +47,9 @@ def _completed(run: Run, finding: Finding, rerun: Rerun) -> Finding:
         cause = catalogue.Cause.named(finding.cause)
         own = cause.of_the_build and not run.knows.tools
         again = cause.command in (catalogue.MEASURE_AGAIN, catalogue.COMPARE_AGAIN)
-        command = _measuring(run, finding, rerun) if again else _reading(run, finding, cause.command)
+        command = (
+            _measuring(run, finding, rerun) if again else _reading(run, finding, cause.command)
+        )
         return replace(finding, command=command, own_trouble=own)
     if finding.remedy or finding.verdict not in (Verdict.REGRESSION, Verdict.BROKEN):
         return finding

@@ -57,7 +57,11 @@ def other_than_ordered(run: Run, expect: Expectation) -> Iterator[Finding]:
         key = "gpu_memory" if fact == "memory" else fact
         yield short(key, f"The {fact} of {machine.named(gpus)} is {value}", asked, *gpus)
     if expect.host_memory and machine.memory and machine.memory < expect.host_memory:
-        yield short("host_memory", f"The host has {_gib(machine.memory)} of memory", _gib(expect.host_memory))
+        yield short(
+            "host_memory",
+            f"The host has {_gib(machine.memory)} of memory",
+            _gib(expect.host_memory),
+        )
     if machine.driver and not expect.allows_driver(machine.driver):
         yield short("driver", f"The driver is {machine.driver}", " or ".join(expect.driver or ()))
     if (expect.ports or expect.port_gbit_per_s) and (ports := active_ports(machine)) is not None:
@@ -103,7 +107,9 @@ def links(situation: Situation) -> Iterator[Diagnosis]:
         if not (gpu.host_link_is_pcie and (short := short_of(ran, wanted))):
             return None
         evidence = f"{which} ran at {short[1]} under load. [expect] asks for {short[2]}."
-        facts = (f for f in ("width", "generation") if short_of(ran, PcieLink(**{f: getattr(wanted, f)})))
+        facts = (
+            f for f in ("width", "generation") if short_of(ran, PcieLink(**{f: getattr(wanted, f)}))
+        )
         found = Diagnosis(short[0], (gpu.name,), evidence, lost=share_lost(ran, wanted))
         return replace(found, expected=tuple(f"pcie_{fact}" for fact in facts))
 

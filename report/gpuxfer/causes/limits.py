@@ -49,7 +49,9 @@ def of_the_path(deviation: Deviation, situation: Situation) -> Diagnosis | None:
     alike = (case for case in situation.slow if case.traits.path == path.result.case.traits.path)
     gpus = {gpu for case in alike for gpu in case.curve.gpus}
     everywhere = fails and len(gpus) == len(run.measured_gpus) > 2
-    return Diagnosis(cause, (), evidence, remedy=f"{SHARED_FAULT} {cause.remedy()}" if everywhere else "")
+    return Diagnosis(
+        cause, (), evidence, remedy=f"{SHARED_FAULT} {cause.remedy()}" if everywhere else ""
+    )
 
 
 def _usual(path: PathSpeed, situation: Situation, fails: bool) -> tuple[Cause, str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -10,7 +10,8 @@ from gpuxfer.causes.catalogue import READ_LINK, Cause
 from gpuxfer.causes.confirming import filled
 from gpuxfer.causes.peers import direct_slower_than_staged
 from gpuxfer.causes.situation import EVERY_GPU, Diagnosis, Situation, of_each_gpu
-from gpuxfer.model import Finding, Gpu, Machine, PcieLink, words
+from gpuxfer.model import Gpu, Machine, PcieLink, words
+from gpuxfer.model.parts import is_direct
 from gpuxfer.verdict.links import (
     Uplink,
     links_to_switches,
@@ -22,7 +23,6 @@ from gpuxfer.verdict.links import (
     slot_width,
     wired_nvlinks,
 )
-from gpuxfer.model.parts import is_direct
 
 _SOMEWHAT_BELOW = 0.75  # Healthy direct copies reach 0.8 of staged ones, and faulty ones 0.5.
 _FASTEST_PCIE = PcieLink(generation=6, width=16)
@@ -154,7 +154,9 @@ def by_design(situation: Situation) -> Iterator[Diagnosis]:
     """Warnings, which explain no slowdown. A baseline shows what is meant."""
     if not situation.before:
         slow_pairs = partial(direct_slower_than_staged, share=_SOMEWHAT_BELOW)
-        for found in (one for f in (_slot, _uplink, _inactive_nvlinks, slow_pairs) for one in f(situation)):
+        for found in (
+            one for f in (_slot, _uplink, _inactive_nvlinks, slow_pairs) for one in f(situation)
+        ):
             yield replace(found, affects=lambda _: False, fault=False, warns=True)
 
 

@@ -85,7 +85,9 @@ def lost_gpus(machine: Machine, absent: Sequence[Gpu], count: str = "") -> Findi
     return Cause.GPU_MISSING.finding(Kind.MISSING, text, names, _how_they_were_lost(machine))
 
 
-def gpus_and_modes_asked(run: Run, baseline: Baseline | None, coverage: Coverage) -> Iterator[Asked]:
+def gpus_and_modes_asked(
+    run: Run, baseline: Baseline | None, coverage: Coverage
+) -> Iterator[Asked]:
     """A log says nothing of what was left out on purpose, and is judged on what it shares."""
     whole = baseline and all(side.knows.links for side in (run, *baseline.runs))
     measured, unjudged = run.measured_gpus, _mostly_unjudged(run, coverage) if whole else None
@@ -168,7 +170,9 @@ def missing_cases(run: Run, coverage: Coverage, node: str | None = None) -> Iter
         new_modes = sorted(case.curve.mode for case in coverage.new if not node)
         hint = f"It may have been renamed. New in this run: {words.listed(new_modes)}."
         text = f"{there} did not appear in this run."
-        yield from _by_mode(run, coverage.missing, Kind.MISSING, text, hint=hint if new_modes else "")
+        yield from _by_mode(
+            run, coverage.missing, Kind.MISSING, text, hint=hint if new_modes else ""
+        )
     if not node:
         text = "cannot be compared with the baseline, which used another method."
         yield from _by_mode(

@@ -8,7 +8,7 @@ from dataclasses import replace
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.collectives import in_collectives
 from gpuxfer.causes.situation import Diagnosis, Situation
-from gpuxfer.model import Finding, Run, words
+from gpuxfer.model import Run, words
 from gpuxfer.model.network import Member, Port
 
 

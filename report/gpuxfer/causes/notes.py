@@ -31,7 +31,9 @@ def comparison_notes(
     yield from _methods(run, baseline, coverage, slower)
     yield from _extent(run, baseline, coverage)
     yield from _cost_of_lost_access(run, baseline.runs[-1])
-    explained = [one.change.now.case for one in comparison.deviations if one.label is Label.EXPLAINED]
+    explained = [
+        one.change.now.case for one in comparison.deviations if one.label is Label.EXPLAINED
+    ]
     if explained and baseline.own_history and not run.disturbed:
         modes, by = _modes(explained), -expm1(-host.memory)
         yield (

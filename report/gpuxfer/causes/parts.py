@@ -10,8 +10,8 @@ from gpuxfer.causes.collectives import links_are_healthy, slow_copies
 from gpuxfer.causes.situation import BEYOND_A_CAUSE, Diagnosis, Situation
 from gpuxfer.model import Case, Change, Curve, Part
 from gpuxfer.model.cases import SMALL
-from gpuxfer.verdict.host import MEMORY_MOVED
 from gpuxfer.model.parts import part_of, shows_the_link
+from gpuxfer.verdict.host import MEMORY_MOVED
 
 _OF_THE_HOST = (Cause.HOST_BUSY, Cause.HOST_MEMORY_SLOW, Cause.FAR_NUMA_NODE)
 _OF_THE_LINK = (

@@ -132,7 +132,9 @@ def speed_findings(speeds: Speeds, config: Config) -> list[Finding]:
     for one in diagnoses:
         if not one.why or (one.why, False) in used or (one.why, one.accepted) in used:
             continue
-        if one.why.fault or (one.why.warns and one.source is first and one.why.subjects - mentioned):
+        if one.why.fault or (
+            one.why.warns and one.source is first and one.why.subjects - mentioned
+        ):
             groups[one] = []
 
     findings = []
@@ -141,7 +143,9 @@ def speed_findings(speeds: Speeds, config: Config) -> list[Finding]:
         curves = [curve for change in changes for curve in parts[home].curves_of(change)]
         found = _finding(group, changes, curves, situations[home])
         found = replace(found, part_evidence=evidence.get(group, ""))
-        findings.append(_as_accepted(found, situations[home].run, config) if group.accepted else found)
+        findings.append(
+            _as_accepted(found, situations[home].run, config) if group.accepted else found
+        )
     order: list[str | None] = [one.why.cause for one in diagnoses if one.why]
     return sorted(findings, key=lambda one: [*order, one.cause].index(one.cause))
 
@@ -162,7 +166,9 @@ def _worst_of_each_curve(deviations: Sequence[Deviation]) -> list[Deviation]:
     worst: dict[Curve, tuple[Label, int]] = {}
     for one in sorted((d for d in deviations if d.source is not Source.EXPECT), key=rank):
         worst[one.change.now.curve] = rank(one)
-    return [d for d in deviations if d.source is Source.EXPECT or rank(d) == worst[d.change.now.curve]]
+    return [
+        d for d in deviations if d.source is Source.EXPECT or rank(d) == worst[d.change.now.curve]
+    ]
 
 
 def _diagnoses(situations: Mapping[Source, Situation], base: Run | None) -> Iterator[_Group]:

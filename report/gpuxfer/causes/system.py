@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.situation import Diagnosis, Situation, of_each_gpu
-from gpuxfer.model import Gpu, Part, words
+from gpuxfer.model import Gpu, words
 from gpuxfer.verdict.facts import between, variables_between
-from gpuxfer.model.parts import part_of
 
 # Each event with its cause, what happened, and whether it is a fault by itself. A software power
 # cap is normal under load, and is not here. NVML may show the bare slowdown at any clock change.
@@ -61,7 +60,9 @@ def injected_library(situation: Situation) -> Iterator[Diagnosis]:
     was = (situation.before and situation.before.injected_libraries) or []
     new = [name for name in situation.run.machine.injected_libraries or [] if name not in was]
     if new and situation.before:
-        evidence = f"The benchmark ran with {words.listed(new)} injected, which can delay each call."
+        evidence = (
+            f"The benchmark ran with {words.listed(new)} injected, which can delay each call."
+        )
         yield Diagnosis(Cause.LIBRARY_INJECTED, (), evidence, situation.delayed.__contains__)
 
 

@@ -32,7 +32,9 @@ from gpuxfer.verdict.steadiness import steadiness
 _WAIVABLE_BY_A_BASELINE = (Source.SIBLINGS, Source.SMALLER_SIZES, Source.LIMITS)
 
 
-def judge(run: Run, candidates: Sequence[Run], config: Config, rerun: Rerun = BY_CHECK) -> RunReport:
+def judge(
+    run: Run, candidates: Sequence[Run], config: Config, rerun: Rerun = BY_CHECK
+) -> RunReport:
     """Judges a run against those of the candidates that are of its hardware."""
     return judged(RunReport(run=run), candidates, config, rerun)[0]
 

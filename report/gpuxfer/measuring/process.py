@@ -21,7 +21,6 @@ from typing import IO, Union
 
 from gpuxfer.logs.library_messages import facts_in
 from gpuxfer.logs.lines import as_printed, lines_of
-from gpuxfer.logs.library_messages import facts_in
 from gpuxfer.measuring import platform
 from gpuxfer.measuring.bench import (
     NOT_INSTALLED,

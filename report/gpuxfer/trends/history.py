@@ -17,18 +17,18 @@ from gpuxfer.model import (
     Difference,
     Finding,
     Hardware,
-    Tolerance,
     Report,
     Result,
     Run,
+    Tolerance,
     in_order,
     words,
 )
 from gpuxfer.model.table import Floats, Table, stacked
-from gpuxfer.verdict.host import is_held_back
-from gpuxfer.verdict.spreads import thresholds
 from gpuxfer.store.results_folder import moment_of
 from gpuxfer.verdict.facts import between, differences
+from gpuxfer.verdict.host import is_held_back
+from gpuxfer.verdict.spreads import thresholds
 
 
 class Step(NamedTuple):
@@ -147,7 +147,10 @@ def histories(nights: Sequence[Run]) -> tuple[list[History], list[Run]]:
         dated = [night for night in some if night.date]
         undated += [night for night in some if dated and not night.date]
         for history in _by_machine(dated or some):
-            names = [history.machine, f"CPU with {caches}" if caches and kinds[hardware] > 1 else ""]
+            names = [
+                history.machine,
+                f"CPU with {caches}" if caches and kinds[hardware] > 1 else "",
+            ]
             found.append(replace(history, machine=", ".join(filter(None, names))))
     return sorted(found, key=lambda history: -len(history.nights)), undated
 

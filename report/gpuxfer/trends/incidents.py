@@ -18,8 +18,8 @@ from gpuxfer.model import Change, Config, Finding, Kind, Run, Tolerance, Verdict
 from gpuxfer.trends.history import History
 from gpuxfer.trends.series import NEARBY, SHORTEST_LEVEL, spread_of
 from gpuxfer.verdict.reference import Deviation, Label, Source
-from gpuxfer.verdict.spreads import LONE_SIZE_MARGIN
 from gpuxfer.verdict.routes import peer_routes
+from gpuxfer.verdict.spreads import LONE_SIZE_MARGIN
 from gpuxfer.verdict.steadiness import stretches
 
 _SPREADS = 6  # Of the nights.

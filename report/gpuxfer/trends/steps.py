@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuxfer.model import Change, Floats, Tolerance
+from gpuxfer.model.parts import share_of_memory
 from gpuxfer.trends.history import History, Step
 from gpuxfer.trends.series import NEARBY, Move, moves
 from gpuxfer.verdict.host import MEMORY_SLOWER, memory_slowdown
 from gpuxfer.verdict.spreads import window_thresholds
-from gpuxfer.model.parts import share_of_memory
 from gpuxfer.verdict.statistics import pieces, windows
 
 # Curves of one mode that step one way within this many nights of each other took the same step.

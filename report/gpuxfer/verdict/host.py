@@ -219,5 +219,3 @@ def _estimated(table: Table, slowdowns: Floats) -> float:
         min(of_pinned, _PINNED_PER_PAGEABLE * of_cpu),
     )
     return min(max(0, *borne_out), _MOST_ESTIMATED)
-
-

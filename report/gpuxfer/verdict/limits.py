@@ -114,7 +114,9 @@ def path_speeds(run: Run, expect: Expectation, *, repaired: bool = False) -> lis
         warn, fail = limit.warn_below * wire, limit.fail_below * wire
         fast = path in ("host", "link") and result.gb_per_s < warn and _carries(run, result, wire)
         if path in _OVER_THE_UPLINK:
-            fail *= hidden * (_DETOUR if far & result.curve.gpus or (fast and path == "link") else 1)
+            fail *= hidden * (
+                _DETOUR if far & result.curve.gpus or (fast and path == "link") else 1
+            )
         found.append(PathSpeed(path, result, warn, fail, link_is_fast=fast))
     return found
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuxfer.model import Case, Floats, Machine, Result, Run, Table, Tolerance
+from gpuxfer.model import Case, Floats, Machine, Result, Table, Tolerance
 from gpuxfer.model.evidence import Wiring
 from gpuxfer.model.table import Cases
 from gpuxfer.model.traits import TOOLS, Tool

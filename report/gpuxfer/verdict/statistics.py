@@ -75,9 +75,7 @@ def window_test(
     earlier, most = [run[:, curves] for run in launches.runs], launches.never_noise[curves]
     matrix = windows(new.shape[2])
     # Slow processes in the baseline must not lower its level.
-    kept = [
-        np.minimum(run, np.fmin.reduce(run) + np.maximum(most, SLOW_LAUNCH)) for run in earlier
-    ]
+    kept = [np.minimum(run, np.fmin.reduce(run) + np.maximum(most, SLOW_LAUNCH)) for run in earlier]
     groups = [_Summary(_scores(run, matrix)) for run in kept]
     after = _Summary(_scores(new, matrix))
     counts = np.array([group.count for group in groups])
@@ -95,7 +93,9 @@ def window_test(
     degrees = counts.sum(0) - present.sum(0) + np.maximum(after.count - 1, 0)
     variance = (sum(group.squares for group in groups) + after.squares) / np.maximum(degrees, 1)
     few = degrees < FEWEST_DEGREES
-    variance = np.where(few, np.maximum(variance, (launches.assumed[curves] @ matrix) ** 2), variance)
+    variance = np.where(
+        few, np.maximum(variance, (launches.assumed[curves] @ matrix) ** 2), variance
+    )
     # The share of that variance which is left in a run's mean.
     share = (present / np.maximum(counts, 1)).sum(0) / nights
     within = variance * (share / nights + 1 / np.maximum(after.count, 1)) + STEADIEST**2
