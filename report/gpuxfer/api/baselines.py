@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpuxfer.causes.catalogue import Cause
+from gpuxfer.causes.steadiness import baseline_warnings
 from gpuxfer.judge import acceptance
-from gpuxfer.judge.speeds import findings_on_baseline
-from gpuxfer.measuring.commands import places
+from gpuxfer.measuring.confirm import places
 from gpuxfer.model import (
     Config,
     Finding,
@@ -43,17 +43,17 @@ def accept(
 ) -> RunReport:
     """Makes these runs the baseline of their hardware, unless the report says why not.
 
-    `force` accepts what would blind the baseline: a slower run with `add`, an unsteady one, or the
-    loss of cases or of other machines' runs.
+    `force` accepts what would blind the baseline: a slower run with `add`, an unsteady one, one
+    from a loaded host, or the loss of cases or of other machines' runs.
     """
     rules, folder = read_config(config, expecting=True), place("baselines", baselines)
     runs = read_runs(map(Path, files))
     if not runs:
         raise GpuxferError("Name the runs to accept.")
     if len({run.hardware for run in runs}) > 1:
-        told = words.listed(run.hardware.with_cpu for run in runs)
+        kinds = words.listed(run.hardware.with_cpu for run in runs)
         raise GpuxferError(
-            f"The files are of different hardware ({told}). Accept each hardware's files "
+            f"The files are of different hardware ({kinds}). Accept each hardware's files "
             "separately."
         )
     # A refusal makes no folder.
@@ -78,7 +78,10 @@ def _faulty(
                 and acceptance.by_itself(run, known, rules, force=force, fewer=True).exit_status
                 == 0
             )
-            advice = _FORCE * acceptance.can_be_forced(report), _FEWER_GPUS * fewer
+            advice = (
+                _FORCE if acceptance.can_be_forced(report) else "",
+                _FEWER_GPUS if fewer else "",
+            )
             return acceptance.with_waiver(_refused(report, *advice))
         if not run.cases:
             raise GpuxferError(
@@ -96,12 +99,12 @@ def _saved(
     compared = [acceptance.against(run, before, rules) for run in runs] if before else []
     for report in compared if add and not force else ():
         if findings := acceptance.slower(report):
-            new_speed = _WITHOUT_ADD * (not any(acceptance.losses(before, runs)))
+            new_speed = "" if any(acceptance.losses(before, runs)) else _WITHOUT_ADD
             return _refused(replace(report, findings=findings), new_speed, _FORCE)
     lost = [] if whole.only_scripted else [*acceptance.losses(before, [*kept, *runs])]
     if lost and not force:
         can_be_added = not any(map(acceptance.slower, compared))
-        return _refused(RunReport(lost, run=whole), _WITH_ADD * can_be_added)
+        return _refused(RunReport(lost, run=whole), _WITH_ADD if can_be_added else "")
 
     store.save(path, [*kept, *runs])
     how = f"{'in addition to' if add else 'in place of'} {words.counted(count, 'earlier run')}"
@@ -138,7 +141,7 @@ def _refused(report: RunReport, *advice: str) -> RunReport:
 
 def warnings_on(stored: dict[Path, list[Run]], hardware: Hardware) -> list[Finding]:
     runs = [run for some in stored.values() for run in some if run.hardware == hardware]
-    return [*findings_on_baseline(runs)]
+    return [*baseline_warnings(runs)]
 
 
 def show_baseline(name: str | None, baselines: Place) -> RunReport:

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpuxfer.api.baselines import with_way_to_accept
-from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.failures import failure_findings
 from gpuxfer.causes.notes import beside_others_of_its_gpu
-from gpuxfer.judge.acceptance import with_waiver
+from gpuxfer.choices import PROCESSES
+from gpuxfer.judge.acceptance import as_a_baseline, with_waiver
 from gpuxfer.judge.paths import judge_health
 from gpuxfer.judge.run import examine, judge, with_rules
-from gpuxfer.measuring.commands import confirmed_by_ab, confirmed_by_check, flags, places
+from gpuxfer.measuring.confirm import AGAIN, by_ab, by_check, completed_for, confirmed, flags
 from gpuxfer.measuring.options import BenchOptions, Choices, bench_options
 from gpuxfer.measuring.runner import Control, Runner, kept, kept_in
 from gpuxfer.model import Config, GpuxferError, HealthReport, Kind, Run, RunReport, Verdict, pooled
@@ -26,6 +26,7 @@ from gpuxfer.store.folders import read_run
 from gpuxfer.store.results_folder import compress_old_runs, prune, store_run
 from gpuxfer.store.settings import AnyPath, Place, place, read_config
 from gpuxfer.store.text import check_writable
+from gpuxfer.verdict.align import baseline_for
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -44,78 +45,75 @@ def check(
 ) -> RunReport:
     """Measures this machine, judges it against its baseline, and keeps the run in `results`.
 
-    With `keep`, it then deletes all but that many of this machine's newest runs there.
+    Without a `profile`, it measures the baseline's. With `keep`, it then deletes all but
+    that many of this machine's newest runs there.
     """
     if keep is not None and keep < 1:
         raise GpuxferError(f"The number of runs to keep must be 1 or more, and it is {keep}.")
-    options, rules = bench_options(choices), read_config(config, expecting=True)
+    options, rules = bench_options(choices), _rules(config)
     baselines, results = place("baselines", baselines), place("results", results)
     files = replay if isinstance(replay, Iterable) and not isinstance(replay, str) else [replay]
     workloads = [read_workload(Path(file)) for file in files]
-    store.load(baselines, ())  # A damaged baseline should not cost a whole run to find.
+    known = store.load(baselines, ())  # A damaged baseline should not cost a whole run to find.
     check_writable(results / "run.json")
+    if not choices.get("profile"):
+        options = options.but(profile=_profile_of(known, baselines, options))
+    build = flags(bench=choices.get("bench"), nccl=choices.get("nccl"))
     with Runner(control).alone() as runner:
-        run = runner.measure(options)
+        run = completed_for(runner.measure(options), runner, options, rules)
         candidates = store.runs_for(baselines, run)
-        report = judge(run, candidates, rules)
-        guarded = guard.to_replay(report, options, workloads)
-        if replays := guard.replay_as_stated(runner, options, guarded):
-            run = pooled([run, *replays])
-            report = judge(run, candidates, rules)
+        guarded = guard.to_replay(run, candidates, options, workloads)
+        run = pooled([run, *guard.replay_as_stated(runner, options, guarded)])
 
-        suspects, again = _suspects(report), []
-        scripted = {case.curve.mode for case in run.cases if case.traits.scripted}
-        if modes := tuple(mode for mode in suspects if mode not in scripted):
-            modes += _controls(report)
-            again.append(
-                runner.measure(options.but(modes=modes), "Measuring the suspect modes again")
-            )
-        if scripted.intersection(suspects) and not any(more.failures for more in again):
-            again += guard.replay_as_stated(runner, options, guarded)
-        if again:
-            run = run.extended(pooled(again))
-            report = judge(run, candidates, rules)
+        def judged(run: Run) -> RunReport:
+            rerun = by_check(baselines, config, *build)
+            return with_rules(judge(run, candidates, rules, rerun), rules)
 
-        build = flags(bench=choices.get("bench"), nccl=choices.get("nccl"))
+        def again(suspects: tuple[str, ...], controls: tuple[str, ...]) -> list[Run]:
+            scripted = {case.curve.mode for case in run.cases if case.traits.scripted}
+            modes = tuple(mode for mode in suspects if mode not in scripted)
+            more = [runner.measure(options.but(modes=modes + controls), AGAIN)] if modes else []
+            if scripted.intersection(suspects) and not any(one.failures for one in more):
+                more += guard.replay_as_stated(runner, options, guarded)
+            return [pooled(more)] if more else []
 
-        def worded(judged: RunReport) -> RunReport:
-            return with_rules(
-                confirmed_by_check(judged, [*places(baselines, config), *build]), rules
-            )
-
-        report = kept(worded(report), lambda: store_run(run, results))
-        first = init and _is_first(report) and _apart_from_no_baseline(report).exit_status == 0
+        (run,), report = confirmed([run], judged, again)
+        report = kept(report, lambda: store_run(run, results))
+        first = init and _is_first(report) and not _as_new(report, rules, options).exit_status
         with store.changing(baselines) if first else nullcontext() as stored:
             if stored:  # Another machine may have made the baseline meanwhile.
                 candidates = [base for some in stored.values() for base in some]
-                report = worded(judge(run, candidates, rules)).plus(**report.files)
+                report = judged(run).plus(**report.files)
             report = with_way_to_accept(report, candidates, baselines, rules, config)
             if _is_first(report):
-                report = _as_the_first(report, init, baselines, stored)
+                report = report.plus(*beside_others_of_its_gpu(run, store.all_runs(store.SHIPPED)))
+                if init:
+                    report = _saved_as_the_first(_as_new(report, rules, options), baselines, stored)
         if keep and "run" in report.files:
             report = report.plus(*prune(run, Path(report.files["run"]), keep))
         return report.plus(*compress_old_runs(results))
 
 
-def _suspects(report: RunReport) -> tuple[str, ...]:
-    """The modes to measure again: those that stand in the way of a pass, or had one slow process.
-
-    Several slow processes are proof already.
-    """
-    modes = [
-        finding.mode
-        for finding in report.findings
-        if finding.mode and not finding.waived
-        if (finding.verdict is Verdict.REGRESSION and finding.kind is not Kind.UNSTEADY)
-        or (finding.kind is Kind.WARNING and finding.cause is Cause.UNSTEADY)
-        or finding.kind is Kind.NOISY
-    ]
-    over = report.verdict is Verdict.BROKEN or report.run.stopped
-    return () if over else tuple(dict.fromkeys(modes))
+def _rules(config: Place) -> Config:
+    """A misspelt mode should not cost a whole run to find."""
+    rules = read_config(config, expecting=True)
+    rules.check_modes()
+    return rules
 
 
-def _controls(report: RunReport) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(case.curve.mode for case in report.run.cases if case.traits.control))
+def _profile_of(known: dict[Path, list[Run]], folder: Path, options: BenchOptions) -> str:
+    """The deepest in this machine's baseline. Only the benchmark can say which baseline that is."""
+
+    def profiles(runs: Iterable[Run]) -> set[str]:
+        whole = (run for run in runs if run.knows.links and not run.only_scripted)
+        return {run.evidence.request.profile for run in whole if run.evidence}
+
+    found: set[str] = set()
+    if profiles(run for some in known.values() for run in some) - {options.profile}:
+        here = Runner().ask(options, "--info")
+        baseline = baseline_for(here, store.runs_for(folder, here)) if here.machine.gpus else None
+        found = profiles(baseline.runs if baseline else [])
+    return max(found & PROCESSES.keys(), key=PROCESSES.__getitem__, default=options.profile)
 
 
 def _is_first(report: RunReport) -> bool:
@@ -123,18 +121,19 @@ def _is_first(report: RunReport) -> bool:
     return bool(report.run.cases) and (lacks_one or not report.baseline)
 
 
-def _apart_from_no_baseline(report: RunReport) -> RunReport:
-    return replace(report, findings=[f for f in report.findings if f.kind is not Kind.NO_BASELINE])
+def _as_new(report: RunReport, rules: Config, options: BenchOptions) -> RunReport:
+    rest = [finding for finding in report.findings if finding.kind is not Kind.NO_BASELINE]
+    return (
+        replace(report, findings=rest)
+        if options.force
+        else as_a_baseline(replace(report, findings=rest), rules)
+    )
 
 
-def _as_the_first(
-    report: RunReport, init: bool, folder: Path, stored: dict[Path, list[Run]] | None
+def _saved_as_the_first(
+    report: RunReport, folder: Path, stored: dict[Path, list[Run]] | None
 ) -> RunReport:
     """`stored` is given where the folder is locked, to take the run."""
-    report = report.plus(*beside_others_of_its_gpu(report.run, store.all_runs(store.SHIPPED)))
-    if not init:
-        return report
-    report = _apart_from_no_baseline(report)
     if report.verdict is Verdict.PASS and stored is not None:
         path, before = store.baseline_in(folder, stored, report.run.hardware)
         return report.plus(new_baseline=store.save(path, [*before, report.run]))
@@ -164,18 +163,17 @@ def health(
             raise GpuxferError(f"With a file nothing is measured, so health takes no {given[0]}.")
         return with_rules(judge_health(read_run(Path(file)), rules), rules)
     options = bench_options({"profile": "quick", **choices})
+    rules.check_modes()
     if output:
         check_writable(Path(output))
     with Runner(control).alone() as runner:
-        run = runner.measure(options)
-        for more in _still_to_measure(run, options, rules):
-            run = run if run.failures else run.extended(runner.measure(more))
+        run = completed_for(runner.measure(options), runner, options, rules, past_the_cache=True)
         known, notes = _own_baselines(run, place("baselines", baselines))
-        report = judge_health(run, rules, known)
-        if modes := _suspects(report):
-            again = options.but(modes=modes + _controls(report))
-            run = run.extended(runner.measure(again, "Measuring the suspect modes again"))
-            report = judge_health(run, rules, known)
+        _, report = confirmed(
+            [run],
+            lambda run: judge_health(run, rules, known),
+            lambda modes, controls: [runner.measure(options.but(modes=modes + controls), AGAIN)],
+        )
     return kept_in(with_rules(report.plus(*notes), rules), output)
 
 
@@ -188,18 +186,6 @@ def _own_baselines(run: Run, folder: Path) -> tuple[list[Run], list[str]]:
     return [base for some in stored for base in some if run.gpu_ids & base.gpu_ids], []
 
 
-def _still_to_measure(run: Run, options: BenchOptions, rules: Config) -> Iterator[BenchOptions]:
-    """The modes that [expect] names, and local copies that are too large for a large L2 cache."""
-    if options.modes or options.sizes or not run.cases:
-        return
-    known = {name.partition("/")[0] for name in (*run.cases.column, *(s.name for s in run.skips))}
-    if modes := tuple(mode for mode in rules.expected_of(run).modes if mode not in known):
-        yield options.but(modes=modes)
-    if cached := tuple(r.curve.mode for r in run.headlines if r.in_l2):
-        largest = max(gpu.l2_bytes for gpu in run.measured_gpus)
-        yield options.but(modes=cached, sizes=(str(2 ** (2 * largest).bit_length()),))
-
-
 def measure(
     output: Place = None,
     *,
@@ -208,29 +194,31 @@ def measure(
     **choices: Unpack[Choices],
 ) -> RunReport:
     """Measures this machine without a baseline, as `gpuxfer run` does, and writes `output`."""
-    options, rules, path = bench_options(choices), read_config(config), Path(output or "")
+    options, rules, path = bench_options(choices), _rules(config), Path(output or "")
     if output:
         check_writable(path)
     with Runner(control).alone() as runner:
-        report = with_rules(examine(runner.measure(options), rules), rules)
-    return kept_in(report, output)
+        run = completed_for(runner.measure(options), runner, options, rules)
+    return kept_in(with_rules(examine(run, rules), rules), output)
 
 
 def ab(
     builds: Sequence[BenchOptions], folder: Path | None, config: Place, control: Control
 ) -> RunReport:
-    rules = read_config(config)
+    rules = _rules(config)
     if folder:
         check_writable(folder / "new.json")
     with Runner(control).alone() as runner:
+
+        def again(modes: tuple[str, ...], controls: tuple[str, ...]) -> list[Run]:
+            return runner.alternate([build.but(modes=modes + controls) for build in builds], AGAIN)
+
         old, new = runner.alternate(builds, "Measuring the two builds in turn")
-        report = judge(new, [old], rules)
-        if suspects := _suspects(report):
-            again = [build.but(modes=suspects + _controls(report)) for build in builds]
-            more_old, more_new = runner.alternate(again, "Measuring the suspect modes again")
-            old, new = old.extended(more_old), new.extended(more_new)
-            report = judge(new, [old], rules)
-    report = confirmed_by_ab(with_rules(report, rules), builds, config)
+        (old, new), report = confirmed(
+            [old, completed_for(new, runner, builds[1], rules)],
+            lambda old, new: with_rules(judge(new, [old], rules, by_ab(builds, config)), rules),
+            again,
+        )
     if not folder:
         return report
     return kept_in(

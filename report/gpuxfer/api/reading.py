@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpuxfer.judge.run import examine, judge, with_rules
-from gpuxfer.measuring.commands import confirmed_by_check, confirmed_by_compare, places
+from gpuxfer.measuring.confirm import by_check, by_compare
 from gpuxfer.model import GpuxferError, Run, RunReport
 from gpuxfer.store import baselines as store
 from gpuxfer.store.folders import read_run, read_runs
@@ -31,9 +31,8 @@ def info(path: AnyPath) -> RunReport:
 
 def compare(base: AnyPath, new: AnyPath, *, config: Place = None) -> RunReport:
     """Judges `new` against `base`. Each is a file or a folder of files."""
-    rules, candidates = read_config(config), read_runs([Path(base)])
-    report = with_rules(judge(load(new), candidates, rules), rules)
-    return confirmed_by_compare(report, base, config)
+    rules, candidates = read_config(config, expecting=True), read_runs([Path(base)])
+    return with_rules(judge(load(new), candidates, rules, by_compare(base, config)), rules)
 
 
 def rejudge(path: Place, *, baselines: Place, results: Place, config: Place) -> RunReport:
@@ -44,6 +43,6 @@ def rejudge(path: Place, *, baselines: Place, results: Place, config: Place) -> 
             f"{folder}: the folder has no runs. Name a file, or run `gpuxfer check` first."
         )
     run, stored = load(path), place("baselines", baselines)
-    report = judge(run, store.runs_for(stored, run), rules)
+    report = judge(run, store.runs_for(stored, run), rules, by_check(stored, config))
     shown = report if report.compared else replace(examine(run, rules), judges_speed=False)
-    return confirmed_by_check(with_rules(shown, rules), places(stored, config))
+    return with_rules(shown, rules)

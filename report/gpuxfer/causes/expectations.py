@@ -151,7 +151,8 @@ def keys_asked(run: Run, expect: Expectation) -> tuple[list[Asked], list[Finding
         if not shown and left_out != "does_not_apply":
             no_nccl = "no_nccl" in _skips(run, key.partition(".")[2])
             lacking[bool(left_out), no_nccl].append(key)
-    findings, warnings = {}, []
+    findings: dict[str, Finding] = {}
+    warnings = []
     for (excused, no_nccl), keys in lacking.items():
         seen = f"[expect] asks for {words.listed(keys, 8)}, which this run did not record."
         cause, remedy = (Cause.NO_NCCL, "") if no_nccl else (Cause.TOO_FEW_FACTS, _OR_TAKE_IT_OUT)
@@ -184,8 +185,8 @@ def _keys(run: Run, expect: Expectation) -> Iterator[tuple[str, bool, str]]:
             yield key, bool(fact), "allocation" if key == "gpus" and machine.narrowed else ""
     chosen = run.evidence.request.modes if run.evidence else []
     some_gpus = machine.narrowed or len(gpus) < len(machine.gpus)
-    for key, mode in ((key, mode) for key in SPEEDS for mode in getattr(expect, key)):
-        skips, asked = _skips(run, mode), Expectation.model_construct(**{key: {mode: 1}})
+    for key, mode in [(one, mode) for one in SPEEDS for mode in getattr(expect, one)]:
+        skips, asked = _skips(run, mode), Expectation.model_validate({key: {mode: 1}})
         shown = any(map(asked.least, largest_of(run, mode))) or "no_peer_access" in skips
         left_out = ""
         if (key == SPEEDS[-1]) != between:

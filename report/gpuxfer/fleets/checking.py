@@ -8,17 +8,18 @@ from datetime import datetime, timedelta, timezone
 from functools import partial
 from pathlib import Path
 
+from gpuxfer.causes.confirming import Rerun
 from gpuxfer.causes.notes import odd_drivers
 from gpuxfer.causes.rules import rule_notes
 from gpuxfer.fleets.drain import drain_command
 from gpuxfer.fleets.hosts import ONE_NIGHT, HostFiles, files_by_host, is_among, with_absent
 from gpuxfer.fleets.network import read as read_pairs
-from gpuxfer.fleets.nodes import judge_node, judge_together, no_result, worst_first
+from gpuxfer.fleets.nodes import Candidate, judge_node, judge_together, no_result, worst_first
 from gpuxfer.fleets.schedulers.follower import CheckJob, Follower
 from gpuxfer.fleets.schedulers.state import SweepState, network_sweeps_in, sweeps_in
 from gpuxfer.fleets.schedulers.sweep import sweep
-from gpuxfer.measuring.commands import confirmed_by_check, places
-from gpuxfer.model import Config, FleetReport, GpuxferError, Node, of_one_machine, words
+from gpuxfer.measuring.confirm import by_check
+from gpuxfer.model import Asked, Config, FleetReport, GpuxferError, Node, of_one_machine, words
 from gpuxfer.model.settings import expanded
 from gpuxfer.store import baselines as store
 from gpuxfer.store.folders import read_groups, read_runs
@@ -54,15 +55,20 @@ def fleet(
     if network:
         raise GpuxferError(f"{folder}: the folder has no results from `gpuxfer fleet --network`.")
     expected, left_out = _names(nodes), set(_names(exclude))
+    passed_over: list[str] = []
     if swept:
         hosts = [*map(swept.files_of, swept.nodes)]
     else:
-        hosts = files_by_host(Path(folder), stored, may_be_empty=bool(expected))
+        hosts, passed_over = files_by_host(Path(folder), stored, may_be_empty=bool(expected))
+    asked = [Asked("node", host.name, "options") for host in hosts if is_among(host, left_out)]
+    asked += [Asked("file", name, "not_a_run") for name in passed_over]
     hosts = [host for host in with_absent(hosts, expected) if not is_among(host, left_out)]
     if exclude and not hosts:
         raise GpuxferError("--exclude leaves no node.")
-    options = places(stored, config)
-    report = _report(hosts, stored, rules, max_age, parallel, swept, check_options=options)
+    report = _report(hosts, stored, rules, max_age, parallel, swept, by_check(stored, config))
+    report = report.asking(asked)
+    if passed_over:
+        report = report.plus(f"These files hold no run or log: {words.listed(passed_over, 8)}.")
     if not (swept or expected) and all(node.state == "unreadable" for node in report.nodes):
         read_runs(file for host in hosts for file in host.files)  # It says what is wrong.
         raise GpuxferError(f"{folder}: the folder has no runs.")
@@ -78,12 +84,13 @@ def on_a_cluster(
     follow: Callable[[CheckJob], Follower], job: CheckJob, max_age: timedelta | None
 ) -> FleetReport:
     rules = read_config(job.config, expecting=True)
+    rules.check_modes()
     store.load(job.baselines)  # A damaged baseline should not cost a whole sweep to find.
     follower = follow(replace(job, config=config_file(job.config)))
     swept, names, notes = sweep(follower, max_age or ONE_NIGHT)
     hosts = [*map(swept.files_of, names)]
-    options = [*places(job.baselines, job.config), *job.build()]
-    report = _report(hosts, job.baselines, rules, None, True, swept, check_options=options)
+    rerun = by_check(job.baselines, job.config, *job.build())
+    report = _report(hosts, job.baselines, rules, None, True, swept, rerun)
     return report.plus(*notes, sweep=swept.folder)
 
 
@@ -94,11 +101,10 @@ def _report(
     max_age: timedelta | None,
     parallel: bool,
     swept: SweepState | None,
-    *,
-    check_options: Sequence[str],
+    rerun: Rerun,
 ) -> FleetReport:
     scheduler = swept.scheduler if swept else "Slurm"
-    keep = partial(judge_node, candidates=store.all_runs(baselines), config=rules)
+    keep = partial(judge_node, candidates=store.all_runs(baselines), config=rules, rerun=rerun)
     read = read_groups([host.files for host in hosts], keep, parallel=parallel)
     nodes, damage, judged = [], {}, {}
     for (runs, bad), host in zip(read, hosts):
@@ -118,9 +124,8 @@ def _report(
             judged[host] = [replace(run, name=host.name) for run in runs]
 
     every = [run for runs in judged.values() for run in runs]
-    for node in judge_together(every, rules, whole_nodes=bool(swept)):
-        whole = replace(node, findings=[*node.findings, *damage[node.name]])
-        nodes.append(confirmed_by_check(whole, check_options))
+    for node in judge_together(every, rules, rerun, whole_nodes=bool(swept)):
+        nodes.append(replace(node, findings=[*node.findings, *damage[node.name]]))
     named = {host.name for host in hosts if host.named}
     nodes = [
         replace(n, drain=drain_command(n, scheduler)) if n.name in named else n
@@ -128,10 +133,11 @@ def _report(
     ]
     findings = [replace(finding, host=node.name) for node in nodes for finding in node.findings]
     on_rules = rule_notes(rules, [(node.run, node.findings) for node in nodes])
-    return FleetReport(findings, [*_notes(judged), *odd_drivers(nodes), *on_rules], nodes=nodes)
+    report = FleetReport(findings, [*_notes(judged), *odd_drivers(nodes), *on_rules], nodes=nodes)
+    return report.asking(Asked("node", node.name) for node in nodes)
 
 
-def _notes(judged: dict[HostFiles, list[Node]]) -> Iterator[str]:
+def _notes(judged: dict[HostFiles, list[Candidate]]) -> Iterator[str]:
     dates = {host.name: date for host, runs in judged.items() if (date := runs[0].run.date)}
     newest = max(dates.values(), default=None)
     if old := [name for name, made in dates.items() if newest and newest - made > timedelta(1)]:

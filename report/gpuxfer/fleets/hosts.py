@@ -14,7 +14,7 @@ from gpuxfer.logs.reader import run_of_log
 from gpuxfer.model import GpuxferError, Run, naming
 from gpuxfer.model.document import member
 from gpuxfer.model.settings import host_forms
-from gpuxfer.store.folders import files_in
+from gpuxfer.store.folders import files_in, passed_over_in
 from gpuxfer.store.results_folder import moment_of
 from gpuxfer.store.text import read_text
 
@@ -32,7 +32,10 @@ class HostFiles(NamedTuple):
     absence: tuple[str, str] | None = None  # For a node without files: its state, and the details.
 
 
-def files_by_host(folder: Path, baselines: Path, *, may_be_empty: bool) -> list[HostFiles]:
+def files_by_host(
+    folder: Path, baselines: Path, *, may_be_empty: bool
+) -> tuple[list[HostFiles], list[str]]:
+    """Also names the files that might have been logs, and are no node's only result."""
     by_host: dict[str, dict[Path, datetime | None]] = defaultdict(dict)
     nameless = []
     starts = {
@@ -57,7 +60,33 @@ def files_by_host(folder: Path, baselines: Path, *, may_be_empty: bool) -> list[
             by_host[owner][file] = None
         else:
             sources.append(HostFiles(str(path.with_name(stem)), (file,), named=False))
-    return [*(HostFiles(host, _current(dates)) for host, dates in by_host.items()), *sources]
+    hosts = [*(HostFiles(host, _current(dates)) for host, dates in by_host.items()), *sources]
+    failed, others = _without_a_run(folder, [*starts], {host.name for host in hosts})
+    return [*hosts, *failed], others
+
+
+def _without_a_run(
+    folder: Path, runs: Sequence[Path], hosts: Collection[str]
+) -> tuple[list[HostFiles], list[str]]:
+    """The sickest nodes print no table. What is named or placed like a result stands for one."""
+    known = {form for host in hosts for form in host_forms(host)} | {run.stem for run in runs}
+    beside = {(run.parent, run.suffix) for run in runs}
+    used = {parent for run in runs for parent in run.parents}
+    homes = {run.parent.parent for run in runs if run.parent != folder}
+    failed, others = {}, []
+    for path in passed_over_in(folder, runs):
+        name = path.relative_to(folder)
+        place = path if path.is_dir() else path.parent
+        alone = place not in used and place.parent in homes
+        if alone and place.name not in known:
+            failed[str(place.relative_to(folder))] = name
+        elif (path.parent, path.suffix) in beside and path.is_file() and path.stem not in known:
+            failed[str(name)] = name
+        else:
+            others.append(str(name))
+    why = "{} holds no run, and no log of NVIDIA's tools"
+    absent = [HostFiles(n, (), False, ("unreadable", why.format(f))) for n, f in failed.items()]
+    return absent, others
 
 
 def with_absent(hosts: Sequence[HostFiles], expected: Sequence[str]) -> list[HostFiles]:

@@ -35,7 +35,7 @@ from gpuxfer.fleets.schedulers.follower import CheckJob, Follower
 from gpuxfer.fleets.schedulers.state import JOINT, NetworkState, SweepState
 from gpuxfer.fleets.schedulers.sweep import check_accepted, chosen, reserved
 from gpuxfer.measuring.options import BenchOptions
-from gpuxfer.model import Config, GpuxferError, Node, Run
+from gpuxfer.model import Asked, Config, GpuxferError, Node, Run
 from gpuxfer.store import baselines as store
 from gpuxfer.store.folders import read_groups
 from gpuxfer.store.results_folder import new_folder
@@ -48,7 +48,9 @@ Play = Callable[[SweepState, Sequence[Pair]], None]
 
 def on_slurm(follow: Callable[[CheckJob], Follower], job: CheckJob, stop: Event) -> NetworkReport:
     rules, candidates = read_config(job.config, expecting=True), store.all_runs(job.baselines)
-    follower = follow(replace(job, bench=_for_pairs(job.bench), config=config_file(job.config)))
+    follower = follow(
+        replace(job, bench=_for_pairs(job.bench, rules), config=config_file(job.config))
+    )
     hosts, notes = chosen(follower)
     by_name, kinds = {host.name: host for host in hosts}, defaultdict(list)
     for host in (host for host in hosts if not host.trouble):
@@ -71,11 +73,13 @@ def on_slurm(follow: Callable[[CheckJob], Follower], job: CheckJob, stop: Event)
     return report_of(state, trials, rules).plus(*notes, *follower.notes)
 
 
-def _for_pairs(options: BenchOptions) -> BenchOptions:
+def _for_pairs(options: BenchOptions, rules: Config) -> BenchOptions:
     if not all(mode.startswith("nccl_") for mode in options.modes):
         raise GpuxferError("With --network, --modes can name only nccl_* modes.")
+    rules.check_modes()
+    stated = (mode for table in rules.expect for mode in table.network_bus_gb_per_s)
     return options.but(
-        modes=options.modes or ("nccl_all_reduce",),
+        modes=options.modes or tuple(dict.fromkeys(["nccl_all_reduce", *stated])),
         sizes=options.sizes or ("256MiB", "1GiB"),
         processes=options.processes or PROCESSES["quick"],
     )
@@ -153,4 +157,6 @@ def report_of(state: NetworkState, trials: Sequence[Trial], rules: Config) -> Ne
     nodes = worst_first(nodes)
     findings = [replace(finding, host=node.name) for node in nodes for finding in node.findings]
     report = NetworkReport(findings, [*odd_drivers(nodes)], nodes=nodes, trials=trials)
-    return report.plus(sweep=state.folder)
+    rounds = (Asked("round", str(number)) for number in sorted({one.round for one in trials}))
+    asked = [*(Asked("node", node.name) for node in nodes), *rounds]
+    return report.asking(asked).plus(sweep=state.folder)

@@ -4,43 +4,37 @@ Until they are joined at the end, a node with several runs is several Nodes of o
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpuxfer.causes import missing
 from gpuxfer.causes.catalogue import KUBERNETES_NODE, Cause
-from gpuxfer.causes.confirming import filled, with_commands
+from gpuxfer.causes.confirming import Rerun, filled
 from gpuxfer.causes.situation import Situation
-from gpuxfer.causes.slowness import diagnose, speed_findings
-from gpuxfer.judge.run import judge
+from gpuxfer.causes.slowness import Speeds, speed_findings
+from gpuxfer.judge.run import completed, judged
 from gpuxfer.model import (
-    Change,
     Config,
     Finding,
-    Floats,
     Hardware,
     Kind,
-    Machine,
     Node,
     Run,
-    RunReport,
-    Table,
-    Tolerance,
     Verdict,
     stacked,
     words,
 )
-from gpuxfer.model.parts import depends_on_the_cpu
 from gpuxfer.model.report import MEASURED
 from gpuxfer.model.table import EMPTY
-from gpuxfer.verdict import noise
 from gpuxfer.verdict.align import pair_gpus, same_slots
 from gpuxfer.verdict.coverage import coverage_of
 from gpuxfer.verdict.facts import differences
+from gpuxfer.verdict.host import Host, host_beside, log_medians
+from gpuxfer.verdict.reference import Deviation, Mask, Reference, Source, compare
+from gpuxfer.verdict.spreads import thresholds
 from gpuxfer.verdict.statistics import SEVERAL
 
 _KINDS = dict.fromkeys(("died", "hung", "preempted", "cancelled", "evicted"), Kind.UNFINISHED)
@@ -50,21 +44,30 @@ _KINDS |= dict.fromkeys(("refused", "unreadable", "oom_killed", "unpullable"), K
 def no_result(state: str, detail: str, scheduler: str = "Slurm", node: str = "") -> Finding:
     """`node` is given where the scheduler knows it by that name."""
     cause = Cause[f"NODE_{state.upper()}"]
-    told = ": ".join(filter(None, (cause.meaning.rstrip("."), detail.rstrip("."))))
+    seen = ": ".join(filter(None, (cause.meaning.rstrip("."), detail.rstrip("."))))
     command = (
         KUBERNETES_NODE if scheduler == "Kubernetes" and "NODE" in cause.command else cause.command
     )
-    found = cause.finding(_KINDS.get(state, Kind.MISSING), f"{told}.")
+    found = cause.finding(_KINDS.get(state, Kind.MISSING), f"{seen}.")
     return replace(found, command=filled(command, node=node))
 
 
-def judge_node(runs: Sequence[Run], candidates: Sequence[Run], config: Config) -> list[Node]:
+@dataclass(frozen=True, repr=False)
+class Candidate(Node):
+    """One run of a node, before it has been held against the others."""
+
+    speeds: Speeds | None = None  # None where its own references found nothing.
+
+
+def judge_node(
+    runs: Sequence[Run], candidates: Sequence[Run], config: Config, rerun: Rerun
+) -> list[Candidate]:
     """Newest first, without the runs whose GPUs and cases a later one has measured again."""
     kept: list[Run] = []
     for run in reversed(runs):
         if not any(_replaces(later, run) for later in kept):
             kept.append(run)
-    return [_as_node(judge(run, candidates, config)) for run in kept]
+    return [_condensed(*judged(Candidate(run=run), candidates, config, rerun)) for run in kept]
 
 
 def _replaces(later: Run, run: Run) -> bool:
@@ -72,73 +75,63 @@ def _replaces(later: Run, run: Run) -> bool:
     return again and later.date != run.date and later.same_machine(run)
 
 
-def _as_node(report: RunReport) -> Node:
-    baseline = [base.summarised(EMPTY, None) for base in report.baseline[-1:]]
-    brief = replace(report, run=report.run.condensed(), baseline=baseline, detectable={})
-    headlines, usual = report.run.headlines, {}
-    if judged := [one.case.name for one in headlines if one.case.name in report.detectable]:
-        table = stacked([base.table for base in report.baseline])
-        usual = {name: table.result(table.cases.column[name]).seconds for name in judged}
-    return Node(**vars(replace(brief, differences=())), headlines=headlines, usual=usual)
+def _condensed(node: Candidate, speeds: Speeds) -> Candidate:
+    """So that a thousand fit in memory."""
+    run, headlines, usual = node.run.condensed(), node.run.headlines, {}
+    if compared := [one.case.name for one in headlines if one.case.name in node.detectable]:
+        table = stacked([base.table for base in node.baseline])
+        usual = {name: table.result(table.cases.column[name]).seconds for name in compared}
+    if any(finding.of_speed for finding in node.findings):
+        ends = [base.condensed() for base in (*node.baseline[:1], *node.baseline[1:][-1:])]
+        situations = {
+            source: replace(one, run=run, bases=ends if one.bases else ())
+            for source, one in speeds.situations.items()
+        }
+        node = replace(
+            node, speeds=Speeds(situations, speeds.deviations, speeds.accepted and ends[-1])
+        )
+    baseline = [base.summarised(EMPTY, None) for base in node.baseline[-1:]]
+    brief = replace(node, run=run, baseline=baseline, detectable={}, differences=(), asked=())
+    return replace(brief, headlines=headlines, usual=usual)
 
 
-# Where healthy nodes differ widely, the threshold rises with their spread, up to FAR_BELOW.
-_SPREADS = 5
-_NODES_FOR_A_SPREAD = 8
-_QUARTILE = 0.6745
+class _Fleet:
+    """The reference that nodes of one kind are for each other."""
 
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        runs = [node.run for node in nodes]
+        self.table = stacked([run.table for run in runs], lambda c: (c.name, c.traits.method))
+        self.machine = runs[most_typical(runs)].machine
+        self.cpus = len({run.machine.cpu_cache for run in runs} - {None})
+        measured = np.isfinite(self.table.seconds)
+        has: dict[str, Mask] = defaultdict(lambda: np.zeros(len(self.table.cases), bool))
+        for node, row in zip(nodes, measured):
+            has[node.name] |= row
+        self.nodes_with = np.sum(list(has.values()), axis=0)  # Two runs of a node count once.
+        # What the fastest quarter reach, which holds even if most are slow.
+        place = (measured.sum(0, keepdims=True) - 1) // 4
+        self.usual = np.take_along_axis(np.sort(self.table.seconds, 0), place, 0)[0]
+        self._least = cache(lambda rules: thresholds(self.table, rules, self.machine))
 
-def against_other_nodes(
-    runs: Sequence[Run], nodes: Sequence[str], config: Config
-) -> Iterator[tuple[int, list[Change]]]:
-    """For each condensed run: how many other nodes it was held against, and where it is slow."""
-    table = stacked([run.table for run in runs], lambda case: (case.name, case.traits.method))
-    times, measured = np.log(table.seconds), np.isfinite(table.seconds)
-    linked = runs[most_typical(runs)]
-    by_cpu = np.array([*map(depends_on_the_cpu, table.cases)])
+    def peers_of(self, row: int) -> int:
+        return int(self.nodes_with[np.isfinite(self.table.seconds[row])].max()) - 1
 
-    @cache
-    def reference(cpu_cache: int | None) -> tuple[Floats, Floats]:
-        mine = Machine(cpu_cache=cpu_cache)
-        unlike = np.outer([run.machine.has_another_cpu_than(mine) for run in runs], by_cpu)
-        return _usual(np.where(unlike, np.nan, times))
+    def reference_for(self, row: int, run: Run, config: Config) -> Reference:
+        """Without the host's share, which takes time to find, and which most nodes do not need."""
+        least = self._least(config.tolerances_on(run.host))
+        bar = least.nodes_briefly if len(run.processes) < SEVERAL else least.nodes
+        bar = np.maximum(bar, least.other_cpu) if self.cpus > 1 else bar
+        own = np.where(self.nodes_with > 1, self.table.seconds[[row]], np.nan)
+        none, against = np.zeros(len(bar)), ["on other nodes"] * len(bar)
+        table = replace(self.table, seconds=own)
+        return Reference(Source.NODES, table, self.usual, bar, none, none, against)
 
-    @cache
-    def least(rules: tuple[Tolerance, ...]) -> Floats:
-        return noise.thresholds(table, rules, linked)[2:4]
-
-    has: dict[str, NDArray[np.bool_]] = defaultdict(lambda: np.zeros(len(table.cases), bool))
-    for node, row in zip(nodes, measured):
-        has[node] |= row
-    nodes_with = np.sum(list(has.values()), axis=0)  # Two runs of one node are no second opinion.
-    for run, row, own in zip(runs, times, measured):
-        shared = own & (nodes_with > 1)
-        usual, by_spread = reference(run.machine.cpu_cache)
-        bar = least(config.tolerances_on(run.host))[int(len(run.processes) < SEVERAL)]
-        slow = shared & (row - usual > np.maximum(bar, by_spread))
-        changes = list(_changes(table, row, usual, shared, slow)) if slow.any() else []
-        yield int(nodes_with[own].max()) - 1, changes
-
-
-def _usual(times: Floats) -> tuple[Floats, Floats]:
-    """What a quarter of the nodes reach, which holds even if most are slow, and its leeway."""
-    count = np.isfinite(times).sum(0)
-    usual, median = np.take_along_axis(np.sort(times, 0), np.array([count // 4, count // 2]), 0)
-    spread = np.where(count >= _NODES_FOR_A_SPREAD, (median - usual) / _QUARTILE, 0)
-    return usual, np.minimum(_SPREADS * spread, -np.log(noise.FAR_BELOW))
-
-
-def _changes(
-    table: Table, row: Floats, usual: Floats, shared: NDArray[np.bool_], slow: NDArray[np.bool_]
-) -> Iterator[Change]:
-    for columns in table.cases.curves.values():
-        curve = [column for column in columns if shared[column]]
-        below = [column for column in curve if slow[column]]
-        # One size alone is believed only if it is the largest, which is the steadiest.
-        if below[1:] or (below and below == curve[-1:]):
-            was, now = (table.result(below[-1], np.exp(logs[below[-1]])) for logs in (usual, row))
-            cases = tuple(table.cases[column] for column in below)
-            yield Change(was, now, cases, "on other nodes", below[-1] == curve[-1])
+    def host_of(self, run: Run, typical: Run) -> Host:
+        """Other guests slow a virtual machine's memory, and nothing but a fault a real one's."""
+        if not (run.knows.links and typical.knows.links):
+            return Host(run.machine)
+        usual = log_medians(replace(self.table, seconds=self.usual[None]), run.table)
+        return host_beside(run, usual, [typical], unseen=bool(run.machine.virtualized))
 
 
 def links_of(run: Run) -> tuple[int, ...]:
@@ -158,21 +151,21 @@ def most_typical(runs: Sequence[Run]) -> int:
     return max(range(len(runs)), key=lambda n: (counts[keys[n]], sum(keys[n][0]), len(keys[n][2])))
 
 
-def judge_together(runs: Sequence[Node], config: Config, *, whole_nodes: bool) -> list[Node]:
+def judge_together(
+    runs: Sequence[Candidate], config: Config, rerun: Rerun, *, whole_nodes: bool
+) -> list[Node]:
     """With `whole_nodes`, each job asked for all of its node's GPUs, so none was narrowed."""
-    kinds: dict[tuple[Hardware, bool], list[Node]] = defaultdict(list)
+    kinds: dict[tuple[Hardware, bool], list[Candidate]] = defaultdict(list)
     for node in runs:
         kinds[node.run.hardware, node.run.knows.every_gpu].append(node)
     complete = {kind: some for (kind, every_gpu), some in kinds.items() if every_gpu}
     by_name: dict[str, list[Node]] = defaultdict(list)
     for some in kinds.values():
-        counted = [
-            _with(node, list(_lost_gpus(node, complete, whole_nodes)), config) for node in some
-        ]
+        counted = [_with(node, _lost_gpus(node, complete, whole_nodes), config) for node in some]
         # The speeds of a broken or disturbed run neither convict it nor count against others.
         healthy = [node for node in counted if node.run.cases and _is_usable(node)]
         others = [node for node in counted if not (node.run.cases and _is_usable(node))]
-        for node in (*_compared(healthy, config), *others):
+        for node in (*_compared(healthy, config, rerun), *others):
             by_name[node.name].append(node)
     return [_joined(some) for some in by_name.values()]
 
@@ -193,17 +186,17 @@ def _is_usable(node: Node) -> bool:
     return not (unsure or node.run.stopped) and node.verdict is not Verdict.BROKEN
 
 
-def _with(node: Node, findings: Sequence[Finding], config: Config) -> Node:
-    """A node's own outliers and warnings give way to the same among the nodes."""
-    told = {(finding.kind, finding.mode, finding.cause) for finding in findings}
-    subjects = {subject for one in findings for subject in (one.mode, one.cause) if subject}
-    own = [f for f in node.findings if (f.kind, f.mode, f.cause) not in told]
-    own = [f for f in own if f.kind is not Kind.WARNING or (f.mode or f.cause) not in subjects]
-    new = [config.waived(one, node.run.host) for one in with_commands(node.run, findings)]
+def _with(node: Candidate, findings: Iterable[Finding], config: Config) -> Candidate:
+    new = completed(node.run, findings, config)
+    # The other nodes can say more of a lost GPU than the node itself.
+    lost = any(finding.cause is Cause.GPU_MISSING for finding in new)
+    own = [f for f in node.findings if not (lost and f.cause is Cause.GPU_MISSING)]
     return replace(node, findings=[*own, *new])
 
 
-def _lost_gpus(node: Node, kinds: dict[Hardware, list[Node]], whole: bool) -> Iterator[Finding]:
+def _lost_gpus(
+    node: Node, kinds: dict[Hardware, list[Candidate]], whole: bool
+) -> Iterator[Finding]:
     """Tells a node that has lost GPUs from one that was built with fewer."""
     machine, kind, has = node.run.machine, node.run.hardware, len(node.run.machine.gpus)
     # The other nodes may give a name to a GPU that this one knows only by its address.
@@ -233,32 +226,46 @@ def _lost_gpus(node: Node, kinds: dict[Hardware, list[Node]], whole: bool) -> It
             yield missing.lost_gpus(machine, gone if same_slots(full, machine) else [], text)
 
 
-def _compared(nodes: Sequence[Node], config: Config) -> Iterator[Node]:
+def _compared(nodes: Sequence[Candidate], config: Config, rerun: Rerun) -> Iterator[Candidate]:
     if not nodes:
         return
-    runs, names = [node.run for node in nodes], [node.name for node in nodes]
-    found = list(against_other_nodes(runs, names, config))
-    fast = [node for node, (_, slow) in zip(nodes, found) if not slow] or nodes
+    fleet, runs = _Fleet(nodes), [node.run for node in nodes]
+    slow = [
+        bool(compare(run, fleet.reference_for(row, run, config)).deviations)
+        for row, run in enumerate(runs)
+    ]
+    fast = [node for node, is_slow in zip(nodes, slow) if not is_slow] or nodes
     typical = fast[most_typical([node.run for node in fast])]
     by_majority = 2 * sum(run.cases.column == typical.run.cases.column for run in runs) > len(runs)
-    for node, (peers, slow) in zip(nodes, found):
-        findings = [*_slow_or_faulty(node, typical, slow), *_lacking(node, typical, by_majority)]
-        unlike = differences(typical.run.machine, node.run.machine) if findings else []
-        judged = replace(
-            _with(node, findings, config), peers=peers, differences=unlike, typical=typical.name
-        )
-        yield judged if peers else node
+    for row, node in enumerate(nodes):
+        if not (peers := fleet.peers_of(row)):
+            yield node
+            continue
+        run, before = node.run, node.findings
+        if slow[row] or links_of(run) != links_of(typical.run):
+            host, cases = fleet.host_of(run, typical.run), fleet.table.cases
+            reference = replace(
+                fleet.reference_for(row, run, config),
+                excused=np.array([*map(host.excuses, cases)]),
+                doubted=np.array([*map(host.doubts, cases)]),
+            )
+            beside = Situation(run, node.routes, [typical.run], host, typical.name)
+            node = _concluded(node, beside, compare(run, reference).deviations, config, rerun)
+        node = _with(node, _lacking(node, typical, by_majority), config)
+        unlike = differences(typical.run.machine, run.machine) if node.findings != before else []
+        yield replace(node, peers=peers, differences=unlike, typical=typical.name)
 
 
-def _slow_or_faulty(node: Node, typical: Node, slow: Sequence[Change]) -> list[Finding]:
-    """Its slow curves with their causes, and the typical node's links and paths that it lacks."""
-    if not slow and links_of(node.run) == links_of(typical.run):
-        return []
-    cases = [change.now.case for change in slow]
-    situation = Situation(node.run, node.routes, cases, typical.run.machine, typical.name)
-    known = {one.cause for one in node.findings if one.verdict is not Verdict.PASS}
-    findings = speed_findings(situation, diagnose(situation), slow)
-    return [finding for finding in findings if finding.changes or finding.cause not in known]
+def _concluded(
+    node: Candidate, beside: Situation, found: Sequence[Deviation], config: Config, rerun: Rerun
+) -> Candidate:
+    """Diagnoses the node anew, with the other nodes as one more reference."""
+    own = node.speeds or Speeds({})
+    speeds = Speeds(
+        {**own.situations, Source.NODES: beside}, [*own.deviations, *found], own.accepted
+    )
+    findings = completed(node.run, speed_findings(speeds, config), config, rerun)
+    return replace(node, findings=[*(f for f in node.findings if not f.of_speed), *findings])
 
 
 def _lacking(node: Node, typical: Node, by_majority: bool) -> Iterator[Finding]:
@@ -276,14 +283,16 @@ def _lacking(node: Node, typical: Node, by_majority: bool) -> Iterator[Finding]:
 
 def _joined(runs: Sequence[Node]) -> Node:
     """Other nodes can stand in for a baseline that is not there, or has nothing in common."""
-    judged = any(node.peers or node.compared for node in runs)
+    any_judged = any(node.peers or node.compared for node in runs)
     findings = []
     for node, finding in ((run, one) for run in runs for one in run.findings):
         # Another tool's file beside a judged run does not take its verdict away.
-        covered = node.peers or (judged and not node.run.knows.links) or not _is_usable(node)
-        if finding.kind is not Kind.NO_BASELINE and (
-            finding.kind is not Kind.INCOMPARABLE or finding.cause
-        ):
+        covered = node.peers or (any_judged and not node.run.knows.links) or not _is_usable(node)
+        unlike = finding.kind is Kind.INCOMPARABLE and finding.cause in (
+            None,
+            Cause.MOSTLY_UNJUDGED,
+        )
+        if not (unlike or finding.kind is Kind.NO_BASELINE):
             findings.append(finding)
         elif not covered:
             alone = "No other healthy node with this hardware made the same measurements."

@@ -9,13 +9,11 @@ from gpuxfer.causes import network
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.confirming import with_commands
 from gpuxfer.fleets.nodes import no_result
-from gpuxfer.fleets.pairs import Evidence, Outcome, Pair, Trial
+from gpuxfer.fleets.pairs import SLOW_PAIR, Evidence, Outcome, Pair, Trial
 from gpuxfer.judge.run import judge
-from gpuxfer.model import Config, Finding, Kind, Node, Run, RunReport, Verdict, words
+from gpuxfer.model import Change, Config, Finding, Kind, Node, Run, RunReport, Verdict, words
 from gpuxfer.model.network import Member
 from gpuxfer.model.report import MEASURED
-from gpuxfer.verdict.changes import below
-from gpuxfer.verdict.noise import SLOW_PAIR
 
 _FAULTS = ("hung", "died", "silent", "unreadable")
 _ALONE = "No other node with the same GPUs could be paired with it, so its network is untested."
@@ -59,9 +57,15 @@ def trial_of(number: int, nodes: Pair, report: RunReport) -> Trial:
         run,
         result=None if broken or run.failures else next(iter(run.headlines), None),
         trouble=why,
-        warnings=[one for one in standing if one.kind is Kind.WARNING and not one.mode],
+        facts=[f for f in report.findings if _is_a_fact(f)],
         blamed=frozenset(node for node in nodes if node in named),
     )
+
+
+def _is_a_fact(finding: Finding) -> bool:
+    unshown = finding.expected and finding.verdict is Verdict.NO_VERDICT
+    noted = unshown or finding.kind is Kind.WARNING or finding.verdict is Verdict.REGRESSION
+    return bool(noted) and not (finding.mode or finding.changes)
 
 
 def trial_without_a_result(
@@ -81,9 +85,10 @@ def judge_by_pairs(
     measured = [trial for trial in trials if trial.result and trial.outcome != "not_run"]
     if not (findings or name in evidence.cleared):
         findings.append(_why_not_judged(trials, measured))
-    told = {finding.cause for finding in findings}
-    warnings = {w.cause: w for trial in trials for w in trial.warnings if w.host in (name, None)}
-    findings += [warning for cause, warning in warnings.items() if cause not in told]
+    known = {finding.cause for finding in findings}
+    own = (one for trial in trials for one in trial.facts if one.host in (name, None))
+    facts = [*{(one.cause, one.devices, one.verdict): one for one in own}.values()]
+    findings += [one for one in facts if one.prevents_a_pass or one.cause not in known]
 
     best = max(measured, key=lambda trial: trial.speed, default=None)
     absent = [trial.state for trial in proofs or trials if trial.state and not measured]
@@ -94,14 +99,14 @@ def judge_by_pairs(
         findings.append(replace(doubt, verdict=Verdict.NO_VERDICT, command=""))
     node = Node(
         findings,
-        [_rests_on(name, trials)] * bool(trials),
+        [_rests_on(name, trials)] if trials else [],
         run=run,
         name=name,
         state=absent[-1] if absent else MEASURED if trials else "untested",
         headlines=[best.result] if best and best.result else [],
         peers=len({trial.partner_of(name) for trial in measured}),
     )
-    return node, bool(proofs)
+    return node, bool(proofs) or any(one.fails and one.host for one in facts)
 
 
 def _as_its_own(name: str, run: Run) -> Run:
@@ -169,7 +174,9 @@ def _slowness(trials: Sequence[Trial], cause: Cause, lead: str) -> Finding:
         speeds = words.span([trial.speed for trial in trials], words.number)
         figures = f"{speeds} bus GB/s, against {words.number(last.usual)} for healthy pairs."
         usual = last.usual * last.result.gb_per_s / last.speed
-        changes = (below(last.result, usual, "for healthy pairs"),)
+        changes = (
+            Change(last.result.at(usual), last.result, (last.result.case,), "for healthy pairs"),
+        )
     finding = cause.finding(Kind.OUTLIER, f"{lead}: {figures}")
     return replace(finding, mode=last.result.curve.mode, changes=changes)
 

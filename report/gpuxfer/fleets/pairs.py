@@ -17,7 +17,7 @@ from gpuxfer.model.cases import Result
 from gpuxfer.model.finding import Finding
 from gpuxfer.model.report import FleetReport
 from gpuxfer.model.run import Run
-from gpuxfer.verdict.noise import SLOW_PAIR
+from gpuxfer.verdict.spreads import ESTIMATES
 
 # The last two are no evidence of speed: there was nothing to compare with, or no job ran.
 Outcome = Literal["healthy", "slow", "wrong_data", "failed", "not_compared", "not_run"]
@@ -34,7 +34,7 @@ class Trial:
     result: Result | None = None  # The first collective at its largest size.
     usual: float = 0  # What healthy pairs of its hardware reach, in bus GB/s.
     trouble: Finding | None = None  # What the job's own check, or the cluster, has against it.
-    warnings: Sequence[Finding] = ()
+    facts: Sequence[Finding] = ()  # The faults and warnings that rest on no speed.
     blamed: frozenset[str] = frozenset()  # Those that the job or the cluster names as the cause.
     state: str = ""  # Why the cluster gave no result, if it gave none.
 
@@ -66,6 +66,7 @@ class NetworkReport(FleetReport):
     trials: Sequence[Trial] = ()
 
 
+SLOW_PAIR = 1 - ESTIMATES["collective between nodes or over PCIe"].nodes  # Of healthy pairs.
 MOST_ROUNDS = 3
 _ENOUGH_PAIRS = 4
 _GONE = ("down", "died")

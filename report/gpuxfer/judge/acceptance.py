@@ -23,9 +23,14 @@ def by_itself(
 ) -> RunReport:
     """A fault is never forced. Only a waiver lets it become the norm."""
     report = with_gpus_counted(examine(run, rules), rules, baseline_for(run, stored), fewer=fewer)
-    findings = [*report.findings, *completed(run, loaded_host(run), rules)]
-    findings = [one for one in findings if not (force and _is_shaky(one))]
-    return replace(report, findings=findings)
+    findings = as_a_baseline(report, rules).findings
+    return replace(report, findings=[one for one in findings if not (force and _is_shaky(one))])
+
+
+def as_a_baseline(report: RunReport, rules: Config) -> RunReport:
+    """With what counts against a run only when others are to be held to it."""
+    loaded = completed(report.run, loaded_host(report.run), rules)
+    return replace(report, findings=[*report.findings, *loaded])
 
 
 def with_waiver(report: RunReport) -> RunReport:

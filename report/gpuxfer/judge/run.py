@@ -191,7 +191,8 @@ def _of_each_task(speeds: Speeds, config: Config, baseline: Baseline | None) -> 
         part = Run(processes=(Process(evidence=evidence),)).named(task.node)
         alone = Situation(part, expect=config.expected_of(part))
         for finding in _of_a_machine(Speeds({Source.LIMITS: alone}), config, None):
-            if finding.finds_fault or not baseline:
+            # The job has compared its nodes' ports already.
+            if finding.finds_fault or (finding.devices and not baseline):
                 yield replace(*completed(part, [finding], config), host=task.node)
 
 

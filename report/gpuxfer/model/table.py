@@ -142,7 +142,7 @@ class Table:
     def rows(self, chosen: Sequence[int]) -> Table:
         """With only the cases that they measured."""
         some = replace(self, seconds=self.seconds[list(chosen)])
-        measured = np.isfinite(some.seconds).any(0)
+        measured = np.isfinite(some.medians)
         return some.where(lambda case: measured[self.cases.column[case.name]])
 
     def renamed(self, rename: Callable[[Case], Case]) -> Table:

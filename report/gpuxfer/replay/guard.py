@@ -6,23 +6,26 @@ from itertools import takewhile
 
 from gpuxfer.measuring.options import BenchOptions
 from gpuxfer.measuring.runner import Runner
-from gpuxfer.model import Case, Run, RunReport, naming
+from gpuxfer.model import Case, Run, naming
 from gpuxfer.replay.pattern import job_in, replayed_on
 from gpuxfer.replay.replaying import replay_on
 from gpuxfer.replay.workload import Workload
+from gpuxfer.verdict.align import baseline_for
 
 Placed = tuple[Workload, tuple[str, ...]]  # With the GPUs that it may use, in order.
 
 
-def to_replay(report: RunReport, options: BenchOptions, named: Sequence[Workload]) -> list[Placed]:
+def to_replay(
+    run: Run, candidates: Sequence[Run], options: BenchOptions, named: Sequence[Workload]
+) -> list[Placed]:
     """A check that is narrowed on purpose replays only the workloads that are named."""
-    run = report.run
     if run.failures or not run.cases:
         return []
     if named or options.modes or options.sizes or options.profile == "quick":
         return [(workload, workload.takes(run.measured_gpus)) for workload in named]
     gpus, found = {gpu.name for gpu in run.measured_gpus}, {}
-    for base in report.baseline:
+    baseline = baseline_for(run, candidates)
+    for base in baseline.runs if baseline else ():
         for job, stored in base.evidence.workloads.items() if base.evidence else ():
             if on := tuple(takewhile(gpus.__contains__, replayed_on(base, job))):
                 with naming(f"{base.source}: workload {job}"):

@@ -1,7 +1,7 @@
 """The one loader of whatever the user names: files, and folders of them at any depth."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from functools import partial
@@ -93,6 +93,16 @@ def files_in(path: Path, *, may_be_empty: bool = False) -> list[Path]:
     if not (files or may_be_empty):
         raise GpuxferError(f"{path}: the folder has no .json file and no log of NVIDIA's tools.")
     return files
+
+
+def passed_over_in(folder: Path, read: Collection[Path]) -> Iterator[Path]:
+    """The other files that are named like logs, and the folders in which nothing can be seen."""
+    taken = set(read)
+    for path in sorted(folder.rglob("*")) if folder.is_dir() else ():
+        if path in taken or any(part.startswith(".") for part in path.relative_to(folder).parts):
+            continue
+        if not any(path.glob("*")) if path.is_dir() else _MAYBE_LOG.fullmatch(path.name.lower()):
+            yield path
 
 
 def _is_log(file: Path) -> bool:

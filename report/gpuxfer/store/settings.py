@@ -38,7 +38,7 @@ def config_file(given: Place) -> Path | None:
 
 
 def read_config(given: Place, *, expecting: bool = False) -> Config:
-    """[expect] describes the user's own machines, so only what judges those is held to it."""
+    """Only a command that can say PASS is held to [expect], and so gives `expecting`."""
     config = read_toml(path, Config) if (path := config_file(given)) else Config()
     return config if expecting else config.model_copy(update={"expect": ()})
 

@@ -101,6 +101,7 @@ def path_speeds(run: Run, expect: Expectation, *, repaired: bool = False) -> lis
     hidden = _HIDDEN_UPLINK if hides_its_uplinks(machine) else 1
     far = {gpu.name for gpu in machine.gpus if gpu.buffers_are_far}
     for result in results:
+        path: str | None
         if result.case.traits.collective:
             path, wire = _wire_of_a_collective(result, machine, peers if run.knows.links else [])
         else:

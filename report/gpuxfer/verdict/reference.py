@@ -78,9 +78,11 @@ class Reference:
     def of(source: Source, bars: Iterable[Bar]) -> Reference:
         some = list(bars)
         expected = np.array([bar.result.at(bar.gb_per_s).seconds for bar in some])
-        margins = np.array([bar[3:] for bar in some]).reshape(-1, 3).T
+        threshold, excused, doubted = np.array([bar[3:] for bar in some]).reshape(-1, 3).T
         table = Table.of_results([bar.result for bar in some])
-        return Reference(source, table, expected, *margins, against=[bar.against for bar in some])
+        return Reference(
+            source, table, expected, threshold, excused, doubted, [b.against for b in some]
+        )
 
     @property
     def allowances(self) -> dict[Label, Floats]:
@@ -123,7 +125,10 @@ def _by_size(reference: Reference) -> Iterator[Deviation]:
     if not (beyond > 0).any():
         return
     masks = {label: (beyond > more).tolist() for label, more in reference.allowances.items()}
-    for curve in table.cases.curves.values():
+    known = np.isfinite(lag).tolist()
+    for columns in table.cases.curves.values():
+        if not (curve := [column for column in columns if known[column]]):
+            continue
         for label, mask in masks.items():
             slow = [column for column in curve if mask[column]]
             # One size alone is believed only if it is the largest, which is the steadiest.

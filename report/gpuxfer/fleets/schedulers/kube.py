@@ -29,7 +29,7 @@ from gpuxfer.fleets.schedulers.kube_api import (
 from gpuxfer.fleets.schedulers.state import Absence, Entry
 from gpuxfer.measuring.runner import Control
 from gpuxfer.model import GpuxferError
-from gpuxfer.store.printed_run import gzipped_run_in, without_the_run
+from gpuxfer.store.run_file import gzipped_run_in, without_the_run
 from gpuxfer.store.text import write_atomically
 
 # A registry or a kubelet that fails for a moment gets this many seconds, and at most --wait.

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from gpuxfer.measuring.process import failed_run
 from gpuxfer.model import Failure, Process, Run, words
-from gpuxfer.model.evidence import Evidence, merged
+from gpuxfer.model.evidence import Evidence, Machine, Task, merged
 from gpuxfer.model.network import REMOTE_ERROR, Member, Nccl, name_of_a_job
 
 _SHARED_GPU = "Several ranks shared one GPU, so these speeds say nothing about a network."
@@ -50,10 +50,24 @@ def _evidence(by_node: Mapping[str, Sequence[Run]]) -> Evidence:
     members = [_member(node, some, shared=shared) for node, some in blocks.items()]
     own = merged(next(iter(blocks.values())))
     gpus = [gpu.model_copy(update={"disturbance": None}) for gpu in own.machine.gpus]
+    tasks = {
+        (node, *(gpu.id for gpu in one.machine.gpus)): Task(node=node, machine=_facts_of(one))
+        for node, some in blocks.items()
+        for one in some
+    }
+    del tasks[next(iter(tasks))]
     job = {"nodes": [*by_node], "members": members, "nccl": _nccl(members), "ports": None}
-    notes = [*dict.fromkeys(note for one in every for note in one.notes), *[_SHARED_GPU] * shared]
+    notes = [
+        *dict.fromkeys(note for one in every for note in one.notes),
+        *([_SHARED_GPU] if shared else []),
+    ]
     together = {"failures": [], "notes": notes, "ranks": [], "seconds": every[0].seconds}
-    return own.with_gpus(gpus, **job).model_copy(update=together)
+    return own.with_gpus(gpus, **job, tasks=[*tasks.values()]).model_copy(update=together)
+
+
+def _facts_of(task: Evidence) -> Machine:
+    """NCCL's ways are the job's, and are kept in `members`."""
+    return task.machine.model_copy(update={"nccl": None, "nodes": [], "members": []})
 
 
 def _member(node: str, blocks: Sequence[Evidence], *, shared: bool) -> Member:
@@ -155,7 +169,7 @@ def _grouped(
         where = [*dict.fromkeys([first_node, *(node for node, _ in others)])]
         told = {"message": f"on {words.listed(where)}, {failure.message}"}
         if failure.wrong:
-            also = f". Wrong values also arrived on {words.listed(where[1:])}" * bool(where[1:])
+            also = f". Wrong values also arrived on {words.listed(where[1:])}" if where[1:] else ""
             yield failure.model_copy(
                 update={"message": f"on {first_node}, {failure.message}{also}"}
             )

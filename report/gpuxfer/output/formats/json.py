@@ -23,7 +23,7 @@ from gpuxfer.trends.history import History, TrendReport
 
 if TYPE_CHECKING:
     from gpuxfer.replay.answer import Split, Total
-    from gpuxfer.replay.study import Study
+    from gpuxfer.replay.study import Split, Study, Total
 
 _FINDING = (
     "kind",
@@ -67,7 +67,11 @@ def report_json(report: Report) -> dict[str, Any]:
         content |= _trend(report)
     if isinstance(report, NetworkReport):
         content["pairs"] = [trial.record() for trial in report.trials]
-    return {**content, "notes": report.notes, "files": report.files}
+    asked = [
+        {"what": item.what, "name": item.name, "outcome": outcome, "reason": reason}
+        for item, outcome, reason in report.outcomes()
+    ]
+    return {**content, "asked": asked, "notes": report.notes, "files": report.files}
 
 
 def run_json(run: Run) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.model import Change, Finding, Kind, Part, Run, Verdict, in_order, words
@@ -18,6 +19,7 @@ _NOT_IN_THE_LOGS = (
     "The logs do not say why. With NCCL_DEBUG=INFO they show NCCL's version, settings and "
     "transports, and `gpuxfer health` on each node tests its links."
 )
+_MINOR = {Part.DRIVER_CALLS, Part.COLLECTIVE, Part.HOST_PATH}  # They slow with any other part.
 _PLACES = {
     Part.GPU_MEMORY: "Transfers within the memory of {}",
     Part.NVLINK: "Peer copies over NVLink {}",
@@ -64,9 +66,9 @@ def points_of(finding: Finding, affects: str = "", unknown: str = "") -> list[Po
         why = "" if meaning.rstrip(".") in finding.observation else meaning
     name = f"[{finding.cause}]" if finding.cause else ""
     known = " ".join(filter(None, (why, finding.part_evidence)))
-    told = " ".join(filter(None, (known or (unknown and "Unknown."), unknown, name)))
+    cause = " ".join(filter(None, (known or (unknown and "Unknown."), unknown, name)))
     points = [
-        Point("Cause", told),
+        Point("Cause", cause),
         Point("Affects", affects),
         Point("Do", finding.remedy, finding.command),
         Point("Waived", finding.waived or ""),
@@ -79,25 +81,19 @@ def _story(finding: Finding) -> tuple[str | None, str, str]:
 
 
 def _grouped(findings: Sequence[Finding]) -> list[list[Finding]]:
-    """A cause is told once, though the baseline, the siblings and other nodes may all show it."""
-    first: dict[object, object] = {}
-    for one in sorted(findings, key=lambda finding: not finding.changes):
-        first.setdefault((one.cause, one.devices), (one.kind, _story(one)))
+    """The findings have one mode each. Those of one cause make one paragraph."""
     groups: dict[object, list[Finding]] = {}
     for one in findings:
-        of_speed = bool(one.changes) or not one.observation
-        shared = one.cause and one.verdict is Verdict.REGRESSION and of_speed
-        own = one.kind, _story(one)
-        told = first[one.cause, one.devices] if shared else own
-        # A slow link or host slows latency and bandwidth alike, and is one finding to the reader.
-        whole = one.part in (Part.LINK, Part.HOST_MEMORY)
-        latency = not whole and any(change.of_latency for change in one.changes)
-        if told == own or one.waived:
-            groups.setdefault((told, one.waived, one.part, latency), []).append(one)
+        key: object = one.cause, one.verdict, one.host
+        if not (one.cause and one.of_speed):
+            # A slow link slows latency and bandwidth alike.
+            latency = one.part is not Part.LINK and any(c.of_latency for c in one.changes)
+            key = one.kind, _story(one), one.part, latency
+        groups.setdefault((key, one.waived), []).append(one)
     return list(groups.values())
 
 
-def _paragraph(run: Run, group: Sequence[Finding], told_already: bool) -> Paragraph:
+def _paragraph(run: Run, group: Sequence[Finding], repeats: bool) -> Paragraph:
     first = group[0]
     gpus = in_order(gpu for finding in group for gpu in finding.devices)
     modes = [finding.mode for finding in group if finding.mode]
@@ -106,15 +102,18 @@ def _paragraph(run: Run, group: Sequence[Finding], told_already: bool) -> Paragr
         clear = [one for one in changes if one.now.case.traits.main_copy]
         change = max(clear or changes, key=lambda one: abs(one.amount))
         first = next(finding for finding in group if change in finding.changes)
-        warning = "Warning: " * (first.kind is Kind.WARNING)
-        lead = f"{warning}{_subject(run, first.part, gpus, changes)} {change.in_words}:"
+        warning = "Warning: " if first.kind is Kind.WARNING else ""
+        subject = _subject(run, first.part, gpus, changes)
+        if gpus and len({finding.part for finding in group if finding.changes} - _MINOR) > 1:
+            subject = f"Transfers on {run.machine.named(gpus)} are"
+        lead = f"{warning}{subject} {change.in_words}:"
         mode = change.now.curve.mode
         text = change.figures + (f" (in {mode})." if len({*modes}) > 1 else ".")
         if change.of_latency and change.amount < 0:
             text += f" That is {change.now.seconds / change.was.seconds:.2f} times as long."
         leading = {one.now.curve.mode for one in changes if one.now.case.traits.leading}
         modes.sort(key=lambda one: one not in leading)
-        sizes = f", at {told}" if (told := sizes_of(changes)) else ""
+        sizes = f", at {span}" if (span := sizes_of(changes)) else ""
         affects = " ".join([f"{_kinds([mode, *modes])}{sizes}.", *change.remarks])
     else:
         lead, text, affects = _LEADS.get(first.kind, "Fault:"), _observed(group), ""
@@ -128,11 +127,14 @@ def _paragraph(run: Run, group: Sequence[Finding], told_already: bool) -> Paragr
                 f"Every transfer on that path, which has lost {first.lost:.0%} of its capacity."
             )
 
-    points = points_of(first, affects, _why_unknown(run, first))
-    if told_already:
+    reasons = dict.fromkeys(one.explanation for one in (first, *group) if one.explanation)
+    whole = replace(first, explanation=_some_of([*reasons]))
+    points = points_of(whole, affects, _why_unknown(run, first))
+    if repeats:
         again = " ".join(filter(None, ["The same as above.", first.cause and f"[{first.cause}]"]))
         points = [Point("Cause", again), *(p for p in points if p.label not in ("Cause", "Do"))]
     details = [finding.observation for finding in group if changes or group[1:]]
+    details += list(reasons)[_MOST_OBSERVATIONS:]
     return Paragraph(lead, text, tone_of(first), (), [*filter(None, details)], points)
 
 
@@ -173,9 +175,13 @@ def _observed(group: Sequence[Finding]) -> str:
     if not first.observation:
         return Cause.named(first.cause).meaning if first.cause else ""
     seen = list(dict.fromkeys(one.observation for one in group if one is first or not one.mode))
-    more = len(seen) - _MOST_OBSERVATIONS
-    rest = [f"Add --all to see {more:,} more like these."] * (more > 0)
-    return " ".join([*seen[:_MOST_OBSERVATIONS], *rest])
+    return _some_of(seen)
+
+
+def _some_of(sentences: Sequence[str]) -> str:
+    more = len(sentences) - _MOST_OBSERVATIONS
+    rest = [f"Add --all to see {more:,} more like these."] if more > 0 else []
+    return " ".join([*sentences[:_MOST_OBSERVATIONS], *rest])
 
 
 def _why_unknown(run: Run, finding: Finding) -> str:
