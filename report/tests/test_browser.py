@@ -9,7 +9,10 @@ from gpuxfer.output.view import Plot
 from gpuxfer.output.views.pages import page_view
 
 sync_api = pytest.importorskip("playwright.sync_api")
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed"),
+]
 
 
 @pytest.fixture
