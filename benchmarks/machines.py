@@ -13,8 +13,9 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import permutations, product
 from pathlib import Path
 
@@ -37,22 +38,29 @@ class Trial:
     pairs: Pairs
     part: Part | None = None  # Where a drop is planted.
     drop: float = 0
+    modes: Sequence[str] = ()  # If given, it is planted in each of these in turn.
 
     def reports(self) -> Iterator[RunReport]:
-        for base, run in self.pairs:
-            slow = planted(run, IN_PART[self.part], self.drop) if self.part else run
-            yield judge(slow, [base], Config())
+        for (base, run), mode in product(self.pairs, self.modes or [""]):
+            chosen = partial(_is_of, mode) if mode else self.part and IN_PART[self.part]
+            yield judge(planted(run, chosen, self.drop) if chosen else run, [base], Config())
 
     def tally(self) -> Counter[object]:
-        """Of exit statuses, and of "named" for a failure that names the planted part."""
+        """Of "all", of exit statuses, and of "named" for a failure that names the planted part."""
         counts: Counter[object] = Counter()
         for report in self.reports():
-            counts[report.exit_status] += 1
+            counts.update(["all", report.exit_status])
             slow = [one for one in report.findings if one.verdict is Verdict.REGRESSION]
             counts["named"] += bool(self.part) and any(one.part is self.part for one in slow)
         return counts
 
 
+def _is_of(mode: str, case: Case) -> bool:
+    return case.curve.mode == mode
+
+
+LINK_MODES = ("h2d_pinned", "d2h_pinned", "duplex_pinned", "h2d_kernel", "d2h_kernel")
+LOCAL_MODES = ("d2d_memcpy", "d2d_kernel")
 IN_PART: dict[Part, Callable[[Case], bool]] = {
     # All that crosses the link at its pace. The CPU sets that of pageable copies.
     Part.LINK: lambda case: case.traits.path == "host" and case.traits.clock == "events",
@@ -93,7 +101,10 @@ def trials(machines: list[Machine]) -> Iterator[Trial]:
     yield Trial("Own baseline", own)
     yield Trial("Own baseline, link 5% slower", own, Part.LINK, 0.05)
     yield Trial("Own baseline, local copies 3% slower", own, Part.GPU_MEMORY, 0.03)
+    yield Trial("Own baseline, one host-link mode 4% slower", own, None, 0.04, LINK_MODES)
+    yield Trial("Own baseline, one local mode 2% slower", own, None, 0.02, LOCAL_MODES)
     yield Trial("Another machine's baseline", others)
+    yield Trial("Another's, one host-link mode 10% slower", others, None, 0.1, LINK_MODES)
     yield Trial("Another's, link 15% slower", others, Part.LINK, 0.15)
     yield Trial("Another's, link 10% slower", others, Part.LINK, 0.1)
     yield Trial("Another's, local copies 5% slower", others, Part.GPU_MEMORY, 0.05)
@@ -121,10 +132,10 @@ def main(folder: str, old_folder: str | None = None) -> None:
         found.append(every_pair("Every pair of one machine's checks, without controls", old))
     print("| Trial | Comparisons | Exit 0 | Exit 4 | Exit 1 | Names the part |")
     print("|---|--:|--:|--:|--:|--:|")
-    for trial in found:
+    for trial in (trial for trial in found if trial.pairs):
         counts = trial.tally()
         cells = [
-            len(trial.pairs),
+            counts["all"],
             counts[0],
             counts[4],
             counts[1],

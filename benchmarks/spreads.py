@@ -1,9 +1,10 @@
 """Writes the spreads from which gpuxfer takes its thresholds.
 
-Usage: python benchmarks/spreads.py report/tests/measured/calibration
+Usage: python benchmarks/spreads.py report/tests/measured
 
-The folder has archives as for machines.py. A spread is the standard deviation of what is left of
-one check's slowdown against another, once the host's memory has been allowed for.
+The folder, and calibration/ in it, have archives as for machines.py. A spread is the standard
+deviation of what is left of one check's slowdown against another, once the host's memory has
+been allowed for.
 """
 
 from __future__ import annotations
@@ -66,7 +67,7 @@ def spreads(machines: Sequence[Machine]) -> dict[str, dict[int, list[float]]]:
 def text_of(folder: Path) -> str:
     machines = [
         machine
-        for machine in load(folder.glob("*.tar.xz"))
+        for machine in load([*folder.glob("*.tar.xz"), *folder.glob("calibration/*.tar.xz")])
         if any(case.traits.control for case in machine.quiet[0].cases)
     ]
     controls: dict[str, float] = {}

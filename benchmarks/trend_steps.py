@@ -8,7 +8,6 @@ unchanged machine. Each stands for one night. DATA/series has the other projects
 
 from __future__ import annotations
 
-import math
 import sys
 import tarfile
 from collections.abc import Sequence
@@ -16,13 +15,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from gpuxfer.verdict.noise import THRESHOLDS
 
 from gpuxfer.model import Run
 from gpuxfer.store.files import parse_runs
 from gpuxfer.trends.history import Step, histories
 from gpuxfer.trends.series import moves
 from gpuxfer.trends.steps import steps_in
+from gpuxfer.verdict.spreads import ESTIMATES, log_time
 
 LOCAL = {"d2d_memcpy", "d2d_kernel"}
 LARGE = 16 * 2**20
@@ -81,7 +80,7 @@ def report_machine(archive: Path) -> None:
 
 def report_series(path: Path) -> None:
     times, values = np.loadtxt(path, delimiter=",", skiprows=1, unpack=True)
-    found = moves(np.log(values), -math.log1p(-THRESHOLDS["other local"].own_history))
+    found = moves(np.log(values), log_time(ESTIMATES["local"].runs))
     steps = [move.start for move in found if move.end is None]
     expected = np.searchsorted(times, EXPECTED[path.stem]).tolist()
     hits = sum(any(abs(step - place) <= 1 for step in steps) for place in expected)

@@ -17,7 +17,7 @@ import pytest
 import yaml
 
 from gpuxfer.model import GpuxferError
-from gpuxfer.store import run_file as printed_run
+from gpuxfer.store import run_file
 from helpers import ROOT, free_ports, start, strict_json, until
 from kube_cluster import (
     GPU,
@@ -360,10 +360,10 @@ def test_a_server_that_does_not_answer(gpuxfer, monkeypatch, tmp_path):
 
 def test_a_run_comes_whole_through_a_log_or_not_at_all(released):
     file = released / "runs/pcie_4.json"
-    lines = printed_run.lines_of(file)
+    lines = run_file.lines_of(file)
     log = "".join(f"{line}\nwarning\n" for line in lines)
-    assert gzip.decompress(printed_run.gzipped_run_in(log)) == file.read_bytes()
-    assert printed_run.without_the_run(log) == "warning\n" * len(lines)
+    assert gzip.decompress(run_file.gzipped_run_in(log)) == file.read_bytes()
+    assert run_file.without_the_run(log) == "warning\n" * len(lines)
     for kept in (lines[1:], lines[:-1], [*lines[:-1], lines[-1][:-1]]):
         with pytest.raises(GpuxferError, match="The log is incomplete"):
-            printed_run.gzipped_run_in("\n".join(kept))
+            run_file.gzipped_run_in("\n".join(kept))

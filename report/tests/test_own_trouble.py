@@ -15,7 +15,7 @@ import pytest
 
 import gpuxfer as api
 from gpuxfer.fleets.schedulers import state
-from gpuxfer.store import results_folder as run_folders
+from gpuxfer.store import results_folder
 from gpuxfer.store.results_folder import stored_runs
 from helpers import (
     FEW,
@@ -172,8 +172,8 @@ def test_tonights_run_is_the_latest_after_the_clock_was_put_back(check, gpuxfer,
 
 
 def test_folders_of_one_second_keep_their_order():
-    made = [run_folders.new_folder(RESULTS) for _ in range(12)]
-    assert run_folders.folders_in(RESULTS) == made
+    made = [results_folder.new_folder(RESULTS) for _ in range(12)]
+    assert results_folder.folders_in(RESULTS) == made
 
 
 @pytest.mark.parametrize(
@@ -194,7 +194,7 @@ def test_only_a_recent_unfinished_sweep_is_resumed(second, hours_ago, asked, res
         started=datetime.now(timezone.utc) - timedelta(hours=hours_ago),
         measuring=[],
         nodes={"a": {"run": "a.json"}, "b": second},
-        folder=run_folders.new_folder(RESULTS),
+        folder=results_folder.new_folder(RESULTS),
     )
     last.save()
     chosen = state.continued(RESULTS, [], [*asked], timedelta(hours=12))

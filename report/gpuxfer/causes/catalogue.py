@@ -18,7 +18,7 @@ MEASURE_AGAIN = "gpuxfer run --modes MODE --devices GPUS --all"
 COMPARE_AGAIN = "gpuxfer check --modes MODE"  # `run` has no baseline, and would pass.
 READ_LINK = "sudo lspci -vv -s ADDRESS | grep -E '^[0-9a-f]|Lnk(Cap|Sta):'"
 _SLURM_NODE = "scontrol show node NODE"
-KUBERNETES_NODE = "kubectl describe node NODE"
+_KUBERNETES_NODE = "kubectl describe node NODE"
 _KERNEL_LOG = "sudo dmesg -T | grep -E 'NVRM|Xid'"
 _PCIE_ERRORS = "sudo dmesg -T | grep -E 'AER|PCIe Bus Error'"
 _CLOCKS = "nvidia-smi -q -d PERFORMANCE,CLOCK -i ADDRESS"
@@ -473,16 +473,16 @@ class Cause(Keyword):
     NODE_UNREADABLE = ("node_unreadable", _UNSURE, "The node's result cannot be read.",
         f"Delete the damaged file, {_CHECK_AGAIN}")
     NODE_EVICTED = ("node_evicted", _UNSURE, "The check's pod was evicted.",
-        f"Find the reason among the node's events, {_CHECK_AGAIN}", KUBERNETES_NODE)
+        f"Find the reason among the node's events, {_CHECK_AGAIN}", _KUBERNETES_NODE)
     NODE_OOM_KILLED = ("node_oom_killed", _BROKEN,
         "The check's pod ran out of memory and was killed.",
-        "Raise the pod's memory limit, or free memory on the node.", KUBERNETES_NODE)
+        "Raise the pod's memory limit, or free memory on the node.", _KUBERNETES_NODE)
     NODE_UNPULLABLE = ("node_unpullable", _UNSURE, "The node cannot pull the check's image.",
         "Check the image's name, the pull secret and the node's route to the registry.",
         "kubectl get events --all-namespaces --field-selector reason=Failed")
     NODE_PENDING = ("node_pending", _UNSURE, "The check's pod did not start in time.",
         "Check the node's taints and the namespace's quota, or allow the pod a longer wait.",
-        KUBERNETES_NODE)
+        _KUBERNETES_NODE)
     NODE_BUSY = ("node_busy", _UNSURE, "The job did not start in time.",
         "Check the node again when it is free, or allow the job a longer wait.", _SLURM_NODE)
     NODE_STALE = ("node_stale", _UNSURE, "The node's result is too old.",

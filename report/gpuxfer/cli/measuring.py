@@ -119,7 +119,7 @@ def check(
     from gpuxfer.cli.running import controlled, launched
     from gpuxfer.measuring.options import choices_in
     from gpuxfer.output import publish
-    from gpuxfer.store import printed_run
+    from gpuxfer.store import run_file
     from gpuxfer.store.settings import place
 
     if only_list:
@@ -132,7 +132,7 @@ def check(
             report = measuring.check(control=control, **given)
         warming.join()
         if print_run and "run" in report.files:
-            for line in printed_run.lines_of(Path(report.files["run"])):
+            for line in run_file.lines_of(Path(report.files["run"])):
                 click.echo(line, err=True)
         report = publish.after_check(report, export, beside=not no_report)
         output.conclude(report, with_figures=not report.baseline)

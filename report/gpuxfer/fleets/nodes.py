@@ -11,10 +11,11 @@ from functools import cache
 import numpy as np
 
 from gpuxfer.causes import missing
-from gpuxfer.causes.catalogue import KUBERNETES_NODE, Cause
+from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.confirming import Rerun, filled
 from gpuxfer.causes.situation import Situation
 from gpuxfer.causes.slowness import Speeds, speed_findings
+from gpuxfer.fleets.schedulers import SCHEDULERS
 from gpuxfer.judge.run import completed, judged
 from gpuxfer.model import (
     Config,
@@ -45,9 +46,7 @@ def no_result(state: str, detail: str, scheduler: str = "Slurm", node: str = "")
     """`node` is given where the scheduler knows it by that name."""
     cause = Cause[f"NODE_{state.upper()}"]
     seen = ": ".join(filter(None, (cause.meaning.rstrip("."), detail.rstrip("."))))
-    command = (
-        KUBERNETES_NODE if scheduler == "Kubernetes" and "NODE" in cause.command else cause.command
-    )
+    command = SCHEDULERS[scheduler].show_node if "NODE" in cause.command else cause.command
     found = cause.finding(_KINDS.get(state, Kind.MISSING), f"{seen}.")
     return replace(found, command=filled(command, node=node))
 

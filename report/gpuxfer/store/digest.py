@@ -14,6 +14,7 @@ import numpy as np
 
 from gpuxfer.model import Evidence, Process, Run, Table
 from gpuxfer.model.table import Details
+from gpuxfer.store.upgrade import upgraded
 
 _FORMAT = 1
 
@@ -59,7 +60,7 @@ def digested(run: Path) -> Run | None:
             kind="process", finished=True, simulated=facts["hardware"]["simulated"], **known
         )
         context = {**facts["software"], "date": facts["date"], "host_name": facts["host"]}
-        return Run(str(run), table, (Process(evidence=evidence),), context)
+        return upgraded(Run(str(run), table, (Process(evidence=evidence),), context))
     except Exception:  # zipfile, zlib and numpy each have errors of their own for a damaged file.
         return None
 

@@ -14,6 +14,7 @@ from gpuxfer.store import baseline_file, run_file
 from gpuxfer.store.run_file import documents
 from gpuxfer.store.run_matrix import Matrix, as_a_matrix
 from gpuxfer.store.text import read_text
+from gpuxfer.store.upgrade import upgraded
 
 _OWN_KEY = re.compile(r'"(?:benchmarks"\s*:\s*\[|gpuxfer"\s*:\s*\{)')
 
@@ -42,8 +43,8 @@ def _runs_of(
         )
     with naming(source):
         if header.get("kind") == "baseline":
-            return baseline_file.runs_of(content, source)
-        return [run_file.run_of(content, source, cut_short=cut_short, matrix=matrix)]
+            return [*map(upgraded, baseline_file.runs_of(content, source))]
+        return [upgraded(run_file.run_of(content, source, cut_short=cut_short, matrix=matrix))]
 
 
 def read_file(file: Path) -> list[Run]:

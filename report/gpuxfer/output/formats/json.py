@@ -22,7 +22,6 @@ from gpuxfer.model.report import MEASURED
 from gpuxfer.trends.history import History, TrendReport
 
 if TYPE_CHECKING:
-    from gpuxfer.replay.answer import Split, Total
     from gpuxfer.replay.study import Split, Study, Total
 
 _FINDING = (

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from gpuxfer.fleets.pairs import Trial
+from gpuxfer.fleets.pairs import SLOW_PAIR, Trial
 from gpuxfer.output.plots.chart import Chart, cells
 from gpuxfer.output.plots.picture import DASHED, MUTED, NOW, SLOWER, Key, Picture, Text
-from gpuxfer.verdict.noise import SLOW_PAIR
 
 _HEALTHY, _BAD = Key("healthy pair", NOW, "round", 0), Key("slow or failed", SLOWER, "down", 0)
 _THRESHOLD = Key("slow below this", MUTED, width=1, dashes=DASHED)

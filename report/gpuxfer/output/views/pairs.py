@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gpuxfer.fleets.pairs import NetworkReport, Trial
+from gpuxfer.fleets.pairs import SLOW_PAIR, NetworkReport, Trial
 from gpuxfer.model import Kind, Node, Verdict, words
 from gpuxfer.output.view import TONES, Grid, Heading, Lines, Paragraph, View
 from gpuxfer.output.views.findings import points_of, tone_of
 from gpuxfer.output.views.verdict import title_of
-from gpuxfer.verdict.noise import SLOW_PAIR
 
 _MOST_PAIRS = 30  # In the terminal.
 _OF_A_PAIR = ("round", "pair", "outcome", "transport", "bus GB/s", "healthy pairs")
