@@ -14,53 +14,72 @@ import math
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import permutations, product
 from pathlib import Path
+from statistics import NormalDist
 
 import numpy as np
 
-from gpuxfer.model import Case, Run
-from gpuxfer.verdict.host import host_against, log_medians
+from gpuxfer.model import Case
+from gpuxfer.model.cases import SMALL
+from gpuxfer.verdict.host import MEMORY_MOVED, Host, host_against, log_medians
 from gpuxfer.verdict.spreads import MEASURED, Spread, key_of
 from machines import Machine, load
 
-_CHECKS = 5  # Of each machine, so that none outweighs the others.
+_TAIL = 0.99
+_CHECKS = 6  # Of each machine, so that none outweighs the others.
 
 
-def slowdowns(base: Run, run: Run, unseen: bool) -> Iterator[tuple[Case, float]]:
-    """Only a slowdown raises an alarm, so each counts twice in the variance, and a gain not."""
-    host = host_against(run, [base], unseen=unseen)
-    lags = np.log(run.table.medians) - log_medians(base.table, run.table)
-    for case, lag in zip(run.cases, lags.tolist()):
-        if not math.isnan(lag):
-            yield case, 2 * max(lag - host.leeway(case), 0) ** 2
-
-
-def variances(machines: Sequence[Machine]) -> Iterator[tuple[str, Case, float]]:
-    """Each with the field of Spread that it counts towards."""
+def pairs(machines: Sequence[Machine]) -> Iterator[tuple[Host, list[tuple[Case, float]]]]:
+    """Each comparison of two checks, with each case's rise in log time."""
     for one, other in product(machines, repeat=2):
         bases, runs = one.quiet[:_CHECKS], other.quiet[:_CHECKS]
         if bases[0].hardware != runs[0].hardware:
             continue
         for base, run in permutations(bases, 2) if one is other else product(bases[:2], runs[:2]):
-            host = host_against(run, [base], unseen=one is not other)
-            field = "runs" if one is other else "machines"
-            field += "_held_back" if host.held_back else ""
-            field = "other_cpu" if host.other_cpu else field
-            yield from ((field, *found) for found in slowdowns(base, run, one is not other))
+            lags = np.log(run.table.medians) - log_medians(base.table, run.table)
+            known = [found for found in zip(run.cases, lags.tolist()) if not math.isnan(found[1])]
+            yield host_against(run, [base], unseen=one is not other), known
+
+
+def share_in_small_copies(machines: Sequence[Machine]) -> float:
+    """Enough for three quarters of them."""
+    shares = [
+        lag / host.memory
+        for host, lags in pairs(machines)
+        for case, lag in lags
+        if host.memory >= MEMORY_MOVED and host.explains(case)
+        if case.traits.clock == "events" and (case.size or 0) <= SMALL
+    ]
+    return round(float(np.quantile(shares, 0.75)), 2)
+
+
+def residuals(machines: Sequence[Machine], share: float) -> Iterator[tuple[str, Case, float]]:
+    """Each with the field of Spread that it counts towards."""
+    for host, lags in pairs(machines):
+        field = ("machines" if host.unseen else "runs") + ("_held_back" if host.held_back else "")
+        field, leeway = (
+            "other_cpu" if host.other_cpu else field,
+            replace(host, small_share=share).leeway,
+        )
+        yield from ((field, case, lag - leeway(case)) for case, lag in lags)
     for run in (run for machine in machines for run in machine.quiet[:_CHECKS]):
-        within = np.nanvar(np.log(run.table.seconds), axis=0, ddof=1)
-        yield from (("launches", *found) for found in zip(run.cases, within.tolist()))
+        for launch in np.log(run.table.seconds / run.table.medians).tolist():
+            yield from (("launches", *found) for found in zip(run.cases, launch))
 
 
-def spreads(machines: Sequence[Machine]) -> dict[str, dict[int, list[float]]]:
+def spreads(machines: Sequence[Machine], share: float) -> dict[str, dict[int, list[float]]]:
     seen: dict[tuple[str, int], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for field, case, variance in variances(machines):
-        seen[key_of(case), case.size or 0][field].append(variance)
+    for field, case, residual in residuals(machines, share):
+        seen[key_of(case), case.size or 0][field].append(residual)
     percent: dict[str, dict[int, list[float]]] = defaultdict(dict)
     for (key, size), fields in sorted(seen.items()):
-        deviations = (math.sqrt(np.mean(fields[field])) for field in Spread._fields)
-        percent[key][size] = [round(100 * deviation, 2) for deviation in deviations]
+        if len(fields) == len(Spread._fields):
+            tails = (max(float(np.nanquantile(fields[name], _TAIL)), 0) for name in Spread._fields)
+            percent[key][size] = [
+                round(100 * tail / NormalDist().inv_cdf(_TAIL), 2) for tail in tails
+            ]
     return percent
 
 
@@ -75,10 +94,12 @@ def text_of(folder: Path) -> str:
         if result.case.traits.control == "host_memory":
             mode = result.curve.mode
             controls[mode] = min(float(f"{result.seconds:.3g}"), controls.get(mode, math.inf))
+    share = share_in_small_copies(machines)
     head = {
         "made_by": "benchmarks/spreads.py",
         "machines": len(machines),
         "host_memory_seconds": controls,
+        "share_in_small_copies": share,
         "columns": Spread._fields,
     }
     lines = [f"{json.dumps(key)}: {json.dumps(value)}," for key, value in head.items()]
@@ -86,7 +107,7 @@ def text_of(folder: Path) -> str:
         f"{json.dumps(key)}: {{\n"
         + ",\n".join(f' "{size}": {json.dumps(row)}' for size, row in by_size.items())
         + "}"
-        for key, by_size in spreads(machines).items()
+        for key, by_size in spreads(machines, share).items()
     )
     return "\n".join(["{", *lines, '"percent": {', ",\n".join(kinds), "}}", ""])
 

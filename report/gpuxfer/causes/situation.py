@@ -68,7 +68,9 @@ class Situation:
             return frozenset(cases if len(calls) == len(self.changes) else ())
         single = [c for c in calls if c.now.case.traits.engine in ("synchronized", "memcpy")]
         most = _CALLS_IN_A_COPY * median([c.now.seconds - c.was.seconds for c in single] or [0])
-        others = (c for c in self.changes if c.now.seconds - c.was.seconds <= most)
+        others = (
+            c for c in self.changes if c.moved == "latency" or c.now.seconds - c.was.seconds <= most
+        )
         return frozenset({*cases, *(change.now.case for change in others)})
 
     @property

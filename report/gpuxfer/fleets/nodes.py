@@ -33,7 +33,7 @@ from gpuxfer.model.table import EMPTY
 from gpuxfer.verdict.align import pair_gpus, same_slots
 from gpuxfer.verdict.coverage import coverage_of
 from gpuxfer.verdict.facts import differences
-from gpuxfer.verdict.host import Host, host_beside, log_medians
+from gpuxfer.verdict.host import Host, host_beside, is_held_back, log_medians
 from gpuxfer.verdict.reference import Deviation, Mask, Reference, Source, compare
 from gpuxfer.verdict.spreads import thresholds
 from gpuxfer.verdict.statistics import SEVERAL
@@ -110,7 +110,11 @@ class _Fleet:
         # What the fastest quarter reach, which holds even if most are slow.
         place = (measured.sum(0, keepdims=True) - 1) // 4
         self.usual = np.take_along_axis(np.sort(self.table.seconds, 0), place, 0)[0]
-        self._least = cache(lambda rules: thresholds(self.table, rules, self.machine))
+        controlled = any(case.traits.control == "host_memory" for case in self.table.cases)
+        held_back = any(map(is_held_back, runs))
+        self._least = cache(
+            lambda rules: thresholds(self.table, rules, self.machine, controlled=controlled)
+        )
 
     def peers_of(self, row: int) -> int:
         return int(self.nodes_with[np.isfinite(self.table.seconds[row])].max()) - 1

@@ -29,7 +29,12 @@ def reference_of(
     ]
     together, unseen = stacked(tables), not baseline.own_history  # The run's cases come first.
     least = thresholds(
-        table, rules, run.machine, held_back=host.held_back, converted=baseline.across_tools
+        table,
+        rules,
+        run.machine,
+        controlled=host.measured,
+        held_back=host.held_back,
+        converted=baseline.across_tools,
     )
     excused = np.array([*map(host.excuses, table.cases)])
     assumed = map(assumed_spread, table.results, together.details["scatter"].tolist())
@@ -41,7 +46,7 @@ def reference_of(
         threshold=least.machines if unseen else least.runs,
         excused=excused + least.other_cpu - least.machines if host.other_cpu else excused,
         doubted=np.array([*map(host.doubts, table.cases)]),
-        launches=Launches(logs, np.array([*assumed]), least.never_noise, unseen),
+        launches=Launches(logs, np.array([*assumed]), least.never_noise, least.measured, unseen),
     )
 
 

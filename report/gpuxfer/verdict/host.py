@@ -10,14 +10,14 @@ from statistics import fmean
 import numpy as np
 
 from gpuxfer.model import Case, Floats, Machine, Result, Run, Table
-from gpuxfer.model.cases import BULK
+from gpuxfer.model.cases import BULK, SMALL
 from gpuxfer.model.parts import (
     crosses_pcie,
     downloads_stay_in_cache,
     share_of_memory,
     shows_the_link,
 )
-from gpuxfer.verdict.spreads import usual_controls
+from gpuxfer.verdict.spreads import share_in_small_copies, usual_control
 
 # These are estimates. The first three are rises in log time.
 MEMORY_MOVED = 0.1  # Enough to tie a slowdown to the other work that was seen.
@@ -43,7 +43,8 @@ class Host:
     busy_gpus: Sequence[str] = ()  # Outside the job, and idle in the reference.
     unseen: bool = False  # Whether the reference is of other machines.
     other_cpu: bool = False  # Whether those all have another model of CPU under this one's name.
-    held_back: bool = True  # Whether the reference's uploads fell short of the link's rate.
+    held_back: bool = False  # Whether the reference's uploads fell short of the link's rate.
+    small_share: float | None = None  # Of `memory` in a small copy, where that has been measured.
 
     @property
     def cached(self) -> bool:
@@ -85,9 +86,13 @@ class Host:
             leeway = (2 * self.memory + unseen_load) * share_of_memory(case, self.machine)
             on_the_uplink = len(self.busy_gpus) if crosses_pcie(case, self.machine) else 0
             return leeway + math.log1p(on_the_uplink)
-        if self.idle_bare_metal:
-            return self.explains(case) if self.unseen and self.slower else 0
-        return self.explains(case) if self.held_back or self.memory >= MEMORY_MOVED else 0
+        by_events = case.traits.clock == "events"
+        at_the_links_rate = by_events and not self.held_back and self.memory < MEMORY_MOVED
+        if at_the_links_rate or (self.idle_bare_metal and not (self.unseen and self.slower)):
+            return 0
+        if self.small_share and by_events and (case.size or BULK) <= SMALL:
+            return min(self.explains(case), self.small_share * self.memory)
+        return self.explains(case)
 
     def excuses(self, case: Case) -> float:
         """As much of a slowdown as still passes."""
@@ -113,10 +118,7 @@ def host_alone(run: Run) -> Host:
     """Against the quietest host that has been measured, for a reference that has no host."""
     if not run.knows.links:
         return Host(run.machine)
-    usual = [
-        usual_controls().get(case.curve.mode, np.nan) if case.traits.control else np.nan
-        for case in run.cases
-    ]
+    usual = [usual_control(c.curve.mode) if c.traits.control else np.nan for c in run.cases]
     return host_beside(run, np.log(usual), [])
 
 
@@ -156,6 +158,9 @@ def host_beside(run: Run, usual: Floats, bases: Sequence[Run], *, unseen: bool =
         unseen=unseen,
         other_cpu=unseen and all(one.has_another_cpu_than(machine) for one in before),
         held_back=not bases or any(map(is_held_back, bases)),
+        small_share=share_in_small_copies()
+        if controls and downloads_stay_in_cache(machine)
+        else None,
     )
 
 
@@ -165,8 +170,8 @@ def is_held_back(run: Run) -> bool:
     for result in run.largest:
         if result.curve.src == "host" and result.case.traits.main_copy:
             best[result.curve.dst] = max(result.gb_per_s, best.get(result.curve.dst, 0))
-    gpus = run.measured_gpus
-    return not gpus or not all(
+    gpus = run.measured_gpus if run.knows.links else []
+    return not all(
         0 < _AT_THE_LINKS_RATE * gpu.link.gb_per_s <= best.get(gpu.name, 0) for gpu in gpus
     )
 

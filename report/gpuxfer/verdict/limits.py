@@ -61,6 +61,7 @@ LIMITS = {
 # Estimates, too.
 _HIDDEN_UPLINK = 0.25  # Of the GPU's own link. AWS's p5 has PCIe 4 x8 above PCIe 5 x16.
 _DETOUR = 0.5  # Of the speed at which a path fails, where part of its shortfall is no fault.
+_ON_A_SHARED_HOST = 0.22  # In log time. A healthy VM with slow memory reached 45% of the wire.
 _ENCRYPTED_START = 25e-6  # In confidential mode, each copy's launch is timed with it.
 _COLLAPSED = 0.5  # A collective's largest size, against its best smaller one.
 _BEYOND_THE_CEILING = 1.5  # A cache may serve a part of a copy that does not fit in it.
@@ -76,10 +77,15 @@ def references(run: Run, expect: Expectation, host: Host) -> Iterator[Reference]
     """`host` is the run's by itself."""
 
     def limit(path: PathSpeed) -> Bar:
-        warning, case = math.log(path.should_reach / path.fails_below), path.result.case
-        doubted = host.excuses(case) + host.doubts(case)
-        where = "or more on healthy hardware"
-        return Bar(path.result, path.should_reach, where, 0, warning, doubted)
+        case, where = path.result.case, "or more on healthy hardware"
+        leeway = host.excuses(case) + host.doubts(case)
+        common = (
+            min(host.explains(case), leeway, _ON_A_SHARED_HOST)
+            if host.measured and not host.busy
+            else 0
+        )
+        warning = math.log(path.should_reach / path.fails_below) + common
+        return Bar(path.result, path.should_reach, where, 0, warning, leeway - common)
 
     yield Reference.of(Source.LIMITS, [limit(p) for p in path_speeds(run, expect) if p.fails_below])
     yield Reference.of(Source.CEILINGS, _ceilings(run))

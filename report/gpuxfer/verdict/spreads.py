@@ -10,7 +10,7 @@ import math
 from collections.abc import Collection, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,10 @@ MEASURED = Path(__file__).with_name("spreads.json")
 
 
 class Spread(NamedTuple):
-    """Standard deviations of log time, beyond what the host's memory explains."""
+    """Standard deviations of log time, beyond what the host's memory explains.
+
+    Real runs have long tails, so each is that of a normal distribution with the same tail.
+    """
 
     launches: float
     runs: float
@@ -42,6 +45,7 @@ class Thresholds(NamedTuple):
     nodes: Floats
     nodes_briefly: Floats  # For a node that was measured in one or two launches.
     never_noise: Floats  # This much counts, however the launches or nights scatter.
+    measured: Floats  # 1 where measured spreads cover all that varies, and otherwise 0.
 
 
 class Drops(NamedTuple):
@@ -52,22 +56,23 @@ class Drops(NamedTuple):
     nodes: float
 
 
-# Thresholds in standard deviations. Real runs have far longer tails than a normal distribution.
-_RUNS, _MACHINES, _LAUNCHES = 3.5, 4, 6
+# Thresholds in spreads.
+_RUNS, _MACHINES, _LAUNCHES = 3, 4, 6
 _GROSS_PER_MACHINES = 1.75
 
 # The rest of this file's numbers are estimates. A measured threshold is never less than these,
 # because the spreads are of a few models of GPU and CPU, over minutes.
 _LEAST = {
     "local": Drops(0.015, 0.02, 0.10),
-    "PCIe": Drops(0.03, 0.06, 0.20),
-    "host clock": Drops(0.10, 0.25, 0.55),
+    "host link": Drops(0.03, 0.06, 0.20),
+    "host clock": Drops(0.15, 0.25, 0.55),
 }
 # For what has not been measured.
 ESTIMATES = {
     "local": Drops(0.02, 0.05, 0.10),
     "NVLink": Drops(0.03, 0.05, 0.20),
-    "PCIe": Drops(0.05, 0.12, 0.20),
+    "PCIe peers": Drops(0.05, 0.12, 0.20),
+    "host link": Drops(0.035, 0.12, 0.20),
     "host clock": Drops(0.15, 0.35, 0.55),
     "set-up": Drops(0.50, 0.60, 0.70),
     "collective": Drops(0.05, 0.05, 0.10),
@@ -104,8 +109,14 @@ def key_of(case: Case) -> str:
 
 
 @cache
+def _stored() -> dict[str, Any]:
+    content: dict[str, Any] = json.loads(MEASURED.read_text())
+    return content
+
+
+@cache
 def _measured() -> dict[str, dict[int, Spread]]:
-    stored = json.loads(MEASURED.read_text())["percent"]
+    stored = _stored()["percent"]
     return {
         key: {int(size): Spread(*(x / 100 for x in row)) for size, row in by_size.items()}
         for key, by_size in stored.items()
@@ -118,11 +129,8 @@ class _Built(NamedTuple):
     wiring: Wiring
     confidential: bool
     over_pcie: bool  # Whether that is how its GPUs reach the host.
-
-    @staticmethod
-    def of(machine: Machine) -> _Built:
-        over_pcie = all(gpu.host_link_is_pcie for gpu in machine.gpus)
-        return _Built(machine.wiring, bool(machine.confidential), over_pcie)
+    controlled: bool
+    held_back: bool
 
 
 def _spread_of(result: Result, built: _Built) -> Spread | None:
@@ -149,29 +157,35 @@ def _kind_of(result: Result, built: _Built) -> str:
     if traits.clock == "host" or built.confidential:
         return "host clock"
     if traits.path == "peer":
-        return "NVLink" if built.wiring.over_nvlink(curve) else "PCIe"
-    return "PCIe" if "host" in (curve.src, curve.dst) else "local"
+        return "NVLink" if built.wiring.over_nvlink(curve) else "PCIe peers"
+    return "host link" if "host" in (curve.src, curve.dst) else "local"
 
 
-def _row(result: Result, built: _Built, held_back: bool, least: float) -> list[float]:
+def _row(result: Result, built: _Built, least: float) -> list[float]:
     traits, kind, spread = result.case.traits, _kind_of(result, built), _spread_of(result, built)
-    drops = _LEAST[kind] if spread else ESTIMATES[kind]
+    # The spreads are of what the controls leave unexplained.
+    measured = spread is not None and (built.controlled or kind == "local")
+    drops = _LEAST[kind] if measured else ESTIMATES[kind]
     cached = kind == "local" and (result.size or _LARGE) < _LARGE
     if not (traits.collective or (traits.plain and result.bulk and not cached)):
         nodes_only = Drops(0, 0, _NOT_A_LARGE_COPY.nodes)
-        drops = Drops(*map(max, drops, nodes_only if spread else _NOT_A_LARGE_COPY))
+        drops = Drops(*map(max, drops, nodes_only if measured else _NOT_A_LARGE_COPY))
     runs, machines, nodes = (log_time(max(drop, least)) for drop in drops)
     other_cpu, launches = machines, 0.0
     if spread:
-        runs = max(runs, _RUNS * (spread.runs_held_back if held_back else spread.runs))
-        between = spread.machines_held_back if held_back else spread.machines
+        steady = spread.runs, spread.machines
+        held_back = spread.runs_held_back, spread.machines_held_back
+        own, between = held_back if built.held_back else steady
+        if kind != "host link":  # The rate of uploads says nothing of other paths.
+            own, between = map(max, steady, held_back)
+        runs = max(runs, _RUNS * own)
         machines = max(machines, runs, _MACHINES * between)
         other_cpu, launches = max(machines, _MACHINES * spread.other_cpu), spread.launches
     gross = max(log_time(_LEAST["local"].nodes), _GROSS_PER_MACHINES * machines)
     never_noise = max(gross, _LAUNCHES * launches)
     nodes = max(nodes, never_noise) if spread else nodes
-    alone = _RUNS * launches if spread else assumed_spread(result, 0)
-    return [runs, machines, other_cpu, nodes, nodes + alone, never_noise]
+    alone = launches if spread else assumed_spread(result, 0)
+    return [runs, machines, other_cpu, nodes, nodes + alone, never_noise, measured]
 
 
 def thresholds(
@@ -179,13 +193,17 @@ def thresholds(
     rules: Sequence[Tolerance],
     machine: Machine,
     *,
-    held_back: bool = True,
+    controlled: bool = False,
+    held_back: bool = False,
     converted: Collection[str] = (),
 ) -> Thresholds:
-    """`converted` are the cases that are compared across tools."""
+    """`controlled` says that the host's memory was measured on both sides, and `held_back` is as in
+    Spread. `converted` are the cases that are compared across tools.
+    """
     sizes = tuple(result.size for result in table.results)
-    built = _Built.of(machine)
-    return _thresholds(table.cases, sizes, built, held_back, tuple(rules), frozenset(converted))
+    over_pcie = all(gpu.host_link_is_pcie for gpu in machine.gpus)
+    built = _Built(machine.wiring, bool(machine.confidential), over_pcie, controlled, held_back)
+    return _thresholds(table.cases, sizes, built, tuple(rules), frozenset(converted))
 
 
 @lru_cache(16)
@@ -193,7 +211,6 @@ def _thresholds(
     cases: Cases,
     sizes: tuple[int | None, ...],
     built: _Built,
-    held_back: bool,
     rules: tuple[Tolerance, ...],
     converted: frozenset[str],
 ) -> Thresholds:
@@ -204,11 +221,11 @@ def _thresholds(
             least = _ONE_LATENCY
         elif case.curve.tool and (traits.concurrent or not traits.path):
             least = _ONE_CONCURRENT
-        row = _row(Result(case, 1, size or 0), built, held_back, least)
+        row = _row(Result(case, 1, size or 0), built, least)
         if chosen := [rule for rule in rules if rule.matches(case)]:
             # Nodes differ more than nights do, so among them a tolerance can only raise it.
             given = log_time(chosen[-1].percent / 100)
-            row = [given, given, *(max(one, given) for one in row[2:])]
+            row = [given, given, *(max(one, given) for one in row[2:-1]), row[-1]]
         rows.append(row)
     columns = np.array(rows).reshape(-1, len(Thresholds._fields)).T
     columns.flags.writeable = False
@@ -232,8 +249,11 @@ def assumed_spread(result: Result, scatter: float) -> float:
     return max(least, _SPREAD_PER_SCATTER * scatter)
 
 
-@cache
-def usual_controls() -> dict[str, float]:
-    """The seconds of each control of host memory on the quietest host, by mode."""
-    seconds: dict[str, float] = json.loads(MEASURED.read_text())["host_memory_seconds"]
-    return seconds
+def usual_control(mode: str) -> float:
+    """The seconds of that control of host memory on the quietest host, or NaN."""
+    return float(_stored()["host_memory_seconds"].get(mode, math.nan))
+
+
+def share_in_small_copies() -> float:
+    """How much of a slowdown of the host's memory shows in a copy that is mostly latency."""
+    return float(_stored()["share_in_small_copies"])

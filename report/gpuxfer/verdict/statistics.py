@@ -28,6 +28,7 @@ FEWEST_DEGREES = 4
 # almost anything pass, so it is credited with these degrees of freedom.
 CREDITED_DEGREES = 12
 
+_MEASURED_DEGREES = 8  # The spreads are of runs with five launches.
 SLOW_LAUNCH = 0.29  # In log time. It is a quarter slower than the others.
 _LONGEST_CURVE = 256  # In sizes.
 
@@ -55,6 +56,7 @@ class Launches:
     runs: list[Floats]  # The logarithms of each run's times, by launch.
     assumed: Floats  # The spread between launches, where they are too few to show it.
     never_noise: Floats
+    measured: Floats  # 1 where the threshold comes from measured spreads.
     unseen: bool  # Whether they are of other machines.
 
 
@@ -103,13 +105,17 @@ def window_test(
     # What the runs' means differ by, beyond what their processes account for.
     spread_of_means = ((means - before) ** 2 * present).sum(0) / np.maximum(nights - 1, 1)
     between = np.maximum(spread_of_means - variance * share, 0)
+    # A measured threshold has what other machines add, and what a few launches may fail to show.
+    measured = (1 - launches.measured[curves]) @ matrix == 0
     if launches.unseen:  # What differs between processes differs at least as much between machines.
-        between = np.maximum(between, np.where(few, 0, variance))
+        between = np.maximum(between, np.where(few | measured, 0, variance))
     between = between * (1 + 1 / nights)
 
     level = FALSE_ALARM_RATE / tests
     noise = np.sqrt(
-        _quantile(np.where(few, 1000, degrees), level) ** 2 * within
+        _quantile(np.where(few | (measured & (degrees >= _MEASURED_DEGREES)), 1000, degrees), level)
+        ** 2
+        * within
         + _quantile(nights - 1 + CREDITED_DEGREES, level) ** 2 * between
     )
     noise = np.where(few | (after.count < SEVERAL), noise, np.minimum(noise, most @ matrix))
