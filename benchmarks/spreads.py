@@ -17,13 +17,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import permutations, product
 from pathlib import Path
-from statistics import NormalDist
+from statistics import NormalDist, median
 
 import numpy as np
 
 from gpuxfer.model import Case
 from gpuxfer.model.cases import SMALL
-from gpuxfer.verdict.host import MEMORY_MOVED, Host, host_against, log_medians
+from gpuxfer.verdict.host import MEMORY_MOVED, Host, host_against, is_held_back, log_medians
 from gpuxfer.verdict.spreads import MEASURED, Spread, key_of
 from machines import Machine, load
 
@@ -89,11 +89,11 @@ def text_of(folder: Path) -> str:
         for machine in load([*folder.glob("*.tar.xz"), *folder.glob("calibration/*.tar.xz")])
         if any(case.traits.control for case in machine.quiet[0].cases)
     ]
-    controls: dict[str, float] = {}
-    for result in (r for machine in machines for run in machine.quiet for r in run.results):
-        if result.case.traits.control == "host_memory":
-            mode = result.curve.mode
-            controls[mode] = min(float(f"{result.seconds:.3g}"), controls.get(mode, math.inf))
+    times = defaultdict(list)
+    for run in (run for machine in machines for run in machine.quiet if not is_held_back(run)):
+        for result in (one for one in run.results if one.case.traits.control == "host_memory"):
+            times[result.curve.mode].append(result.seconds)
+    controls = {mode: float(f"{median(some):.3g}") for mode, some in times.items()}
     share = share_in_small_copies(machines)
     head = {
         "made_by": "benchmarks/spreads.py",

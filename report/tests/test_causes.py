@@ -100,6 +100,7 @@ def test_a_cuda_error_means_the_same_in_a_log_and_in_a_run(gpuxfer, released, ca
 def test_a_node_without_a_result(gpuxfer, cause):
     nodes = {"n1": {"state": cause.removeprefix("node_"), "detail": "as Slurm says"}}
     state = {"started": datetime.now(timezone.utc).isoformat(), "measuring": [], "nodes": nodes}
+    state["scheduler"] = "Kubernetes" if "kubectl" in cause.command else "Slurm"
     Path("sweep.state").write_text(json.dumps(state))
     reply = gpuxfer("fleet", ".")
     told = f"{cause.meaning.rstrip('.')}: as Slurm says. {cause.remedy()}"

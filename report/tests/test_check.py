@@ -98,7 +98,7 @@ def test_a_narrow_link_outranks_a_disturbance(check, machine):
     [
         ["--profile", "quick"],
         ["--modes", "p2p_*"],
-        ["--sizes", "64MiB,4099"],
+        ["--sizes", "64MiB,4KiB"],
         ["--devices", "gpu1"],
     ],
 )
@@ -136,10 +136,10 @@ def test_a_machine_is_judged_by_its_own_history_and_a_stranger_by_its_hardwares(
     def use(serial, factor):
         machine(serial=serial, faults=[{**SLOW_LINK, "factor": factor}])
 
-    for serial, factor in (("a", 1), ("b", 1.08)):
+    for serial, factor in (("a", 1), ("b", 1.05)):
         use(serial, factor)
         assert gpuxfer("baseline", "accept", "--add", record("run.json")).code == 0
-    for serial, factor, code in (("a", 1.08, 1), ("b", 1.08, 0), ("c", 1.08, 0), ("c", 2, 1)):
+    for serial, factor, code in (("a", 1.05, 1), ("b", 1.05, 0), ("c", 1.05, 0), ("c", 2, 1)):
         use(serial, factor)
         assert check().code == code, (serial, factor)
 

@@ -86,7 +86,7 @@ def test_wrong_bytes_cannot_be_waived(check, machine):
 @pytest.mark.parametrize(
     ("text", "told"),
     [
-        ('[[waiver]]\nmode = "x"\nreason = "y"', "line 1: waiver.until: Field required"),
+        ('[[waiver]]\nmode = "x"\nuntil = 2999-01-01', "line 1: waiver.reason: Field required"),
         (
             '[[waiver]]\nreason = "y"\nuntil = 2999-01-01',
             "needs at least one of mode, devices and cause",

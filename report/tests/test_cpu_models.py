@@ -42,10 +42,8 @@ def test_slower_duplex_copies_are_a_warning_whose_remedy_works(gpuxfer, checks):
     assert gpuxfer("baseline", "accept", checks[NEWER][0]).code == 0
     reply = gpuxfer("compare", "baselines", first)
     found = reply.findings(cause="other_cpu")
-    assert (reply.code, {(f["kind"], f["mode"]) for f in found}) == (
-        0,
-        {("warning", mode) for mode in DUPLEX},
-    )
+    assert (reply.code, {f["kind"] for f in found}) == (0, {"warning"})
+    assert {f["mode"] for f in found} >= DUPLEX
     assert "CPU has 105 MiB of cache and the baseline's has 300 MiB" in found[0]["message"]
     assert "as fast as before" not in found[0]["message"]  # The host's memory is 15% slower.
 

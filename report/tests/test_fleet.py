@@ -229,7 +229,7 @@ def test_bare_bench_files_are_processes_of_their_host(machine, fleet):
     assert {n["host"]: n["processes"] for n in reply.json["nodes"]} == {"a": 2, "b": 1, "c": 2}
 
 
-def test_damaged_files_fail_their_nodes_and_hold_up_no_other(node, fleet):
+def test_damaged_files_never_pass_their_nodes_and_hold_up_no_other(node, fleet):
     good = node("a")
     packed = twin(good, "packed")
     packed.with_suffix(".json.gz").write_bytes(gzip.compress(packed.read_bytes()))
@@ -244,7 +244,8 @@ def test_damaged_files_fail_their_nodes_and_hold_up_no_other(node, fleet):
     twin(good, "both", name="both/run.json").with_name("more.json").write_text("no route to host")
     reply = fleet()
     assert (reply.code, len(reply.json["nodes"])) == (3, 6)
-    assert dict(failing(reply)) == dict.fromkeys(("cut", "garbled", "empty", "both"), "broken")
+    unreadable = dict.fromkeys(("garbled", "empty", "both"), "no_verdict")
+    assert dict(failing(reply)) == {"cut": "broken", **unreadable}
     assert causes(reply, "cut") == {("unfinished", None)}
     assert "garbled.json: damaged at line" in reply.findings(host="garbled")[0]["message"]
     assert not any(n["drain"] for n in reply.json["nodes"])
@@ -258,6 +259,8 @@ def test_damaged_files_fail_their_nodes_and_hold_up_no_other(node, fleet):
         ((50, 50, 25, 25, 25), 3),
         ((100, 50, 50, 50, 50), 0),
         ((50, 40), 0),
+        ((50, 35, 35, 35), 3),
+        ((50, 50, *[35] * 6), 6),
         ((56, 54, 50, 48, 46, 44, 42, 40, 38, 36), 0),
         ((56, 54, 50, 48, 46, 44, 42, 40, 38, 25), 1),
     ],

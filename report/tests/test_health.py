@@ -84,7 +84,7 @@ def test_a_healthy_machine_gets_a_line_for_each_path_and_nothing_is_stored(gpuxf
     assert re.search(r"^HEALTHY on \S+ \(2 × Simulated GPU\)$", reply.out, re.M)
     assert re.search(r"Host to GPU +gpu0 and gpu1 +5\d\S* +44.1 +OK", reply.out)
     assert re.search(r"over NVLink +gpu0 and gpu1 +37\d\S* +329 +OK", reply.out)
-    assert reply.out.count(" OK\n") == 7
+    assert reply.out.count(" OK\n") == 8
     assert {path.name for path in Path().iterdir()} == {"lock", "machine.sim"}
     assert api.health(processes=1).exit_status == 0
 
@@ -194,16 +194,20 @@ def test_gpu_memory_is_judged_beyond_a_large_cache(health, machine):
 @pytest.mark.parametrize(
     ("host", "code", "cause"),
     [
-        ({"virtualized": True}, 0, "host_memory_slow"),
-        ({"other_cpus": 12}, 0, "host_memory_slow"),
-        ({}, 1, "host_memory_slow"),
-        ({"other_cpus": 12, "cpu": "AMD EPYC", **slow(3, path="host")}, 4, "host_busy"),
+        ({"memory_slowdown": 4}, 1, "host_memory_slow"),
+        ({"memory_slowdown": 4, "virtualized": True}, 0, "host_memory_slow"),
+        ({"memory_slowdown": 8, "virtualized": True}, 4, "host_busy"),
+        ({"memory_slowdown": 4, "other_cpus": 12}, 4, "host_busy"),
+        # The controls show nothing, so neither the virtual machine nor the load is an excuse.
+        ({**slow(3, path="host", from_bytes=2**22), "virtualized": True}, 1, "host_memory_slow"),
+        ({**slow(3, path="host", from_bytes=2**22), "other_cpus": 12}, 1, "host_memory_slow"),
     ],
 )
-def test_slow_host_memory_fails_only_an_idle_bare_metal_host(health, machine, host, code, cause):
-    machine(**{**slow(3, path="host", from_bytes=2**22), **host})
+def test_a_shared_host_excuses_what_its_memory_was_seen_to_lose(health, machine, host, code, cause):
+    machine(**host)
     reply = health()
-    assert (reply.code, causes(reply)) == (code, {cause})
+    worst = [f["cause"] for f in reply.findings() if f["kind"] != "warning" or not code]
+    assert (reply.code, set(worst)) == (code, {cause})
 
 
 def test_a_job_on_the_far_numa_node_does_not_fail_a_lone_gpu(health, machine):
@@ -273,15 +277,21 @@ def test_an_expectation_overrides_even_the_own_baseline(check, gpuxfer, machine,
     again = check("--no-report", "--processes=1")
     for reply in (again, gpuxfer("health", run), gpuxfer("fleet", run)):
         assert (reply.code, causes(reply, kind="unhealthy")) == (1, {cause})
-    assert gpuxfer("compare", run, run).code == 0
+    assert gpuxfer("compare", run, run).code == 1
 
 
-def test_a_job_with_some_of_the_gpus_is_not_held_to_their_number(health, machine, monkeypatch):
-    machine("healthy/pcie_4")
+@pytest.mark.parametrize(
+    ("count", "nvml", "code", "found"),
+    [(4, True, 0, set()), (5, True, 1, {"not_as_expected"}), (5, False, 0, {"too_few_facts"})],
+)
+def test_a_job_with_some_of_the_gpus_counts_the_rest_if_it_can(
+    health, machine, monkeypatch, count, nvml, code, found
+):
+    machine("healthy/pcie_4", nvml=nvml)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
-    expect("gpus = 4")
+    expect(f"gpus = {count}")
     reply = health()
-    assert (reply.code, causes(reply, kind="warning")) == (0, {"too_few_facts"})
+    assert (reply.code, causes(reply)) == (code, found)
 
 
 def test_health_measures_the_modes_that_are_expected_and_a_misspelt_one_never_passes(
@@ -293,7 +303,7 @@ def test_health_measures_the_modes_that_are_expected_and_a_misspelt_one_never_pa
     ]
     expect("gb_per_s = { h2d_pined = 9 }")
     assert health().code == 2
-    assert gpuxfer("check", "--init", "--no-report", "--processes=1").code == 4
+    assert gpuxfer("check", "--init", "--no-report", "--processes=1").code == 2
     expect("gpu = 8")
     assert "line 2: expect.gpu: there is no such key. The nearest is gpus" in health().err
 
@@ -375,10 +385,10 @@ def test_no_real_machine_fails_even_beside_other_work():
     assert {judge_health(run, Config()).exit_status for run in runs} == {0}
 
 
-@pytest.mark.parametrize("name", ["quiet", "loaded-12"])
-def test_a_real_host_with_slow_memory_gets_only_a_warning(name, tmp_path):
+def test_a_real_host_with_slow_memory_gets_a_warning_and_no_verdict_under_load(tmp_path):
     unpack_measured("h100-l", tmp_path)
-    report = api.health(tmp_path / f"health/{name}.json")
+    assert api.health(tmp_path / "health/loaded-12.json").exit_status == 4
+    report = api.health(tmp_path / "health/quiet.json")
     assert report.exit_status == 0
     found = [(one.mode, one.kind.value, one.part.value) for one in report.findings]
     assert sorted(found) == [(f"{way}_pinned", "warning", "host_memory") for way in ("d2h", "h2d")]

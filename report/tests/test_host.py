@@ -39,7 +39,7 @@ def told(reply):
         ({"memory_slowdown": 1.5, "virtualized": True}, 4, "disturbed", "host_busy"),
         ({"memory_slowdown": 1.5}, 1, "regression", "host_memory_slow"),
         ({"memory_slowdown": 1.5, "serial": "b"}, 0, "warning", "host_memory_slow"),
-        ({**LOADED, "serial": "b"}, 0, "warning", "host_memory_slow"),
+        ({**LOADED, "serial": "b"}, 4, "disturbed", "host_busy"),
     ],
 )
 def test_slower_host_memory(after, changes, code, kind, cause):

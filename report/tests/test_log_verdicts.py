@@ -163,10 +163,10 @@ def test_what_varies_on_healthy_machines_passes(compare):
     assert compare(P2P, P2P.replace("170.00", "138.00").replace("3.00", "5.40")).code == 0
 
 
-def test_a_gpu_is_followed_by_its_address(compare):
+def test_a_gpu_is_followed_by_its_address_and_one_that_has_gone_leaves_no_verdict(compare):
     one = nvbandwidth({H2D: [[12]]}).replace("Run", "Device 0: Model X (0:2a:00)\nRun")
     reply = compare(NVB.replace("24.00", "12.00"), one)
-    assert (told(reply), reply.json["compared"]) == ((0, []), 1)
+    assert (told(reply, "cause"), reply.json["compared"]) == ((4, [["fewer_gpus"]]), 1)
 
 
 def test_other_gpus_are_no_baseline(compare):

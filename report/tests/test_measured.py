@@ -47,7 +47,7 @@ def test_healthy_and_loaded_machines_never_fail_and_planted_drops_are_named():
 
 @pytest.mark.parametrize("name", ["h100-f", "h200-d"])
 def test_checks_without_controls_pass_each_other(released, name):
-    runs = read_runs(sorted((released / "real" / name).glob("qui*/*"))[::2])
+    runs = read_runs(sorted((released / "real" / name).glob("quiet/*")))
     trial = machines.every_pair(name, [machines.Machine(runs, [])])
     assert trial.tally()[0] >= 0.98 * len(trial.pairs) > 0
 

@@ -116,7 +116,7 @@ def gpus_and_modes_asked(
 
 def _mostly_unjudged(run: Run, coverage: Coverage) -> Finding | None:
     """A few new cases take nothing from a verdict, so that a baseline outlives a release."""
-    if not (coverage.new and coverage.shared):
+    if not coverage.new or all(case.traits.scripted for case in coverage.shared):
         return None
     new, shared = (
         Counter(gpu for case in some if not case.traits.scripted for gpu in case.curve.gpus)

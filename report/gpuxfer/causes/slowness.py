@@ -146,6 +146,15 @@ def speed_findings(speeds: Speeds, config: Config) -> list[Finding]:
         findings.append(
             _as_accepted(found, situations[home].run, config) if group.accepted else found
         )
+    failing = {
+        (one.cause, gpu) for one in findings if one.fails and one.cause for gpu in one.devices
+    }
+    findings = [
+        one
+        for one in findings
+        if one.kind is not Kind.WARNING
+        or not failing >= {(one.cause, g) for g in one.devices or [""]}
+    ]
     order: list[str | None] = [one.why.cause for one in diagnoses if one.why]
     return sorted(findings, key=lambda one: [*order, one.cause].index(one.cause))
 

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from statistics import NormalDist
 
 import numpy as np
 
@@ -33,8 +34,9 @@ from gpuxfer.model.table import EMPTY
 from gpuxfer.verdict.align import pair_gpus, same_slots
 from gpuxfer.verdict.coverage import coverage_of
 from gpuxfer.verdict.facts import differences
-from gpuxfer.verdict.host import Host, host_beside, is_held_back, log_medians
+from gpuxfer.verdict.host import Host, host_beside, log_medians
 from gpuxfer.verdict.reference import Deviation, Mask, Reference, Source, compare
+from gpuxfer.verdict.siblings import FAR_BELOW
 from gpuxfer.verdict.spreads import thresholds
 from gpuxfer.verdict.statistics import SEVERAL
 
@@ -94,6 +96,11 @@ def _condensed(node: Candidate, speeds: Speeds) -> Candidate:
     return replace(brief, headlines=headlines, usual=usual)
 
 
+# Where even the fastest quarter differ widely, the threshold rises with their spread.
+_SPREADS, _NODES_FOR_A_SPREAD = 3, 8
+_EIGHTH_TO_QUARTER = NormalDist().inv_cdf(1 / 4) - NormalDist().inv_cdf(1 / 8)
+
+
 class _Fleet:
     """The reference that nodes of one kind are for each other."""
 
@@ -108,10 +115,12 @@ class _Fleet:
             has[node.name] |= row
         self.nodes_with = np.sum(list(has.values()), axis=0)  # Two runs of a node count once.
         # What the fastest quarter reach, which holds even if most are slow.
-        place = (measured.sum(0, keepdims=True) - 1) // 4
-        self.usual = np.take_along_axis(np.sort(self.table.seconds, 0), place, 0)[0]
+        last = measured.sum(0) - 1
+        places = np.array([last // 8, last // 4])
+        faster, self.usual = np.take_along_axis(np.sort(self.table.seconds, 0), places, 0)
+        spread = np.where(last + 1 >= _NODES_FOR_A_SPREAD, np.log(self.usual / faster), 0)
+        self._by_spread = np.minimum(_SPREADS * spread / _EIGHTH_TO_QUARTER, -np.log(FAR_BELOW))
         controlled = any(case.traits.control == "host_memory" for case in self.table.cases)
-        held_back = any(map(is_held_back, runs))
         self._least = cache(
             lambda rules: thresholds(self.table, rules, self.machine, controlled=controlled)
         )
@@ -123,6 +132,7 @@ class _Fleet:
         """Without the host's share, which takes time to find, and which most nodes do not need."""
         least = self._least(config.tolerances_on(run.host))
         bar = least.nodes_briefly if len(run.processes) < SEVERAL else least.nodes
+        bar = np.maximum(bar, self._by_spread)
         bar = np.maximum(bar, least.other_cpu) if self.cpus > 1 else bar
         own = np.where(self.nodes_with > 1, self.table.seconds[[row]], np.nan)
         none, against = np.zeros(len(bar)), ["on other nodes"] * len(bar)
@@ -185,8 +195,8 @@ def worst_first(nodes: Sequence[Node]) -> list[Node]:
 
 
 def _is_usable(node: Node) -> bool:
-    unsure = any(finding.kind in (Kind.DISTURBED, Kind.NOISY) for finding in node.findings)
-    return not (unsure or node.run.stopped) and node.verdict is not Verdict.BROKEN
+    noisy = any(finding.kind is Kind.NOISY for finding in node.findings)
+    return not (noisy or node.run.disturbed) and node.verdict is not Verdict.BROKEN
 
 
 def _with(node: Candidate, findings: Iterable[Finding], config: Config) -> Candidate:

@@ -25,7 +25,7 @@ from gpuxfer.model import (
     pooled,
     words,
 )
-from gpuxfer.model.evidence import UNKNOWN_GPU, Evidence, Gpu, Knowledge, Machine
+from gpuxfer.model.evidence import REVISION, UNKNOWN_GPU, Evidence, Gpu, Knowledge, Machine
 from gpuxfer.model.hardware import alike_models
 
 FORMATS = (
@@ -257,6 +257,7 @@ def _run(run: ToolRun, ours: dict[str, str]) -> Run:
 
     tool = " ".join(filter(None, (run.tool, run.version)))
     evidence = Evidence(
+        revision=REVISION,
         kind="process",
         simulated=False,
         finished=bool(run.failures) or (not run.cut_short and bool(run.cases or run.waived)),

@@ -43,7 +43,7 @@ class Host:
     busy_gpus: Sequence[str] = ()  # Outside the job, and idle in the reference.
     unseen: bool = False  # Whether the reference is of other machines.
     other_cpu: bool = False  # Whether those all have another model of CPU under this one's name.
-    held_back: bool = False  # Whether the reference's uploads fell short of the link's rate.
+    held_back: bool | None = None  # Whether the reference's uploads were below the link's rate.
     small_share: float | None = None  # Of `memory` in a small copy, where that has been measured.
 
     @property
@@ -115,7 +115,7 @@ def may_be_shared(machine: Machine) -> bool:
 
 
 def host_alone(run: Run) -> Host:
-    """Against the quietest host that has been measured, for a reference that has no host."""
+    """Against a quiet host, for a reference that has no host."""
     if not run.knows.links:
         return Host(run.machine)
     usual = [usual_control(c.curve.mode) if c.traits.control else np.nan for c in run.cases]
@@ -145,6 +145,7 @@ def host_beside(run: Run, usual: Floats, bases: Sequence[Run], *, unseen: bool =
     others = machine.other_cpus or 0
     more = others - fmean([one.other_cpus or 0 for one in before] or [0])
     felt = not controls or memory >= MEMORY_MOVED or more >= machine.cpus / 2
+    felt = felt or (unseen and is_loaded(machine))  # Another host's memory is no measure of that.
     usually_busy = before and all(one.busy_gpus for one in before)
     return Host(
         machine,
@@ -164,13 +165,15 @@ def host_beside(run: Run, usual: Floats, bases: Sequence[Run], *, unseen: bool =
     )
 
 
-def is_held_back(run: Run) -> bool:
+def is_held_back(run: Run) -> bool | None:
     """An upload below the link's rate varies with the host, and one at that rate is steady."""
+    if not run.knows.links:
+        return None
     best: dict[str | None, float] = {}
     for result in run.largest:
         if result.curve.src == "host" and result.case.traits.main_copy:
             best[result.curve.dst] = max(result.gb_per_s, best.get(result.curve.dst, 0))
-    gpus = run.measured_gpus if run.knows.links else []
+    gpus = run.measured_gpus
     return not all(
         0 < _AT_THE_LINKS_RATE * gpu.link.gb_per_s <= best.get(gpu.name, 0) for gpu in gpus
     )

@@ -59,8 +59,7 @@ LIMITS = {
     "collective": _estimate(0.10, 150e-6),
 }
 # Estimates, too.
-_HIDDEN_UPLINK = 0.25  # Of the GPU's own link. AWS's p5 has PCIe 4 x8 above PCIe 5 x16.
-_DETOUR = 0.5  # Of the speed at which a path fails, where part of its shortfall is no fault.
+_DETOUR = 0.25  # Of the usual failure limit. AWS's p5 has PCIe 4 x8 above PCIe 5 x16.
 _ON_A_SHARED_HOST = 0.22  # In log time. A healthy VM with slow memory reached 45% of the wire.
 _ENCRYPTED_START = 25e-6  # In confidential mode, each copy's launch is timed with it.
 _COLLAPSED = 0.5  # A collective's largest size, against its best smaller one.
@@ -104,7 +103,7 @@ def path_speeds(run: Run, expect: Expectation, *, repaired: bool = False) -> lis
     results, found = [*_largest(run)], []
     on_host = [result for result in results if result.case.traits.path == "host"]
     peers = [r for r in results if r.case.traits.path == "peer" and not r.case.traits.concurrent]
-    hidden = _HIDDEN_UPLINK if hides_its_uplinks(machine) else 1
+    hidden = hides_its_uplinks(machine)
     far = {gpu.name for gpu in machine.gpus if gpu.buffers_are_far}
     for result in results:
         path: str | None
@@ -120,10 +119,9 @@ def path_speeds(run: Run, expect: Expectation, *, repaired: bool = False) -> lis
         wire /= 1 + start * wire * 1e9 / size if size else 1
         warn, fail = limit.warn_below * wire, limit.fail_below * wire
         fast = path in ("host", "link") and result.gb_per_s < warn and _carries(run, result, wire)
-        if path in _OVER_THE_UPLINK:
-            fail *= hidden * (
-                _DETOUR if far & result.curve.gpus or (fast and path == "link") else 1
-            )
+        # A hidden link or a far node may cost a healthy machine this much.
+        detour = hidden or far & result.curve.gpus or (fast and path == "link")
+        fail *= _DETOUR if detour and path in _OVER_THE_UPLINK else 1
         found.append(PathSpeed(path, result, warn, fail, link_is_fast=fast))
     return found
 

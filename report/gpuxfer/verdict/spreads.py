@@ -58,7 +58,7 @@ class Drops(NamedTuple):
 
 # Thresholds in spreads.
 _RUNS, _MACHINES, _LAUNCHES = 3, 4, 6
-_GROSS_PER_MACHINES = 1.75
+_GROSS_PER_MACHINES = 2.25
 
 # The rest of this file's numbers are estimates. A measured threshold is never less than these,
 # because the spreads are of a few models of GPU and CPU, over minutes.
@@ -70,6 +70,7 @@ _LEAST = {
 # For what has not been measured.
 ESTIMATES = {
     "local": Drops(0.02, 0.05, 0.10),
+    "unknown": Drops(0.02, 0.05, 0.20),  # Another program's, which names no ends.
     "NVLink": Drops(0.03, 0.05, 0.20),
     "PCIe peers": Drops(0.05, 0.12, 0.20),
     "host link": Drops(0.035, 0.12, 0.20),
@@ -80,6 +81,9 @@ ESTIMATES = {
     "small collective": Drops(0.30, 0.30, 0.45),
 }
 _NOT_A_LARGE_COPY = Drops(0, 0.10, 0.35)
+# An unchanged H200 has drifted this far, in runs that were not kept. Its duplex copies switched
+# between two levels, and a curve of few sizes has nothing to outweigh one short copy.
+_LARGE_DUPLEX, _SHORT_AND_SPARSE = 0.25, 0.08
 ACROSS_TOOLS = 0.15  # Two tools' methods may differ by less than this.
 # Other tools print one sample. Healthy ones vary twofold in latency, and by a fifth in duplex.
 _ONE_LATENCY, _ONE_CONCURRENT = 0.55, 0.25
@@ -92,6 +96,7 @@ _LARGE_COLLECTIVE_SPREAD = 0.01
 _STALL = 10e-6  # nccl-tests prints a mean, so one stall adds some such seconds to every call.
 _GATED_SPREAD = {"host": 0.03, "local": 0.015, "peer": 0.015}
 
+_SHORT = 2**20
 _LARGE = 2**26  # No L2 cache holds both ends of such a copy.
 
 
@@ -130,7 +135,7 @@ class _Built(NamedTuple):
     confidential: bool
     over_pcie: bool  # Whether that is how its GPUs reach the host.
     controlled: bool
-    held_back: bool
+    held_back: bool | None
 
 
 def _spread_of(result: Result, built: _Built) -> Spread | None:
@@ -158,7 +163,9 @@ def _kind_of(result: Result, built: _Built) -> str:
         return "host clock"
     if traits.path == "peer":
         return "NVLink" if built.wiring.over_nvlink(curve) else "PCIe peers"
-    return "host link" if "host" in (curve.src, curve.dst) else "local"
+    if "host" in (curve.src, curve.dst):
+        return "host link"
+    return "local" if curve.gpus or traits.path else "unknown"
 
 
 def _row(result: Result, built: _Built, least: float) -> list[float]:
@@ -170,6 +177,10 @@ def _row(result: Result, built: _Built, least: float) -> list[float]:
     if not (traits.collective or (traits.plain and result.bulk and not cached)):
         nodes_only = Drops(0, 0, _NOT_A_LARGE_COPY.nodes)
         drops = Drops(*map(max, drops, nodes_only if measured else _NOT_A_LARGE_COPY))
+    if kind == "host link" and traits.duplex and (result.size or 0) >= _LARGE:
+        least = max(least, _LARGE_DUPLEX)
+    elif kind == "host link" and not traits.dense and 0 < (result.size or 0) <= _SHORT:
+        least = max(least, _SHORT_AND_SPARSE)
     runs, machines, nodes = (log_time(max(drop, least)) for drop in drops)
     other_cpu, launches = machines, 0.0
     if spread:
@@ -178,14 +189,17 @@ def _row(result: Result, built: _Built, least: float) -> list[float]:
         own, between = held_back if built.held_back else steady
         if kind != "host link":  # The rate of uploads says nothing of other paths.
             own, between = map(max, steady, held_back)
+        elif built.held_back is None:
+            own = 0
         runs = max(runs, _RUNS * own)
         machines = max(machines, runs, _MACHINES * between)
         other_cpu, launches = max(machines, _MACHINES * spread.other_cpu), spread.launches
     gross = max(log_time(_LEAST["local"].nodes), _GROSS_PER_MACHINES * machines)
     never_noise = max(gross, _LAUNCHES * launches)
-    nodes = max(nodes, never_noise) if spread else nodes
-    alone = launches if spread else assumed_spread(result, 0)
-    return [runs, machines, other_cpu, nodes, nodes + alone, never_noise, measured]
+    nodes = max(nodes, machines)
+    alone = launches if spread and kind == "local" else assumed_spread(result, 0)
+    briefly = max(nodes + alone, _LAUNCHES * launches)
+    return [runs, machines, other_cpu, nodes, briefly, never_noise, measured]
 
 
 def thresholds(
@@ -194,11 +208,13 @@ def thresholds(
     machine: Machine,
     *,
     controlled: bool = False,
-    held_back: bool = False,
+    held_back: bool | None = True,
     converted: Collection[str] = (),
 ) -> Thresholds:
-    """`controlled` says that the host's memory was measured on both sides, and `held_back` is as in
-    Spread. `converted` are the cases that are compared across tools.
+    """`controlled` says that the host's memory was measured on both sides.
+
+    `held_back` is as in Spread, or None where the link is unknown. `converted` are the cases that
+    are compared across tools.
     """
     sizes = tuple(result.size for result in table.results)
     over_pcie = all(gpu.host_link_is_pcie for gpu in machine.gpus)
@@ -250,7 +266,7 @@ def assumed_spread(result: Result, scatter: float) -> float:
 
 
 def usual_control(mode: str) -> float:
-    """The seconds of that control of host memory on the quietest host, or NaN."""
+    """The seconds of that control of host memory on a quiet host, or NaN."""
     return float(_stored()["host_memory_seconds"].get(mode, math.nan))
 
 

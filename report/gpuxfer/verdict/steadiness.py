@@ -12,7 +12,7 @@ from gpuxfer.model import Change, Floats, Kind, Run, Table, Tolerance, of_one_ma
 from gpuxfer.model.cases import BULK
 from gpuxfer.model.parts import share_of_memory, shows_the_link
 from gpuxfer.model.table import Cases
-from gpuxfer.verdict.host import is_held_back, memory_slowdown
+from gpuxfer.verdict.host import memory_slowdown
 from gpuxfer.verdict.spreads import thresholds
 from gpuxfer.verdict.statistics import SEVERAL, SLOW_LAUNCH
 
@@ -74,6 +74,8 @@ def steadiness(run: Run, bases: Sequence[Run], rules: Sequence[Tolerance]) -> li
         found.append(Scatter(kind, change, int(slow.sum()), len(scores)))
     if both_ways:  # Then the host's speed is switching, and the slow launches prove nothing.
         return [one._replace(kind=Kind.NOISY) for one in found if one.kind is not Kind.WARNING]
+    if any(one.kind is Kind.UNSTEADY for one in found):  # The other cases' scatter is the same.
+        return [one for one in found if one.kind is not Kind.NOISY]
     return found
 
 
@@ -93,7 +95,7 @@ def blind_spots(bases: Sequence[Run], rules: Sequence[Tolerance]) -> list[Change
 def stretches(run: Run, table: Table, rules: Sequence[Tolerance]) -> Iterator[Stretch]:
     """`table` holds the run's launches, or runs like it. Those whose rows agree are left out."""
     logs = np.log(table.seconds)
-    most = thresholds(table, rules, run.machine, held_back=is_held_back(run)).never_noise
+    most = thresholds(table, rules, run.machine).never_noise
     ranges = np.fmax.reduce(logs) - np.fmin.reduce(logs)
     differs = {True: (ranges > _NOISY * most).tolist(), False: (ranges > SLOW_LAUNCH).tolist()}
     chosen = [

@@ -51,6 +51,8 @@ CHANGED = {
     r"all_nvlinks_down|tapes/7$": _tells_nvlinks_once,
     # An upload reaches 67% of the wire rate, and there is no baseline for it.
     r"^compare real/h100-f/quick real/h200-d/quick$": _warns_of_the_host,
+    # A log without its command line does not show whether the tool checked the bytes.
+    r"^(show|compare) .*logs/nvbandwidth\.\w+$": _sets(verified=None),
     # Twelve processes were loading the host's memory, which would also hide a large drop.
     f"^{_BUSY}$": _blames_the_load,
 }

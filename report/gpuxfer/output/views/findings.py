@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -19,7 +20,6 @@ _NOT_IN_THE_LOGS = (
     "The logs do not say why. With NCCL_DEBUG=INFO they show NCCL's version, settings and "
     "transports, and `gpuxfer health` on each node tests its links."
 )
-_MINOR = {Part.DRIVER_CALLS, Part.COLLECTIVE, Part.HOST_PATH}  # They slow with any other part.
 _PLACES = {
     Part.GPU_MEMORY: "Transfers within the memory of {}",
     Part.NVLINK: "Peer copies over NVLink {}",
@@ -98,13 +98,12 @@ def _paragraph(run: Run, group: Sequence[Finding], repeats: bool) -> Paragraph:
     gpus = in_order(gpu for finding in group for gpu in finding.devices)
     modes = [finding.mode for finding in group if finding.mode]
     if changes := [change for finding in group for change in finding.changes]:
-        # The plainest copy makes the clearest headline.
-        clear = [one for one in changes if one.now.case.traits.main_copy]
-        change = max(clear or changes, key=lambda one: abs(one.amount))
+        change = _headline(group)
         first = next(finding for finding in group if change in finding.changes)
         warning = "Warning: " if first.kind is Kind.WARNING else ""
         subject = _subject(run, first.part, gpus, changes)
-        if gpus and len({finding.part for finding in group if finding.changes} - _MINOR) > 1:
+        parts = {finding.part for finding in group if finding.changes} - {Part.DRIVER_CALLS}
+        if gpus and Part.GPU_MEMORY in parts and len(parts) > 1:
             subject = f"Transfers on {run.machine.named(gpus)} are"
         lead = f"{warning}{subject} {change.in_words}:"
         mode = change.now.curve.mode
@@ -136,6 +135,18 @@ def _paragraph(run: Run, group: Sequence[Finding], repeats: bool) -> Paragraph:
     details = [finding.observation for finding in group if changes or group[1:]]
     details += list(reasons)[_MOST_OBSERVATIONS:]
     return Paragraph(lead, text, tone_of(first), (), [*filter(None, details)], points)
+
+
+def _headline(group: Sequence[Finding]) -> Change:
+    """The plainest copy is the clearest. A loss of latency must not hide one of bandwidth."""
+    kinds = Counter(finding.part for finding in group if finding.changes)
+
+    def clarity(found: tuple[Finding, Change]) -> tuple[bool, bool, int, float]:
+        finding, change = found
+        plain = change.now.case.traits.main_copy
+        return plain, not change.of_latency, kinds[finding.part], abs(change.amount)
+
+    return max(((one, change) for one in group for change in one.changes), key=clarity)[1]
 
 
 def _subject(run: Run, part: Part | None, gpus: Sequence[str], changes: Sequence[Change]) -> str:
