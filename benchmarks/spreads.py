@@ -27,18 +27,26 @@ from gpuxfer.verdict.host import MEMORY_MOVED, Host, host_against, is_held_back,
 from gpuxfer.verdict.spreads import MEASURED, Spread, key_of
 from machines import Machine, load
 
+_STANDARD_ERRORS = 2
 _TAIL = 0.99
 _CHECKS = 6  # Of each machine, so that none outweighs the others.
 
 
 def pairs(machines: Sequence[Machine]) -> Iterator[tuple[Host, list[tuple[Case, float]]]]:
-    """Each comparison of two checks, with each case's rise in log time."""
+    """Each comparison of two checks, with each case's rise in log time.
+
+    On one machine, a rise within the launches' own scatter raises no alarm, and counts as none.
+    """
     for one, other in product(machines, repeat=2):
         bases, runs = one.quiet[:_CHECKS], other.quiet[:_CHECKS]
         if bases[0].hardware != runs[0].hardware:
             continue
         for base, run in permutations(bases, 2) if one is other else product(bases[:2], runs[:2]):
             lags = np.log(run.table.medians) - log_medians(base.table, run.table)
+            if one is other:
+                sides = (np.log(side.table.aligned(run.cases.column)) for side in (base, run))
+                error = np.sqrt(sum(side.var(0, ddof=1) / len(side) for side in sides))
+                lags[lags < _STANDARD_ERRORS * error] = 0
             known = [found for found in zip(run.cases, lags.tolist()) if not math.isnan(found[1])]
             yield host_against(run, [base], unseen=one is not other), known
 

@@ -65,9 +65,7 @@ def test_a_first_run(health, gpuxfer, machine, name):
     machine(f"first_run/{name}")
     reply = health("-o", "run.json")
     assert (reply.code, causes(reply), named(reply)) == FIRST_RUNS[name]
-    assert ("failure" in {path["status"] for path in reply.json["paths"]}) == (
-        reply.code == 1 and "peer_access" not in name
-    )
+    assert ("failure" in {path["status"] for path in reply.json["paths"]}) == (reply.code == 1)
     saved = gpuxfer("health", "run.json")
     assert (saved.code, causes(saved), named(saved)) == FIRST_RUNS[name]
     accepted = gpuxfer("baseline", "accept", "run.json")

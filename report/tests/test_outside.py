@@ -195,7 +195,8 @@ def test_a_virtual_machine_may_have_an_older_host_but_not_an_odd_gpu(health):
 )
 def test_a_slow_uplink_excuses_only_so_much(health, name, factor, gpus):
     slow = [{"effect": "slow", "factor": factor, "path": "host", "gpus": gpus}]
-    assert health(f"published/{name}", faults=slow).code == 1
+    controlled = ("--processes=1", "--modes", "h2d_pinned,d2h_pinned,control_*")
+    assert health(f"published/{name}", *controlled, faults=slow).code == 1
 
 
 def test_one_narrow_uplink_in_a_virtual_machine_is_not_by_design(health):

@@ -88,6 +88,11 @@ def test_the_json_and_the_exit_status_are_as_released(ask, answer):
     if drops := [one["detectable_drop"] for one in now["results"] if one.get("detectable_drop")]:
         assert now["detectable_drop"] == pytest.approx(median(drops))
     was, now = with_a_typical_drop(corrected(answer)), with_a_typical_drop(now)
+    for key in ("findings", "nodes", "results") if "nodes" in was else ():
+        for side in (was, now):
+            side[key].sort(
+                key=lambda one: (one["host"], one.get("kind", ""), one.get("mode") or "")
+            )
     assert list(differences(was, {**now, "status": reply.code})) == []
 
 

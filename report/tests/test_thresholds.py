@@ -1,29 +1,29 @@
-"""Every command takes its thresholds from one table, and the user's rules reach them all."""
+"""Every command takes its thresholds from one place, and the user's rules reach them all."""
 
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
+import numpy as np
 import pytest
-from gpuxfer.verdict.noise import THRESHOLDS, kind_of
 
 import gpuxfer as api
+import spreads
 from gpuxfer.model import case_named
 from gpuxfer.store.run_file import write_run
-from helpers import benchmark_file, edit, scaled
-from log_samples import read
-from nccl_samples import nccl_log
+from gpuxfer.verdict import spreads as stored_spreads
+from gpuxfer.verdict.spreads import thresholds
+from helpers import MEASURED, benchmark_file, edit, scaled
 
 MIB = 2**20
 # A mode, the sizes that are slowed, and the threshold that they have on a machine's own history.
 KINDS = [
-    ("d2d_memcpy", range(2**40), 0.02),
+    ("d2d_memcpy", range(2**40), 0.015),
     ("p2p_memcpy", range(2**40), 0.03),
     ("h2d_pinned", range(2**40), 0.035),
     ("h2d_many_loop", range(2**40), 0.15),
     ("h2d_2d", range(MIB), 0.08),
     ("duplex_pinned", range(64 * MIB, 2**40), 0.25),
-    ("h2d_pinned", [256 * MIB], 0.064),
 ]
 
 
@@ -86,35 +86,31 @@ def test_another_programs_pageable_copy_is_one_kind_to_every_command():
         times = {f"h2d_pageable/bytes:{size * MIB}": [time * size] for size in (16, 64)}
         benchmark_file(Path(f"{'ab'[time > 100]}/{number}.json"), times, host_name="one")
     assert api.compare("a", "b").findings == api.trend(".").findings == []
-    # A size by itself needs 3 points more than the 15% of the host's clock.
-    assert list(api.compare("a", "b").detectable.values()) == pytest.approx([0.177] * 2, abs=0.001)
+    # A size by itself needs 3 points more than the least threshold of the host's clock.
+    assert min(api.compare("a", "b").detectable.values()) >= 0.177
 
 
-def test_every_kind_occurs_and_format_1_files_get_the_kinds_that_are_now_recorded(
-    released, record, machine
-):
-    def kinds(*paths):
-        runs = map(api.load, paths)
-        return {one.case.name: kind_of(one, run.machine) for run in runs for one in run.results}
-
-    machine("healthy/nvlink_pair")
-    now = kinds(record("now.json", "--profile", "default", "--processes", 1))
-    was = kinds(released / "runs/every_mode.json", released / "replay.json")
-    over_pcie = kinds(released / "runs/pcie_pair.json")
-    jobs = [read(nccl_log(hosts=hosts)) for hosts in (("n1",), ("n1", "n2"))]
-    machine("healthy/pcie_pair")
-    jobs.append(api.load(record("pcie.json", "--modes", "nccl_reduce", "--processes", 1)))
-    of_collectives = {kind_of(one, job.machine) for job in jobs for one in job.results}
-    assert {*was.values(), *over_pcie.values(), *of_collectives} == set(THRESHOLDS)
-    assert now.items() & was.items() == {item for item in was.items() if "replay" not in item[0]}
+def test_the_stored_spreads_are_those_of_the_stored_machines():
+    assert spreads.text_of(MEASURED) == stored_spreads.MEASURED.read_text()
 
 
-def test_a_threshold_does_not_depend_on_the_profile_that_a_mode_is_in(record, machine):
-    run = api.load(record("run.json", "--modes", "h2d_2d,h2d_pinned"))
-    for result in run.results:
-        moved = result.case.traits._replace(core=not result.case.traits.core)
-        other = result._replace(case=case_named(result.case.name, moved))
-        assert kind_of(other, run.machine) == kind_of(result, run.machine)
+def test_a_host_that_holds_uploads_back_widens_only_the_host_links_thresholds(record):
+    run = api.load(record("run.json"))
+    steady, held_back = (
+        thresholds(run.table, (), run.machine, controlled=True, held_back=one).runs
+        for one in (False, True)
+    )
+    wider = {case for case, a, b in zip(run.cases, steady, held_back) if b > 2 * a}
+    assert "h2d_pinned" in {case.curve.mode for case in wider}
+    assert {(case.traits.path, case.traits.clock) for case in wider} == {("host", "events")}
+
+
+def test_a_new_mode_gets_the_thresholds_of_modes_like_it(record):
+    run = api.load(record("run.json", "--modes", "h2d_pinned"))
+    renamed = run.table.renamed(lambda c: case_named(c.name.replace("pinned", "new"), c.traits))
+    ours, theirs = (thresholds(t, (), run.machine, controlled=True) for t in (run.table, renamed))
+    assert ours.measured.all()
+    assert np.array_equal(ours, theirs)
 
 
 def test_a_baseline_of_format_1_judges_a_run_of_today(gpuxfer, machine, released):

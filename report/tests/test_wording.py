@@ -33,7 +33,7 @@ def test_the_terminal_names_the_host_the_gpu_the_cause_and_what_to_do(gpuxfer, n
         "",
         f"  {HEADLINE} 27.3 GB/s at 64 MiB, was 54.8 (in h2d_kernel).",
         f"    Cause:    {CAUSE} [pcie_link_narrow]",
-        "    Affects:  6 kinds of transfer (h2d_kernel, h2d_pinned, d2h_pinned and 3 more), at "
+        "    Affects:  10 kinds of transfer (h2d_kernel, h2d_pinned, d2h_pinned and 7 more), at "
         "256 KiB and larger. Bandwidth fell, and latency did not change.",
         f"    Do:       {REMEDY}",
         f"              To confirm: {COMMAND}",
@@ -51,7 +51,7 @@ def test_markdown_has_the_same_parts(gpuxfer, narrow):
     assert (reply.code, reply.out.splitlines()[0]) == (1, f"## {HEADING}")
     assert f"**{HEADLINE}** 27.3 GB/s" in reply.out
     assert f"- **Cause:** {CAUSE}" in reply.out
-    assert "- **Affects:** 6 kinds of transfer" in reply.out
+    assert "- **Affects:** 10 kinds of transfer" in reply.out
     assert f"- **Do:** {REMEDY} To confirm: `{COMMAND}`\n" in reply.out
 
 

@@ -43,9 +43,10 @@ def accounts_for(deviation: Deviation, situation: Situation) -> Diagnosis | None
 def _other_cpu(situation: Situation) -> Diagnosis:
     machines = situation.run.machine, situation.bases[-1].machine
     now, was = (words.size(machine.cpu_cache or 0) for machine in machines)
+    whose = situation.node or "the baseline"
     seen = (
-        f"This machine's CPU has {now} of cache and {situation.reference_has} one with {was}, so "
-        "they are different models with one name. Healthy models differ by this much."
+        f"This machine's CPU has {now} of cache and {whose}'s has {was}, so they are different "
+        "models with one name. Healthy models differ by this much."
     )
     return Diagnosis(Cause.OTHER_CPU, (), seen)
 

@@ -120,7 +120,7 @@ class _Fleet:
         faster, self.usual = np.take_along_axis(np.sort(self.table.seconds, 0), places, 0)
         spread = np.where(last + 1 >= _NODES_FOR_A_SPREAD, np.log(self.usual / faster), 0)
         self._by_spread = np.minimum(_SPREADS * spread / _EIGHTH_TO_QUARTER, -np.log(FAR_BELOW))
-        controlled = any(case.traits.control == "host_memory" for case in self.table.cases)
+        controlled = self.table.cases.controlled
         self._least = cache(
             lambda rules: thresholds(self.table, rules, self.machine, controlled=controlled)
         )

@@ -46,6 +46,11 @@ class Cases(tuple[Case, ...]):
         return {key: sorted(some, key=lambda c: self[c].size or 0) for key, some in curves.items()}
 
     @cached_property
+    def controlled(self) -> bool:
+        """Whether they measure the host's memory by itself."""
+        return any(case.traits.control == "host_memory" for case in self)
+
+    @cached_property
     def _hash(self) -> int:
         return super().__hash__()
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from gpuxfer.model import Case, Floats, Machine, Result, Table, Tolerance
 from gpuxfer.model.evidence import Wiring
+from gpuxfer.model.parts import downloads_stay_in_cache, shows_the_link
 from gpuxfer.model.table import Cases
 from gpuxfer.model.traits import TOOLS, Tool
 
@@ -57,8 +58,10 @@ class Drops(NamedTuple):
 
 
 # Thresholds in spreads.
-_RUNS, _MACHINES, _LAUNCHES = 3, 4, 6
-_GROSS_PER_MACHINES = 2.25
+_RUNS, _MACHINES, _LAUNCHES = 3.3, 4, 4
+# A slowdown is never noise if it exceeds the threshold between machines by the same again and a
+# quarter, or by this much.
+_BEYOND_MACHINES, _MOST_BEYOND_MACHINES = 1.25, 0.17
 
 # The rest of this file's numbers are estimates. A measured threshold is never less than these,
 # because the spreads are of a few models of GPU and CPU, over minutes.
@@ -70,7 +73,7 @@ _LEAST = {
 # For what has not been measured.
 ESTIMATES = {
     "local": Drops(0.02, 0.05, 0.10),
-    "unknown": Drops(0.02, 0.05, 0.20),  # Another program's, which names no ends.
+    "unknown": Drops(0.02, 0.07, 0.20),  # Another program's, which names no ends.
     "NVLink": Drops(0.03, 0.05, 0.20),
     "PCIe peers": Drops(0.05, 0.12, 0.20),
     "host link": Drops(0.035, 0.12, 0.20),
@@ -80,7 +83,7 @@ ESTIMATES = {
     "collective between nodes or over PCIe": Drops(0.15, 0.15, 0.25),
     "small collective": Drops(0.30, 0.30, 0.45),
 }
-_NOT_A_LARGE_COPY = Drops(0, 0.10, 0.35)
+_NOT_A_LARGE_COPY = Drops(0, 0.12, 0.35)
 # An unchanged H200 has drifted this far, in runs that were not kept. Its duplex copies switched
 # between two levels, and a curve of few sizes has nothing to outweigh one short copy.
 _LARGE_DUPLEX, _SHORT_AND_SPARSE = 0.25, 0.08
@@ -134,6 +137,7 @@ class _Built(NamedTuple):
     wiring: Wiring
     confidential: bool
     over_pcie: bool  # Whether that is how its GPUs reach the host.
+    cached: bool  # Whether short downloads stay in the CPU's cache.
     controlled: bool
     held_back: bool | None
 
@@ -171,7 +175,8 @@ def _kind_of(result: Result, built: _Built) -> str:
 def _row(result: Result, built: _Built, least: float) -> list[float]:
     traits, kind, spread = result.case.traits, _kind_of(result, built), _spread_of(result, built)
     # The spreads are of what the controls leave unexplained.
-    measured = spread is not None and (built.controlled or kind == "local")
+    spared = kind == "local" or (built.cached and shows_the_link(result.case))
+    measured = spread is not None and (built.controlled or spared)
     drops = _LEAST[kind] if measured else ESTIMATES[kind]
     cached = kind == "local" and (result.size or _LARGE) < _LARGE
     if not (traits.collective or (traits.plain and result.bulk and not cached)):
@@ -194,12 +199,11 @@ def _row(result: Result, built: _Built, least: float) -> list[float]:
         runs = max(runs, _RUNS * own)
         machines = max(machines, runs, _MACHINES * between)
         other_cpu, launches = max(machines, _MACHINES * spread.other_cpu), spread.launches
-    gross = max(log_time(_LEAST["local"].nodes), _GROSS_PER_MACHINES * machines)
-    never_noise = max(gross, _LAUNCHES * launches)
+    gross = machines + min(_BEYOND_MACHINES * machines, _MOST_BEYOND_MACHINES)
+    never_noise = max(gross, log_time(_LEAST["local"].nodes), _LAUNCHES * launches)
     nodes = max(nodes, machines)
     alone = launches if spread and kind == "local" else assumed_spread(result, 0)
-    briefly = max(nodes + alone, _LAUNCHES * launches)
-    return [runs, machines, other_cpu, nodes, briefly, never_noise, measured]
+    return [runs, machines, other_cpu, nodes, nodes + alone, never_noise, measured]
 
 
 def thresholds(
@@ -218,7 +222,14 @@ def thresholds(
     """
     sizes = tuple(result.size for result in table.results)
     over_pcie = all(gpu.host_link_is_pcie for gpu in machine.gpus)
-    built = _Built(machine.wiring, bool(machine.confidential), over_pcie, controlled, held_back)
+    built = _Built(
+        machine.wiring,
+        bool(machine.confidential),
+        over_pcie,
+        downloads_stay_in_cache(machine),
+        controlled,
+        held_back,
+    )
     return _thresholds(table.cases, sizes, built, tuple(rules), frozenset(converted))
 
 

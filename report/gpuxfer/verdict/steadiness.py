@@ -95,7 +95,7 @@ def blind_spots(bases: Sequence[Run], rules: Sequence[Tolerance]) -> list[Change
 def stretches(run: Run, table: Table, rules: Sequence[Tolerance]) -> Iterator[Stretch]:
     """`table` holds the run's launches, or runs like it. Those whose rows agree are left out."""
     logs = np.log(table.seconds)
-    most = thresholds(table, rules, run.machine).never_noise
+    most = thresholds(table, rules, run.machine, controlled=table.cases.controlled).never_noise
     ranges = np.fmax.reduce(logs) - np.fmin.reduce(logs)
     differs = {True: (ranges > _NOISY * most).tolist(), False: (ranges > SLOW_LAUNCH).tolist()}
     chosen = [

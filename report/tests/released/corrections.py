@@ -29,6 +29,17 @@ def _warns_of_the_host(content):
     content["findings"].insert(0, {"kind": "warning", "cause": "host_memory_slow"})
 
 
+def _tells_each_node_once(content):
+    for node in (node for node in content["nodes"] if node["state"] == "unreadable"):
+        node["verdict"] = "no_verdict"
+    slower = {(f["host"], f["mode"]) for f in content["findings"] if f["kind"] == "regression"}
+    content["findings"] = [
+        f
+        for f in content["findings"]
+        if f["kind"] != "outlier" or (f["host"], f["mode"]) not in slower
+    ]
+
+
 def _blames_the_load(content):
     content.update(verdict="no_verdict", status=4, typical_drop=0.5)
     for finding in content["findings"]:
@@ -53,6 +64,8 @@ CHANGED = {
     r"^compare real/h100-f/quick real/h200-d/quick$": _warns_of_the_host,
     # A log without its command line does not show whether the tool checked the bytes.
     r"^(show|compare) .*logs/nvbandwidth\.\w+$": _sets(verified=None),
+    # A file that cannot be read says nothing against its node, and no slow mode is told twice.
+    r"^fleet nodes( |$)": _tells_each_node_once,
     # Twelve processes were loading the host's memory, which would also hide a large drop.
     f"^{_BUSY}$": _blames_the_load,
 }

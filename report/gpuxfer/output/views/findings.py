@@ -99,11 +99,12 @@ def _paragraph(run: Run, group: Sequence[Finding], repeats: bool) -> Paragraph:
     modes = [finding.mode for finding in group if finding.mode]
     if changes := [change for finding in group for change in finding.changes]:
         change = _headline(group)
+        clear = [one for one in changes if one.now.case.traits.main_copy]
         first = next(finding for finding in group if change in finding.changes)
         warning = "Warning: " if first.kind is Kind.WARNING else ""
         subject = _subject(run, first.part, gpus, changes)
-        parts = {finding.part for finding in group if finding.changes} - {Part.DRIVER_CALLS}
-        if gpus and Part.GPU_MEMORY in parts and len(parts) > 1:
+        parts = {f.part for f in group if not all(one.of_latency for one in f.changes)}
+        if gpus and Part.GPU_MEMORY in parts and len(parts - {Part.DRIVER_CALLS}) > 1:
             subject = f"Transfers on {run.machine.named(gpus)} are"
         lead = f"{warning}{subject} {change.in_words}:"
         mode = change.now.curve.mode
@@ -113,6 +114,8 @@ def _paragraph(run: Run, group: Sequence[Finding], repeats: bool) -> Paragraph:
         leading = {one.now.curve.mode for one in changes if one.now.case.traits.leading}
         modes.sort(key=lambda one: one not in leading)
         sizes = f", at {span}" if (span := sizes_of(changes)) else ""
+        if change.moved and {"latency", "bandwidth"} <= {one.moved for one in clear}:
+            change = replace(change, moved="latency and bandwidth")
         affects = " ".join([f"{_kinds([mode, *modes])}{sizes}.", *change.remarks])
     else:
         lead, text, affects = _LEADS.get(first.kind, "Fault:"), _observed(group), ""
