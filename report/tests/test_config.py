@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from gpuxfer.store import settings as store
+from gpuxfer.store import places as store
 from helpers import configure
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import gpuxfer as api
 import machines
-from gpuxfer.judge.paths import judge_health
+from gpuxfer.judge.health import judge_health
 from gpuxfer.model import Config, Evidence, Process, Run, Table
 from gpuxfer.model.table import Details
 from helpers import MACHINES, MEASURED, configure, edit, unpack_measured

@@ -35,7 +35,7 @@ import click
 import pytest
 
 from gpuxfer.cli.commands import gpuxfer as cli
-from gpuxfer.store.settings import read_config
+from gpuxfer.store.places import read_config
 from helpers import ROOT, SIM
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

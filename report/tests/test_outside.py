@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuxfer.causes.cuda_errors import explain_error
+from gpuxfer.causes.failures import explain_error
 from gpuxfer.model import Machine
 from helpers import SIM
 

@@ -255,7 +255,7 @@ def test_workers_read_what_one_process_does(tmp_path, monkeypatch):
     (tmp_path / "bad.json").write_text(json.dumps({"benchmarks": 1}))
     alone = api.trend(tmp_path)
     monkeypatch.setattr(folders, "_BYTES_FOR_A_WORKER", 1)
-    monkeypatch.setattr("gpuxfer.store.workers._MOST_WORKERS", 2)
+    monkeypatch.setattr("gpuxfer.store.folders._MOST_WORKERS", 2)
     shared = api.trend(tmp_path, parallel=True)
     assert [*map(facts_of, shared.histories[0].nights)] == [
         *map(facts_of, alone.histories[0].nights)

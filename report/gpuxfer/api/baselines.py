@@ -25,7 +25,7 @@ from gpuxfer.model import (
 from gpuxfer.replay.guard import without_older_replays
 from gpuxfer.store import baselines as store
 from gpuxfer.store.folders import read_runs
-from gpuxfer.store.settings import AnyPath, Place, place, read_config
+from gpuxfer.store.places import AnyPath, Place, place, read_config
 
 _FORCE = "--force accepts the run anyway, but later checks will then miss smaller slowdowns."
 _FEWER_GPUS = "If the machine is meant to have fewer GPUs, add --fewer-gpus."

@@ -13,7 +13,7 @@ from gpuxfer.causes.failures import failure_findings
 from gpuxfer.causes.notes import beside_others_of_its_gpu
 from gpuxfer.choices import PROCESSES
 from gpuxfer.judge.acceptance import as_a_baseline, with_waiver
-from gpuxfer.judge.paths import judge_health
+from gpuxfer.judge.health import judge_health
 from gpuxfer.judge.run import examine, judge, with_rules
 from gpuxfer.measuring.confirm import AGAIN, by_ab, by_check, completed_for, confirmed, flags
 from gpuxfer.measuring.options import BenchOptions, Choices, bench_options
@@ -23,8 +23,8 @@ from gpuxfer.replay import guard
 from gpuxfer.replay.workload import read_workload
 from gpuxfer.store import baselines as store
 from gpuxfer.store.folders import read_run
+from gpuxfer.store.places import AnyPath, Place, place, read_config
 from gpuxfer.store.results_folder import compress_old_runs, prune, store_run
-from gpuxfer.store.settings import AnyPath, Place, place, read_config
 from gpuxfer.store.text import check_writable
 from gpuxfer.verdict.align import baseline_for
 

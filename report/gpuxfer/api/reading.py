@@ -8,8 +8,8 @@ from gpuxfer.measuring.confirm import by_check, by_compare
 from gpuxfer.model import GpuxferError, Run, RunReport
 from gpuxfer.store import baselines as store
 from gpuxfer.store.folders import read_run, read_runs
+from gpuxfer.store.places import AnyPath, Place, place, read_config
 from gpuxfer.store.results_folder import stored_runs
-from gpuxfer.store.settings import AnyPath, Place, place, read_config
 
 
 def load(path: AnyPath) -> Run:

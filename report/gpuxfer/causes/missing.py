@@ -22,7 +22,7 @@ from gpuxfer.model import (
     words,
 )
 from gpuxfer.verdict.align import Baseline, same_slots
-from gpuxfer.verdict.coverage import Coverage
+from gpuxfer.verdict.baseline import Coverage
 
 _OF_SKIPS = {"memory": Cause.MEMORY_SHORT, "no_nccl": Cause.NO_NCCL}
 _SAME_CASES = "Check that both runs used the same program and the same options."

@@ -12,7 +12,7 @@ from gpuxfer.model import Case, Node, Result, Run, in_order, words
 from gpuxfer.model.evidence import UNKNOWN_GPU
 from gpuxfer.model.traits import TOOLS
 from gpuxfer.verdict.align import Baseline
-from gpuxfer.verdict.coverage import Coverage
+from gpuxfer.verdict.baseline import Coverage
 from gpuxfer.verdict.host import Host
 from gpuxfer.verdict.reference import Comparison, Label
 from gpuxfer.verdict.spreads import ACROSS_TOOLS

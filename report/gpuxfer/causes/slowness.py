@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from gpuxfer.causes import collectives, expectations, host, limits, links, network, peers, system
+from gpuxfer.causes import collectives, expectations, links, peers, system, usual
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.parts import Parts
 from gpuxfer.causes.situation import Diagnosis, Situation
@@ -24,8 +24,8 @@ from gpuxfer.model import (
     in_order,
     words,
 )
+from gpuxfer.verdict.links import peer_routes
 from gpuxfer.verdict.reference import Deviation, Label, Source
-from gpuxfer.verdict.routes import peer_routes
 
 # Facts come before inferences, and the particular before the general.
 DIAGNOSES = (
@@ -42,7 +42,7 @@ DIAGNOSES = (
     peers.shared_uplink,
     system.compiled_from_ptx,
     system.fewer_cpus,
-    network.diagnoses,
+    collectives.of_the_network,
     collectives.fallback,
     collectives.variable,
     collectives.version,
@@ -219,12 +219,12 @@ def _cause_of(
 ) -> Diagnosis | None:
     if deviation.label is Label.FASTER:
         return None
-    if of_the_host := host.accounts_for(deviation, situation):
+    if of_the_host := usual.of_the_host(deviation, situation):
         # Buffers on a far node are slow memory too, and that has a remedy.
         return next((why for why in fitting if why.cause is Cause.FAR_NUMA_NODE), of_the_host)
-    if own := limits.of_the_reference(deviation, situation):
+    if own := usual.of_the_reference(deviation, situation):
         return own
-    return fitting[0] if fitting else limits.of_the_path(deviation, situation)
+    return fitting[0] if fitting else usual.of_the_path(deviation, situation)
 
 
 def _finding(

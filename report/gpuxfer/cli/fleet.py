@@ -89,7 +89,7 @@ def fleet(
     from gpuxfer.output.no_result import superseding
     from gpuxfer.output.publish import check_targets, write_report
     from gpuxfer.output.views.fleet import fleet_view
-    from gpuxfer.store.settings import place
+    from gpuxfer.store.places import place
 
     check_targets(targets, FLEET_ENDINGS)
     if folder:

@@ -120,7 +120,7 @@ def check(
     from gpuxfer.measuring.options import choices_in
     from gpuxfer.output import publish
     from gpuxfer.store import run_file
-    from gpuxfer.store.settings import place
+    from gpuxfer.store.places import place
 
     if only_list:
         _list(choices_in(given), output)
@@ -156,7 +156,7 @@ def run(
     """Measure this machine and show the speeds, using no baseline."""
     from gpuxfer.api import measuring
     from gpuxfer.cli.running import controlled, launched
-    from gpuxfer.store.settings import place
+    from gpuxfer.store.places import place
 
     if only_list:
         _list(choices, output)
@@ -170,7 +170,7 @@ def _list(choices: dict[str, Any], output: Output) -> NoReturn:
     from gpuxfer.api import measuring
     from gpuxfer.model import Report
     from gpuxfer.output.formats.json import run_json
-    from gpuxfer.output.views.plan import plan_view
+    from gpuxfer.output.views.measurements import plan_view
 
     if output.form not in ("text", "json"):
         raise click.UsageError(f"--list can print text or json, but not {output.form}.")
@@ -259,7 +259,7 @@ def replay(
     from gpuxfer.replay import replaying as api
     from gpuxfer.replay.study import needs_replaying, study
     from gpuxfer.replay.workload import read_workload
-    from gpuxfer.store.settings import read_config
+    from gpuxfer.store.places import read_config
 
     workload, rules = read_workload(file), read_config(given.pop("config"))
     targets, plots = given.pop("targets") or [Path("gpuxfer-replay")], given.pop("plots")

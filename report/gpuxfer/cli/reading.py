@@ -55,7 +55,7 @@ def info(file: Path | None, bench: Path | None, output: Output) -> None:
     """
     from gpuxfer.api import measuring, reading
     from gpuxfer.model import GpuxferError
-    from gpuxfer.model.toolkits import cores_of, suitable_toolkits
+    from gpuxfer.model.hardware import cores_of, suitable_toolkits
     from gpuxfer.output.formats.json import report_json
     from gpuxfer.output.view import stamps
     from gpuxfer.output.views.machine import machine_view
@@ -165,7 +165,7 @@ def list_baselines(baselines: Path | None, output: Output) -> None:
     from gpuxfer.output.view import Grid, Lines
     from gpuxfer.output.views.verdict import paragraphs
     from gpuxfer.store import baselines as store
-    from gpuxfer.store.settings import place
+    from gpuxfer.store.places import place
 
     folder, rows, listed = place("baselines", baselines), [], []
     stored = store.load(folder)

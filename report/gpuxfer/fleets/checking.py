@@ -23,7 +23,7 @@ from gpuxfer.model import Asked, Config, FleetReport, GpuxferError, Node, of_one
 from gpuxfer.model.settings import expanded
 from gpuxfer.store import baselines as store
 from gpuxfer.store.folders import read_groups, read_runs
-from gpuxfer.store.settings import AnyPath, Place, config_file, place, read_config
+from gpuxfer.store.places import AnyPath, Place, config_file, place, read_config
 
 
 def fleet(

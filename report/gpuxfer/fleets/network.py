@@ -38,8 +38,8 @@ from gpuxfer.measuring.options import BenchOptions
 from gpuxfer.model import Asked, Config, GpuxferError, Node, Run
 from gpuxfer.store import baselines as store
 from gpuxfer.store.folders import read_groups
+from gpuxfer.store.places import config_file, read_config
 from gpuxfer.store.results_folder import new_folder
-from gpuxfer.store.settings import config_file, read_config
 
 # Slurm has taken such a node out already, or nothing is known against it.
 _NO_REASON_TO_DRAIN = (Cause.NODE_DOWN, Cause.NODE_DIED, Cause.NETWORK_UNDECIDED)

@@ -32,7 +32,7 @@ from gpuxfer.model import (
 from gpuxfer.model.report import MEASURED
 from gpuxfer.model.table import EMPTY
 from gpuxfer.verdict.align import pair_gpus, same_slots
-from gpuxfer.verdict.coverage import coverage_of
+from gpuxfer.verdict.baseline import coverage_of
 from gpuxfer.verdict.facts import differences
 from gpuxfer.verdict.host import Host, host_beside, log_medians
 from gpuxfer.verdict.reference import Deviation, Mask, Reference, Source, compare

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from gpuxfer.causes import network
 from gpuxfer.causes.catalogue import Cause
+from gpuxfer.causes.collectives import of_a_node
 from gpuxfer.causes.confirming import with_commands
 from gpuxfer.fleets.nodes import no_result
 from gpuxfer.fleets.pairs import SLOW_PAIR, Evidence, Outcome, Pair, Trial
@@ -159,7 +159,7 @@ def _slow(name: str, trials: Sequence[Trial], lead: str) -> Finding:
     finding = _slowness(trials, Cause.NETWORK_SLOW, lead)
     healthy = [m for t in trials if (m := _member(t.run, t.partner_of(name)))]
     members = filter(None, (_member(trial.run, name) for trial in trials))
-    why = next((one for member in members for one in network.of_a_node(member, healthy)), None)
+    why = next((one for member in members for one in of_a_node(member, healthy)), None)
     if not why:
         return finding
     return replace(finding, cause=why.cause, explanation=why.evidence, remedy=why.cause.remedy())

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gpuxfer.causes.catalogue import Cause
+from gpuxfer.causes.rules import waivers_for
 from gpuxfer.causes.steadiness import loaded_host
-from gpuxfer.causes.suggestions import waivers_for
 from gpuxfer.judge.run import completed, examine, with_gpus_counted
 from gpuxfer.model import Change, Config, Finding, Kind, Run, RunReport, Verdict, pooled, words
 from gpuxfer.verdict.align import baseline_for

@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from gpuxfer.causes import collectives, expectations, missing, network
+from gpuxfer.causes import collectives, expectations, missing
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.confirming import BY_CHECK, Rerun, with_commands
-from gpuxfer.causes.driver import counter_findings, counter_notes, driver_findings
 from gpuxfer.causes.failures import disturbance_findings, failure_findings
-from gpuxfer.causes.inventory import inventory_warnings
+from gpuxfer.causes.hardware import (
+    counter_findings,
+    counter_notes,
+    driver_findings,
+    inventory_warnings,
+)
 from gpuxfer.causes.notes import comparison_notes
 from gpuxfer.causes.rules import rule_notes
 from gpuxfer.causes.situation import Situation
@@ -20,12 +24,11 @@ from gpuxfer.model import Config, Finding, Kind, Process, Run, RunReport, Verdic
 from gpuxfer.model.report import AnyRunReport
 from gpuxfer.verdict import limits
 from gpuxfer.verdict.align import Baseline, baseline_for, with_parts
-from gpuxfer.verdict.baseline import creep, detectable_by_path, reference_of
-from gpuxfer.verdict.coverage import Coverage, coverage_of
+from gpuxfer.verdict.baseline import Coverage, coverage_of, creep, detectable_by_path, reference_of
 from gpuxfer.verdict.facts import differences
 from gpuxfer.verdict.host import Host, host_against, host_alone
+from gpuxfer.verdict.links import peer_routes
 from gpuxfer.verdict.reference import Comparison, Deviation, Label, Source, compare
-from gpuxfer.verdict.routes import peer_routes
 from gpuxfer.verdict.siblings import siblings
 from gpuxfer.verdict.steadiness import steadiness
 
@@ -120,7 +123,7 @@ def examined(
         detectable=comparison.detectable,
         detectable_by_path=detectable_by_path(run, comparison) if baseline else {},
     ).asking([*missing.gpus_and_modes_asked(run, baseline, coverage), *keys])
-    notes += [*collectives.without_nccl(run, report.findings), *network.notes(run)]
+    notes += [*collectives.without_nccl(run, report.findings), *collectives.network_notes(run)]
     findings = completed(run, report.findings, config, rerun)
     return replace(report, findings=findings, notes=notes), speeds
 

@@ -11,7 +11,7 @@ from gpuxfer.measuring.options import BenchOptions
 from gpuxfer.measuring.runner import Runner
 from gpuxfer.model import Config, Kind, Run, RunReport, Verdict, pooled
 from gpuxfer.model.report import AnyRunReport
-from gpuxfer.store.settings import AnyPath, Place, place
+from gpuxfer.store.places import AnyPath, Place, place
 
 AGAIN = "Measuring the suspect modes again"
 _FILE = "confirm.json"

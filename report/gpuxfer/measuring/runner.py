@@ -16,8 +16,8 @@ from gpuxfer.measuring.process import Progress, bench_of, failed_run, run_bench
 from gpuxfer.model import GpuxferError, Run, Verdict, pooled
 from gpuxfer.model.errors import StoppedError
 from gpuxfer.model.report import AnyRunReport
+from gpuxfer.store.places import Place
 from gpuxfer.store.run_file import write_run
-from gpuxfer.store.settings import Place
 
 
 @dataclass(frozen=True)

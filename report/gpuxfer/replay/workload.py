@@ -14,7 +14,7 @@ from gpuxfer.choices import MOST_GPUS
 from gpuxfer.model import Gpu
 from gpuxfer.model.settings import Strict
 from gpuxfer.model.words import LARGEST_SIZE, parse_seconds, parse_size
-from gpuxfer.store.settings import read_toml
+from gpuxfer.store.places import read_toml
 
 Phase = Literal["start_up", "allocate", "upload", "exchange", "write_back", "free"]
 PHASES: tuple[Phase, ...] = get_args(Phase)

@@ -1,4 +1,4 @@
-"""The folder of baselines, with one file for each hardware."""
+"""The folder of baselines, with one file for each hardware. docs/formats.md describes it."""
 
 from __future__ import annotations
 

@@ -1,12 +1,18 @@
 """The one loader of whatever the user names: files, and folders of them at any depth."""
 
+from __future__ import annotations
+
+import multiprocessing
+import os
 import re
+import signal
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
@@ -17,7 +23,6 @@ from gpuxfer.model.hardware import alike_models
 from gpuxfer.store.files import read_file
 from gpuxfer.store.results_folder import moment_of
 from gpuxfer.store.text import may_be_read, read_text
-from gpuxfer.store.workers import mapped
 
 Kept = TypeVar("Kept")
 
@@ -145,3 +150,35 @@ def _follows(run: Run, previous: Run) -> bool:
         and (run.hardware, run.machine.driver) == (previous.hardware, previous.machine.driver)
         and run.knows.every_gpu == previous.knows.every_gpu
     )
+
+
+Item = TypeVar("Item")
+Made = TypeVar("Made")
+
+# Each worker holds parsed runs, so their number bounds the memory.
+_MOST_WORKERS = 8
+_work: list[Callable[[Any], Any]] = []  # In a worker, so that its baselines are sent only once.
+
+
+def mapped(work: Callable[[Item], Made], items: Sequence[Item], worth: int) -> Iterator[Made]:
+    """In order. `worth` is how many processes the work would repay starting."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    workers = min(cpus or 1, _MOST_WORKERS, len(items), worth)
+    if workers < 2:
+        yield from map(work, items)
+        return
+    context = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(workers, context, _begin, (work,))
+    try:
+        yield from pool.map(_do, items)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _begin(work: Callable[[Any], Any]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _work.append(work)
+
+
+def _do(item: object) -> Any:  # noqa: ANN401
+    return _work[0](item)

@@ -17,8 +17,8 @@ from gpuxfer.causes.slowness import Speeds, speed_findings
 from gpuxfer.model import Change, Config, Finding, Kind, Run, Tolerance, Verdict, words
 from gpuxfer.trends.history import History
 from gpuxfer.trends.series import NEARBY, SHORTEST_LEVEL, spread_of
+from gpuxfer.verdict.links import peer_routes
 from gpuxfer.verdict.reference import Deviation, Label, Source
-from gpuxfer.verdict.routes import peer_routes
 from gpuxfer.verdict.spreads import LONE_SIZE_MARGIN
 from gpuxfer.verdict.steadiness import stretches
 

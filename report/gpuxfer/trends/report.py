@@ -19,7 +19,7 @@ from gpuxfer.model import (
 from gpuxfer.store import baselines as store
 from gpuxfer.store.digest import digested
 from gpuxfer.store.folders import files_in, read_groups
-from gpuxfer.store.settings import AnyPath, Place, place, read_config
+from gpuxfer.store.places import AnyPath, Place, place, read_config
 from gpuxfer.trends.history import History, Step, TrendReport, histories
 from gpuxfer.trends.incidents import incidents
 from gpuxfer.trends.series import SHORTEST_LEVEL

@@ -8,7 +8,6 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from gpuxfer.output.text import printable
 from gpuxfer.output.view import (
     LABEL_WIDTH,
     Block,
@@ -19,6 +18,7 @@ from gpuxfer.output.view import (
     Paragraph,
     Point,
     Stamp,
+    printable,
 )
 
 _COLOURS = {"good": "green", "unsure": "yellow", "bad": "red", "waived": "dim", "plain": ""}

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from gpuxfer.model import Gpu, Machine, words
 from gpuxfer.model.evidence import Fabric, PciDevice, PcieLink
+from gpuxfer.model.hardware import cores_of, has_machine_code, suitable_toolkits
 from gpuxfer.model.network import Member, Nccl, Port
-from gpuxfer.model.toolkits import cores_of, has_machine_code, suitable_toolkits
 from gpuxfer.output.view import Grid, Lines, View
 from gpuxfer.verdict.links import slot_width
 

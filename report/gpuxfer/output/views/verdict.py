@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from gpuxfer.model import HealthReport, Kind, Part, Run, Verdict, words
+from gpuxfer.causes.slowness import devices_of
+from gpuxfer.model import HealthReport, Kind, Part, PathSpeed, Run, Verdict, in_order, words
 from gpuxfer.model.report import Difference, PeerRoute, RunReport
+from gpuxfer.output.rows import speed_of
 from gpuxfer.output.view import TONES, Block, Grid, Heading, Lines, View, folded, stamps
 from gpuxfer.output.views.findings import paragraphs_of
-from gpuxfer.output.views.health import path_grid
 
 _MOST_PARAGRAPHS, _MOST_PAIRS = 6, 4
 _BY_DESIGN = "If the machine is like this by design, add this waiver to gpuxfer.toml and try again"
@@ -163,3 +165,57 @@ def _route(route: PeerRoute) -> str:
         return "Peer copies are direct for {}."
     why = "although the driver offers" if route.claimed else "because there is no"
     return f"Peer copies go through the host for {{}}, {why} peer access."
+
+
+_TITLES = {
+    "link": "PCIe link alone",
+    "duplex": "To and from the host at once",
+    "gpu_memory": "Within GPU memory",
+    "nvlink": "GPU to GPU over NVLink",
+    "nvlink_duplex": "NVLink, both ways at once",
+    "pcie_peer": "GPU to GPU over PCIe",
+    "staged_peer": "GPU to GPU through the host",
+}
+_STATUS = {"ok": "OK", "warning": "WARNING", "failure": "FAILURE", "": "not judged"}
+_HEADS = ("path", "GPUs", "reached GB/s", "should reach", "status")
+
+
+def path_grid(report: HealthReport) -> View:
+    lines: dict[str, dict[tuple[str, str], list[PathSpeed]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    on_the_host = (path for path in report.paths if path.path == "host")
+    failing = {gpu for p in on_the_host if p.status == "failure" for gpu in p.result.curve.gpus}
+    for path in report.paths:
+        down = path.result.curve.dst == "host"
+        title = _TITLES.get(path.path, "GPU to host" if down else "Host to GPU")
+        if path.result.case.traits.collective:
+            title = f"{path.result.curve.mode} {path.result.curve.ends}"
+        # The limit of duplex copies follows each GPU's own speed, and so sets no GPU apart.
+        limit = "" if path.path == "duplex" else words.number(path.should_reach)
+        if path.path == "duplex" and path.status == "ok" and path.result.curve.gpus & failing:
+            path = path._replace(status="", should_reach=0)
+        lines[title][path.status, limit].append(path)
+    rows = [
+        _row(report, title, some) for title, groups in lines.items() for some in groups.values()
+    ]
+    return [Grid(_HEADS, rows, left=2)] if rows else []
+
+
+def _row(report: HealthReport, title: str, paths: Sequence[PathSpeed]) -> list[str]:
+    ends = {(path.result.curve.src, path.result.curve.dst) for path in paths}
+    gpus = in_order(gpu for path in paths for gpu in path.result.curve.gpus)
+    which = words.gpus(gpus, [gpu.name for gpu in report.run.machine.gpus])
+    if len(paths[0].result.curve.gpus) == 2 and len(ends) < len(gpus) * (len(gpus) - 1):
+        common = devices_of([path.result.curve for path in paths])
+        of = f" with {common[0]}" if len(common) == 1 else ""
+        which = (
+            words.counted(len(ends), "path") + of if len(gpus) > 2 else paths[0].result.curve.ends
+        )
+    return [
+        title,
+        which or "all",
+        speed_of(*(path.result for path in paths)),
+        speed_of(*(path.result.at(path.should_reach) for path in paths if path.should_reach)),
+        _STATUS[paths[0].status],
+    ]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gpuxfer.causes.catalogue import Cause
-from gpuxfer.causes.suggestions import expectation_of
+from gpuxfer.causes.rules import expectation_of
 from gpuxfer.judge.run import examined, with_gpus_counted
 from gpuxfer.model import Asked, Config, Finding, HealthReport, Kind, PathSpeed, Run, Verdict
 from gpuxfer.verdict.align import baseline_for
