@@ -6,6 +6,9 @@ from collections import Counter
 
 import pytest
 
+import gpuxfer as api
+from gpuxfer.logs import nccl_table
+from gpuxfer.model.expectation import _modes_with_a_speed
 from gpuxfer.model.words import parse_size
 from helpers import ROOT, SIM, strict_json
 
@@ -85,6 +88,16 @@ def test_the_docs_list_every_mode_and_no_other():
     }
     rows = [line.split("|")[1] for line in table.splitlines() if line.startswith("| `")]
     assert {name for row in rows for name in re.findall(r"`(\w+)`", row)} == listed
+
+
+def test_expect_knows_every_mode_with_a_speed_and_no_other(machine, record):
+    machine("healthy/pcie_4")
+    every = ("--modes=*,*managed*", "--sizes=1MiB", "--processes=1")
+    run = api.load(record("run.json", *every))
+    listed = {line.split("/")[0] for line in bench("--list", every[0]).stdout.splitlines()}
+    others = {case.curve.mode for case in run.cases if case.traits.metric != "bandwidth"}
+    of_logs = {shape.mode for shape in nccl_table._SHAPES.values()}
+    assert _modes_with_a_speed() == listed - others | of_logs
 
 
 @pytest.mark.parametrize("name", ["nvswitch_8", "pcie_8"])

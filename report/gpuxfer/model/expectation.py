@@ -105,7 +105,13 @@ class Expectation(Strict):
             known, kind = (every, "mode") if key == "gb_per_s" else (collectives, "collective")
             for mode in (mode for mode in getattr(self, key) if mode not in known):
                 near = get_close_matches(mode, known, 1, 0.8)
-                advice = f"Did you mean {near[0]}?" if near else "Name each one in full."
+                advice = "`gpuxfer run --modes '*' --list` shows the modes."
+                if mode in every:
+                    advice = "Put it under gb_per_s."
+                elif set(mode) & set("*?["):
+                    advice = "Name each one in full."
+                elif near:
+                    advice = f"Did you mean {near[0]}?"
                 raise GpuxferError(
                     f"In [expect], {key} names {mode!r}, which is not a {kind} that measures "
                     f"bandwidth. {advice}"
