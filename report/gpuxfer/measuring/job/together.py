@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from gpuxfer.measuring.process import failed_run
 from gpuxfer.model import Failure, Process, Run, words
-from gpuxfer.model.evidence import Evidence, Machine, Task, merged
+from gpuxfer.model.evidence import Evidence, Gpu, Machine, Task, merged
 from gpuxfer.model.network import REMOTE_ERROR, Member, Nccl, name_of_a_job
 
 _SHARED_GPU = "Several ranks shared one GPU, so these speeds say nothing about a network."
@@ -48,14 +48,16 @@ def _evidence(by_node: Mapping[str, Sequence[Run]]) -> Evidence:
     ids = [gpu.id for one in every for gpu in one.machine.gpus if gpu.name in one.ranks]
     shared = len(set(ids)) < len(ids) and not every[0].simulated
     members = [_member(node, some, shared=shared) for node, some in blocks.items()]
-    own = merged(next(iter(blocks.values())))
-    gpus = [gpu.model_copy(update={"disturbance": None}) for gpu in own.machine.gpus]
+    first, here = next(iter(blocks.items()))
+    own = merged(here)
+    gpus = [_as_the_jobs(gpu, here) for gpu in own.machine.gpus]
     tasks = {
         (node, *(gpu.id for gpu in one.machine.gpus)): Task(node=node, machine=_facts_of(one))
         for node, some in blocks.items()
         for one in some
+        # In containers, two tasks may give one name to different GPUs.
+        if node != first or not {g.id for g in one.machine.gpus} <= {g.id for g in gpus}
     }
-    del tasks[next(iter(tasks))]
     job = {"nodes": [*by_node], "members": members, "nccl": _nccl(members), "ports": None}
     notes = [
         *dict.fromkeys(note for one in every for note in one.notes),
@@ -63,6 +65,15 @@ def _evidence(by_node: Mapping[str, Sequence[Run]]) -> Evidence:
     ]
     together = {"failures": [], "notes": notes, "ranks": [], "seconds": every[0].seconds}
     return own.with_gpus(gpus, **job, tasks=[*tasks.values()]).model_copy(update=together)
+
+
+def _as_the_jobs(gpu: Gpu, tasks: Sequence[Evidence]) -> Gpu:
+    """A task can tell of peer access only between the GPUs that it sees."""
+    seen = [[one.name for one in task.machine.gpus] for task in tasks]
+    own = next(names for names in seen if gpu.name in names)
+    whole = all(name in own for names in seen for name in names)
+    told = gpu.access_told if whole else [name for name in own if name != gpu.name]
+    return gpu.model_copy(update={"disturbance": None, "access_told": told})
 
 
 def _facts_of(task: Evidence) -> Machine:
