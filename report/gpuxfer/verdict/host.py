@@ -101,7 +101,10 @@ class Host:
     def doubts(self, case: Case) -> float:
         """As much more as gives no verdict."""
         invisible = math.log(_MIG_INSTANCES) if self.mig else 0
-        return invisible + (self.leeway(case) if self.disturbed else 0)
+        # An estimate goes by the CPU's copies that slowed least, and so may be short of the others.
+        estimated = self.slower and not (self.measured or self.idle_bare_metal)
+        unsure = self.disturbed or (estimated and case.traits.clock == "host")
+        return invisible + (self.leeway(case) if unsure else 0)
 
 
 def is_loaded(machine: Machine) -> bool:

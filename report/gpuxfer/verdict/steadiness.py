@@ -38,7 +38,10 @@ class Stretch(NamedTuple):
 
 
 def steadiness(run: Run, bases: Sequence[Run], rules: Sequence[Tolerance]) -> list[Scatter]:
-    if len(run.processes) < SEVERAL:
+    # One slow launch may be bad luck. In a log of several hosts it may be all that one host has.
+    of_hosts = len(run.by_host()) > 1
+    enough = 2 if of_hosts else SEVERAL
+    if len(run.processes) < enough:
         return []
     first = np.array([not process.confirming for process in run.processes])
     some, found, both_ways = [*stretches(run, run.table, rules)], [], False
@@ -46,7 +49,7 @@ def steadiness(run: Run, bases: Sequence[Run], rules: Sequence[Tolerance]) -> li
     for stretch in some:
         known, most = np.isfinite(stretch.scores), stretch.never_noise
         scores, level = stretch.scores[known], _level(before, run.table, stretch.columns)
-        if len(scores) < SEVERAL:
+        if len(scores) < enough:
             continue
         # Interference only slows a launch. One that beats the baseline makes no other slow.
         slow = stretch.scores - np.fmax(scores.min(), level) > max(SLOW_LAUNCH, most)
@@ -54,7 +57,11 @@ def steadiness(run: Run, bases: Sequence[Run], rules: Sequence[Tolerance]) -> li
         repeated = slow.sum() > 1 and share >= _RARE
         # Where the curve was measured again, the later launches say whether it is still noisy.
         later = known & ~first if (known & ~first).sum() >= SEVERAL else known
-        if stretch.main:
+        if of_hosts and slow.any():
+            kind = Kind.NOISY
+        elif len(scores) < SEVERAL:
+            continue
+        elif stretch.main:
             rest = np.sort(stretch.scores[later])[:-1]
             noisy = rest.std(ddof=1) > _NOISY * most
             both_ways |= noisy and level - rest[0] > most / 2 and np.median(scores) > rest[0]
@@ -134,7 +141,10 @@ def _level(before: Table | None, table: Table, columns: list[int]) -> float:
 
 
 def _from_fastest_to_slowest(table: Table, stretch: Stretch) -> Change:
-    column = stretch.columns[-1]
+    """At the largest size that shows most of the gap."""
     rows = np.nanargmin(stretch.scores), np.nanargmax(stretch.scores)
+    fast, slow = (np.log(table.seconds[row, stretch.columns]) for row in rows)
+    gaps = slow - fast
+    column = stretch.columns[np.flatnonzero(gaps >= gaps.max() - abs(gaps.max()) / 5)[-1]]
     was, now = (table.result(column, table.seconds[row, column]) for row in rows)
     return Change(was, now, tuple(table.cases[c] for c in stretch.columns), "at best", True)
