@@ -169,6 +169,39 @@ def test_what_goes_wrong_in_another_task_is_told_by_the_first(launch, second, fa
     assert all(other["kind"] == "unfinished" and not other["cause"] for other in others)
 
 
+SICK = {"xids": [79]}
+
+
+@pytest.mark.parametrize(
+    ("sick", "cause"), [(SICK, "xid"), ({"width": 8}, "pcie_link_narrow")], ids=["xid", "link"]
+)
+def test_a_sick_gpu_on_another_node_fails_the_job_and_names_the_node(launch, gpuxfer, sick, cause):
+    codes, report = ended(launch((*RUN, "--processes=1"), {}, {"gpus": {"1": sick}}))
+    (found,) = report["findings"]
+    assert (codes, found["cause"], found["host"], found["devices"]) == (
+        [1, 1],
+        cause,
+        "n1",
+        ["gpu1"],
+    )
+    assert re.search(r"Fault on n1: .*gpu1 \(0000:11", gpuxfer("show", "run.json", text=True).out)
+
+
+@pytest.mark.parametrize(
+    "tasks",
+    [
+        [{"serial": "a", "gpus": {"1": SICK}, "env": {"CUDA_VISIBLE_DEVICES": n}} for n in (0, 1)],
+        [{"count": 1, "env": {}}, {"count": 1, "gpu": SICK, "env": {}}],
+    ],
+    ids=["hidden", "containers"],
+)
+def test_a_sick_gpu_of_another_task_on_the_node_is_the_only_finding(launch, gpuxfer, tasks):
+    tasks = [{**task, "env": {**task["env"], "NODE_NAME": "solo"}} for task in tasks]
+    codes, report = ended(launch((*RUN, "--processes=2"), *tasks))
+    assert (codes, [one["cause"] for one in report["findings"]]) == ([1, 1], ["xid"])
+    assert [one["cause"] for one in gpuxfer("show", "run.json").findings()] == ["xid"]
+
+
 def test_a_hang_ends_every_task_and_keeps_the_results(launch):
     codes, report = ended(launch((*RUN, "--deadline=6"), {}, HANG))
     assert (codes, faults(report)) == ([3, 3], [("unfinished", "nccl_failed", None)])

@@ -13,7 +13,7 @@ from gpuxfer.fleets.pairs import MOST_ROUNDS, Trial, compared, next_pairs
 from gpuxfer.fleets.schedulers.state import NetworkState
 from gpuxfer.model import Config, Finding, Kind, Result, Verdict, case_named
 from helpers import ROOT, SIM, edit
-from network_scale import SimulatedCluster
+from network_scale import FAULTS, SimulatedCluster
 
 CASE = case_named("nccl_all_reduce/src:all/dst:all/bytes:1000000000/ranks:2/nodes:2")
 WRONG = Finding(Kind.WRONG_DATA, Verdict.BROKEN, "Wrong bytes.", cause="nccl_wrong_data")
@@ -189,7 +189,20 @@ def test_an_unfinished_sweep_has_no_verdict_when_it_is_read_again(
         shutil.rmtree(later)
     reply = gpuxfer("fleet", "sweep")
     assert (reply.code, {node["verdict"] for node in reply.json["nodes"]}) == (4, {"no_verdict"})
-    assert "The sweep is unfinished" in gpuxfer("fleet", "sweep", text=True).out
+    printed = gpuxfer("fleet", "sweep", text=True).out
+    assert ("The sweep is unfinished" in printed, "Healthy pairs" in printed) == (True, False)
+    assert "Network port slow: A" in printed
+
+
+@pytest.mark.compiled
+def test_a_sick_gpu_drains_its_node_from_either_side_of_a_pair(gpuxfer, monkeypatch, tmp_path):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "report"))
+    monkeypatch.setitem(FAULTS, "xid", {"gpu": {"xids": [79]}})
+    SimulatedCluster(SIM, tmp_path, dict.fromkeys("ad", "xid"), gpus=1).sweep([*"abcdefgh"])
+    reply = gpuxfer("fleet", "sweep")
+    found = {(finding["host"], finding["cause"]) for finding in reply.findings()}
+    assert (reply.code, found) == (1, {("a", "xid"), ("d", "xid")})
+    assert {node["host"] for node in reply.json["nodes"] if node["drain"]} == {"a", "d"}
 
 
 @pytest.mark.compiled

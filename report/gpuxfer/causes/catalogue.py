@@ -471,7 +471,7 @@ class Cause(Keyword):
         "Check that the node can run gpuxfer and deliver its result. If a job ran, read its log.",
         _SLURM_NODE)
     NODE_UNREADABLE = ("node_unreadable", _UNSURE, "The node's result cannot be read.",
-        f"Delete the damaged file, {_CHECK_AGAIN}")
+        f"Look for an error in its job's output, delete any damaged file, {_CHECK_AGAIN}")
     NODE_EVICTED = ("node_evicted", _UNSURE, "The check's pod was evicted.",
         f"Find the reason among the node's events, {_CHECK_AGAIN}", _KUBERNETES_NODE)
     NODE_OOM_KILLED = ("node_oom_killed", _BROKEN,

@@ -33,11 +33,16 @@ _FACTS = (
 
 
 def short_of(link: PcieLink, wanted: PcieLink) -> tuple[Cause, str, str] | None:
-    """The cause, and the width or the generation of each in words."""
-    for cause, fact, form in _FACTS:
-        if 0 < (getattr(link, fact) or 0) < (getattr(wanted, fact) or 0):
-            return cause, form.format(getattr(link, fact)), form.format(getattr(wanted, fact))
-    return None
+    """The cause, and in words the width and generation of each, where the first has less."""
+    short = [
+        (cause, form.format(getattr(link, fact)), form.format(getattr(wanted, fact)))
+        for cause, fact, form in _FACTS
+        if 0 < (getattr(link, fact) or 0) < (getattr(wanted, fact) or 0)
+    ]
+    if not short:
+        return None
+    causes, has, lacks = zip(*short)
+    return causes[0], " and ".join(has), " and ".join(lacks)
 
 
 def share_lost(link: PcieLink, wanted: PcieLink) -> float:

@@ -7,6 +7,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.expectations import active_ports, gpu_count, largest_of
@@ -55,7 +56,10 @@ def rule_notes(config: Config, judged: Sequence[tuple[Run, Sequence[Finding]]]) 
                 "more, give the waiver a larger `percent`."
             )
         if not matched:
-            yield f"{name} matches no finding. Its reason is: {waiver.reason}"
+            # What the baseline was accepted with is a warning until the waiver expires.
+            warnings = (replace(f, kind=Kind.UNHEALTHY) for _, f in here if f.kind is Kind.WARNING)
+            what = "only a warning" if any(map(waiver.matches, warnings)) else "no finding"
+            yield f"{name} matches {what}. Its reason is: {waiver.reason}"
 
 
 def _scope(rule: Rule, *causes: str) -> str:

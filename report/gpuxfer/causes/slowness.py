@@ -146,17 +146,26 @@ def speed_findings(speeds: Speeds, config: Config) -> list[Finding]:
         findings.append(
             _as_accepted(found, situations[home].run, config) if group.accepted else found
         )
+    order: list[str | None] = [one.why.cause for one in diagnoses if one.why]
+    return sorted(without_echoes(findings), key=lambda one: [*order, one.cause].index(one.cause))
+
+
+def without_echoes(findings: Sequence[Finding]) -> list[Finding]:
+    """Drops what passes, where a finding that does not pass has told its cause."""
     failing = {
         (one.cause, gpu) for one in findings if one.fails and one.cause for gpu in one.devices
     }
-    findings = [
-        one
-        for one in findings
-        if one.kind is not Kind.WARNING
-        or not failing >= {(one.cause, g) for g in one.devices or [""]}
-    ]
-    order: list[str | None] = [one.why.cause for one in diagnoses if one.why]
-    return sorted(findings, key=lambda one: [*order, one.cause].index(one.cause))
+    doubts = {one.cause for one in findings if one.verdict is Verdict.NO_VERDICT}
+
+    def echoes(one: Finding) -> bool:
+        if one.kind is Kind.IMPROVEMENT:
+            return Cause.TIMER_WRONG in doubts
+        by_other_work = one.cause is Cause.HOST_MEMORY_SLOW and Cause.HOST_BUSY in doubts
+        return one.kind is Kind.WARNING and (
+            by_other_work or failing >= {(one.cause, gpu) for gpu in one.devices or [""]}
+        )
+
+    return [one for one in findings if not echoes(one)]
 
 
 def _slow_against(home: Source, speeds: Speeds) -> Iterator[Change]:

@@ -85,6 +85,10 @@ _ABOVE = (
 _ENCRYPTED = "In confidential mode the CPU encrypts every copy, so it may be the limit too."
 _HIDDEN = "This virtual machine hides the links between its GPUs and the CPU, which may be slower."
 _MEMORY = "The link itself is fast enough, so the limit is probably the host's memory."
+_ONLY_LARGE = (
+    "Small copies fill the link, and one CPU reads the host's memory at its usual speed. The limit "
+    "may be that memory's total bandwidth, or the IOMMU."
+)
 _SHARED = "This is common on a shared host. If it matters, measure again when the host is quiet."
 
 
@@ -134,7 +138,8 @@ def _usual(path: PathSpeed, situation: Situation, fails: bool) -> tuple[Cause, s
     if path.path == "encrypted_host":
         return Cause.SLOW_LINK_ABOVE, _ENCRYPTED
     if path.path == "host" and path.link_is_fast:
-        return Cause.HOST_MEMORY_SLOW, _MEMORY
+        as_usual = situation.host.measured and situation.host.memory < MEMORY_MOVED
+        return Cause.HOST_MEMORY_SLOW, _ONLY_LARGE if as_usual else _MEMORY
     if path.path == "duplex":
         return Cause.DUPLEX_SLOW, "Both directions together are slower than one alone."
     if hides_its_uplinks(run.machine) and not fails:

@@ -9,6 +9,9 @@ from gpuxfer.causes.catalogue import Cause
 from gpuxfer.fleets.schedulers import SCHEDULERS
 from gpuxfer.model import Finding, Kind, Node, Verdict, words
 
+# These findings name every GPU, so that they can be waived, but blame none.
+_OF_THE_HOST = frozenset(("gpus", "host_memory", "driver", "ports"))
+
 
 def drain_command(node: Node, scheduler: str) -> str | None:
     """Of a job on several nodes, nothing says which is at fault."""
@@ -24,7 +27,7 @@ def command_for(node: Node, faults: Sequence[Finding], scheduler: str) -> str | 
     worst = max(faults, key=lambda f: (f.verdict.rank, f.kind is Kind.WRONG_DATA, bool(f.cause)))
     reason = "gpuxfer (SIMULATED)" if node.run.simulated else "gpuxfer"
     reason += f": {worst.cause or worst.kind}"
-    if worst.devices:
+    if worst.devices and _OF_THE_HOST.isdisjoint(worst.expected):
         reason += f" on {words.listed(worst.devices)}"
     if not reason.isprintable():
         reason = "gpuxfer"

@@ -84,7 +84,7 @@ def _without_a_run(
             failed[str(name)] = name
         else:
             others.append(str(name))
-    why = "{} holds no run, and no log of NVIDIA's tools"
+    why = "no run, and no log of NVIDIA's tools, was found in {}"
     absent = [HostFiles(n, (), False, ("unreadable", why.format(f))) for n, f in failed.items()]
     return absent, others
 

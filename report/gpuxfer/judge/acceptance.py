@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.rules import waivers_for
+from gpuxfer.causes.slowness import without_echoes
 from gpuxfer.causes.steadiness import loaded_host
 from gpuxfer.judge.run import completed, examine, with_gpus_counted
 from gpuxfer.model import Change, Config, Finding, Kind, Run, RunReport, Verdict, pooled, words
@@ -30,7 +31,7 @@ def by_itself(
 def as_a_baseline(report: RunReport, rules: Config) -> RunReport:
     """With what counts against a run only when others are to be held to it."""
     loaded = completed(report.run, loaded_host(report.run), rules)
-    return replace(report, findings=[*report.findings, *loaded])
+    return replace(report, findings=without_echoes([*report.findings, *loaded]))
 
 
 def with_waiver(report: RunReport) -> RunReport:

@@ -21,8 +21,14 @@ def judge_health(run: Run, config: Config, stored: Sequence[Run] = ()) -> Health
         replace(one, kind=Kind.UNHEALTHY) if one.kind is Kind.REGRESSION else one
         for one in report.findings
     ]
+    void = run.disturbed or any(one.cause is Cause.TIMER_WRONG for one in findings)
+    # In a log of several hosts, the one that fell short is slower than the whole.
+    short = {c.now.case: c.now for one in findings if one.expected for c in one.changes}
     paths = [
-        path._replace(status="" if run.disturbed else _status(path, findings))
+        path._replace(
+            result=short.get(path.result.case, path.result),
+            status="" if void else _status(path, findings),
+        )
         for path in expected_speeds(run, report.expectation)
     ]
     report = replace(report, findings=findings, paths=paths, expect=expectation_of(run, paths))

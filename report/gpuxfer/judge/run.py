@@ -94,7 +94,8 @@ def examined(
         shown = [one._replace(accepted=True) for one in speeds.deviations if _fails_by_itself(one)]
         speeds = replace(speeds, deviations=shown, accepted=run)
 
-    slower = {one.change.now.curve for one in comparison.deviations if one.label is Label.SLOWER}
+    told = (*comparison.deviations, *(d for d in speeds.deviations if d.source is Source.EXPECT))
+    slower = {one.change.now.curve for one in told if one.label is Label.SLOWER}
     modes = {one.change.now.curve.mode for one in comparison.deviations if one.change.amount < 0}
     scatters = [one for one in steadiness(run, bases, rules) if one.change.now.curve not in slower]
     if run.disturbed:  # Its speeds prove nothing. Its facts, such as a narrow link, still stand.
@@ -196,7 +197,16 @@ def _of_each_task(speeds: Speeds, config: Config, baseline: Baseline | None) -> 
         for finding in _of_a_machine(Speeds({Source.LIMITS: alone}), config, None):
             # The job has compared its nodes' ports already.
             if finding.finds_fault or (finding.devices and not baseline):
-                yield replace(*completed(part, [finding], config), host=task.node)
+                (found,) = completed(part, [finding], config)
+                yield replace(found, host=task.node, observation=_seen_on(part, found))
+
+
+def _seen_on(task: Run, finding: Finding) -> str:
+    """Nothing later knows the addresses of that task's GPUs, or can diagnose them again."""
+    if finding.observation or not finding.cause:
+        return finding.observation
+    where = f" This concerns {task.machine.named(finding.devices)}." if finding.devices else ""
+    return Cause.named(finding.cause).meaning + where
 
 
 def _of_a_machine(speeds: Speeds, config: Config, baseline: Baseline | None) -> Iterator[Finding]:

@@ -21,6 +21,7 @@ from gpuxfer.model.parts import downloads_stay_in_cache, shows_the_link
 from gpuxfer.verdict.host import Host
 from gpuxfer.verdict.links import (
     HEALTHY_SHARE,
+    as_expected,
     as_it_should_be,
     hides_its_uplinks,
     link_carries,
@@ -99,7 +100,8 @@ def path_speeds(run: Run, expect: Expectation, *, repaired: bool = False) -> lis
     pcie = {gpu.name: gpu.link.gb_per_s for gpu in machine.gpus}
     for gpu in run.machine.gpus:
         if uplink := narrowest_uplink(gpu, run):
-            pcie[gpu.name] = min(pcie[gpu.name], (uplink.link if as_ran else uplink.most).gb_per_s)
+            link = uplink.link if as_ran else as_expected(uplink.most, expect)
+            pcie[gpu.name] = min(pcie[gpu.name], link.gb_per_s)
     results, found = [*_largest(run)], []
     on_host = [result for result in results if result.case.traits.path == "host"]
     peers = [r for r in results if r.case.traits.path == "peer" and not r.case.traits.concurrent]

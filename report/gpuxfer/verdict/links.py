@@ -127,14 +127,17 @@ def nvlink_gb_per_s(gpu: Gpu) -> float:
     return min(recorded, default=14 if gpu.architecture == 86 else usual)
 
 
+def as_expected(link: PcieLink, expect: Expectation) -> PcieLink:
+    generation = max(link.generation or 0, expect.pcie_generation or 0) or None
+    width = max(link.width or 0, expect.pcie_width or 0) or None
+    return PcieLink(generation=generation, width=width)
+
+
 def as_it_should_be(machine: Machine, expect: Expectation) -> Machine:
     """With every link at the most that the facts or the user's expectation give it."""
     gpus = []
     for gpu in machine.gpus:
-        link = possible_link(gpu, machine)
-        generation = max(link.generation or 0, expect.pcie_generation or 0) or None
-        width = max(link.width or 0, expect.pcie_width or 0) or None
-        update: dict[str, object] = {"link": PcieLink(generation=generation, width=width)}
+        update: dict[str, object] = {"link": as_expected(possible_link(gpu, machine), expect)}
         if on_nvswitch(gpu, machine):
             one = NvLink(index=0, active=True, remote="switch", gb_per_s=nvlink_gb_per_s(gpu))
             update["nvlinks"] = [one] * links_to_switches(gpu, machine)

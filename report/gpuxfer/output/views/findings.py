@@ -85,10 +85,12 @@ def _grouped(findings: Sequence[Finding]) -> list[list[Finding]]:
     groups: dict[object, list[Finding]] = {}
     for one in findings:
         key: object = one.cause, one.verdict, one.host
-        if not (one.cause and one.of_speed):
+        if one.cause in (Cause.UNSTEADY, Cause.TOO_NOISY):
+            key = one.cause, one.kind
+        elif not (one.cause and one.of_speed):
             # A slow link slows latency and bandwidth alike.
             latency = one.part is not Part.LINK and any(c.of_latency for c in one.changes)
-            key = one.kind, _story(one), one.part, latency
+            key = one.kind, _story(one), one.part, latency, one.host
         groups.setdefault((key, one.waived), []).append(one)
     return list(groups.values())
 
@@ -101,7 +103,8 @@ def _paragraph(run: Run, group: Sequence[Finding], repeats: bool) -> Paragraph:
         change = _headline(group)
         clear = [one for one in changes if one.now.case.traits.main_copy]
         first = next(finding for finding in group if change in finding.changes)
-        warning = "Warning: " if first.kind is Kind.WARNING else ""
+        labelled = first.kind in (Kind.WARNING, Kind.INCOMPARABLE)
+        warning = f"{_LEADS[first.kind]} " if labelled else ""
         subject = _subject(run, first.part, gpus, changes)
         parts = {f.part for f in group if not all(one.of_latency for one in f.changes)}
         if gpus and Part.GPU_MEMORY in parts and len(parts - {Part.DRIVER_CALLS}) > 1:
@@ -122,6 +125,8 @@ def _paragraph(run: Run, group: Sequence[Finding], repeats: bool) -> Paragraph:
         # The GPUs that are there are not to blame for there being too few.
         if gpus and not first.observation and first.cause is not Cause.NOT_AS_EXPECTED:
             lead = f"{lead.rstrip(':')} on {run.machine.named(gpus)}:"
+        if first.host and run.hardware.nodes > 1 and first.host not in text.split():
+            lead = f"{lead.rstrip(':')} {'of' if ' on ' in lead else 'on'} {first.host}:"
         if len({*modes}) > 1:
             affects = f"{_kinds(modes)}{f', on {run.machine.named(gpus)}' if gpus else ''}."
         elif first.lost and not first.observation:

@@ -148,8 +148,8 @@ def node_paragraphs(node: Node) -> View:
     view: View = [Heading(f"{node.name}: {title_of(node)}", "", TONES[node.verdict], main=False)]
     for finding in node.findings:
         lead = words.capitalised(f"{finding.cause or finding.kind} ".replace("_", " ")).strip()
-        points = points_of(finding)
-        view.append(Paragraph(f"{lead}:", finding.observation, tone_of(finding), points=points))
+        text = finding.observation or (Cause.named(finding.cause).meaning if finding.cause else "")
+        view.append(Paragraph(f"{lead}:", text, tone_of(finding), points=points_of(finding)))
     return view
 
 
@@ -186,8 +186,11 @@ def footer(report: NetworkReport) -> Iterator[str]:
     if not report.trials:
         return
     rounds = words.counted(max(trial.round for trial in report.trials), "round")
-    yield f"{words.counted(len(report.trials), 'pair')} ran in {rounds}."
-    if healthy := [t for t in report.trials if t.outcome == "healthy" and t.result]:
+    ran = sum(trial.outcome != "not_run" for trial in report.trials)
+    yield f"{words.counted(ran, 'pair')} ran in {rounds}."
+    judged = {node.name for node in report.nodes if node.verdict is not Verdict.NO_VERDICT}
+    measured = (trial for trial in report.trials if trial.result and judged & {*trial.nodes})
+    if healthy := [trial for trial in measured if trial.outcome == "healthy"]:
         first = healthy[0].result
         assert first
         speeds = words.span([trial.speed for trial in healthy], words.number)

@@ -60,7 +60,8 @@ def heading(report: RunReport) -> Heading:
 def _machine(run: Run) -> str:
     elsewhere = not run.knows.links and (run.cases or run.evidence)
     unnamed = "an unnamed machine" if elsewhere or run.source else "this machine"
-    hosts = words.listed(run.machine.nodes) if run.hardware.nodes > 1 else run.host
+    hosts = words.listed(run.by_host()) or run.host
+    hosts = words.listed(run.machine.nodes) if run.hardware.nodes > 1 else hosts
     return (hosts or unnamed) + (f" ({run.hardware})" if run.hardware.gpus else "")
 
 
@@ -119,10 +120,16 @@ def _occasion(run: Run) -> str:
 
 def _extent(report: RunReport) -> str:
     run = report.run
-    if not report.compared or run.disturbed:
+    # These stand in the place of what the baseline shows of the same cases.
+    otherwise = any(
+        one.kind in (Kind.UNSTEADY, Kind.NOISY, Kind.DISTURBED)
+        or any(change.against for change in one.changes)
+        for one in report.findings
+    )
+    if not report.compared or run.disturbed or otherwise:
         launches = words.counted(len(run.processes), "launch")
         return f"The run made {words.counted(len(run.cases), 'measurement')} in {launches}"
-    changed = sum(len(c.cases) for one in report.findings for c in one.changes if not c.against)
+    changed = sum(len(c.cases) for one in report.findings for c in one.changes)
     if (rest := report.compared - changed) <= 0:
         return "Every measurement that was compared has changed"
     if rest == 1:
