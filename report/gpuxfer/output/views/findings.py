@@ -136,6 +136,9 @@ def _paragraph(run: Run, group: Sequence[Finding], repeats: bool) -> Paragraph:
 
     reasons = dict.fromkeys(one.explanation for one in (first, *group) if one.explanation)
     whole = replace(first, explanation=_some_of([*reasons]))
+    if changes and first.cause is Cause.PEER_ACCESS_LOST:  # It matters more than any figure.
+        lead, text, affects = "Fault:", whole.explanation, f"{affects} {lead} {text}"
+        whole = replace(whole, explanation="")
     points = points_of(whole, affects, _why_unknown(run, first))
     if repeats:
         again = " ".join(filter(None, ["The same as above.", first.cause and f"[{first.cause}]"]))
