@@ -280,7 +280,7 @@ def test_an_expectation_overrides_even_the_own_baseline(check, gpuxfer, machine,
 
 @pytest.mark.parametrize(
     ("count", "nvml", "code", "found"),
-    [(4, True, 0, set()), (5, True, 1, {"not_as_expected"}), (5, False, 0, {"too_few_facts"})],
+    [(4, True, 0, set()), (5, True, 1, {"not_as_expected"}), (5, False, 4, {"too_few_facts"})],
 )
 def test_a_job_with_some_of_the_gpus_counts_the_rest_if_it_can(
     health, machine, monkeypatch, count, nvml, code, found
@@ -380,7 +380,8 @@ def test_no_real_machine_fails_even_beside_other_work():
     real = machines.load(MEASURED.glob("**/*.tar.xz"))
     runs = [run for one in real for run in (*one.quiet, *one.loaded)]
     assert len(runs) >= 30
-    assert {judge_health(run, Config()).exit_status for run in runs} == {0}
+    assert {judge_health(run, Config()).exit_status for run in runs} <= {0, 4}
+    assert {judge_health(run, Config()).exit_status for one in real for run in one.quiet} == {0}
 
 
 def test_a_real_host_with_slow_memory_gets_a_warning_and_no_verdict_under_load(tmp_path):
