@@ -15,7 +15,7 @@ from click.shell_completion import ShellComplete
 from gpuxfer.cli.commands import dispatch
 from gpuxfer.cli.commands import gpuxfer as root
 from gpuxfer.measuring.options import BenchOptions, Choices
-from gpuxfer.store import settings as shared_arguments
+from gpuxfer.store import places as shared_arguments
 from helpers import launcher, start
 
 

@@ -192,7 +192,7 @@ class Cause(Keyword):
     CUDA_VARIABLE = ("cuda_variable", _SLOW,
         "An environment variable that affects CUDA has changed.", _ENVIRONMENT, "env | grep ^CUDA_")
     LIBRARY_INJECTED = ("library_injected", _SLOW,
-        "A library, such as a profiler's, is injected into every program and delays its calls.",
+        "A library, such as a profiler's, is injected into the benchmark and delays its calls.",
         "Measure again without the library. If the speed returns, that was the cause.",
         "env | grep -E '^(LD_PRELOAD|LD_AUDIT|CUDA_INJECTION)'; cat /etc/ld.so.preload")
     DRIVER_CALLS_SLOW = ("driver_calls_slow", _SLOW,

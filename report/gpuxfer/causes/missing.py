@@ -207,7 +207,7 @@ def no_baseline(report: RunReport, candidates: Sequence[Run]) -> Finding:
     elif others and mine.confidential and not any(other.confidential for other in others):
         cause = Cause.CONFIDENTIAL_MODE
     why = f"The baselines are for other hardware: {listed}." if others else ""
-    text = f"There is no baseline for {'simulated ' * mine.simulated}{mine}."
+    text = f"There is no baseline for {'simulated ' if mine.simulated else ''}{mine}."
     found = cause.finding(
         Kind.NO_BASELINE, text, why=why if cause is Cause.NO_BASELINE else cause.meaning
     )

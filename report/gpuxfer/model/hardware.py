@@ -29,7 +29,7 @@ class Hardware:
 
     @property
     def with_cpu(self) -> str:
-        return f"{'simulated ' * self.simulated}{self} with {self.cpu or 'an unknown CPU'}"
+        return f"{'simulated ' if self.simulated else ''}{self} with {self.cpu or 'an unknown CPU'}"
 
     def stored(self) -> dict[str, object]:
         """A baseline's file name is made from this, so a later key appears only where it is set."""

@@ -65,7 +65,9 @@ def share_of_memory(case: Case, machine: Machine) -> float:
     if not traits.path or (is_short_download(case) and downloads_stay_in_cache(machine)):
         return 0
     if traits.collective:  # Without peer access, NCCL goes through buffers in the host's memory.
-        return 1.5 if machine.nccl and machine.nccl.peer_access is False else 0
+        unused = machine.nccl and machine.nccl.peer_access is False
+        lacking = machine.gpus[1:] and not all(gpu.can_access for gpu in machine.gpus)
+        return 1.5 if unused or (lacking and machine.toolkit) else 0
     if traits.clock == "host":
         return 1.5
     if traits.path == "host":

@@ -101,7 +101,7 @@ class Host:
     def doubts(self, case: Case) -> float:
         """As much more as gives no verdict."""
         invisible = math.log(_MIG_INSTANCES) if self.mig else 0
-        return invisible + (self.leeway(case) if self.disturbed else 0)
+        return max(invisible, self.leeway(case) if self.disturbed else 0)
 
 
 def is_loaded(machine: Machine) -> bool:

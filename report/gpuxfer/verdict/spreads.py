@@ -184,7 +184,7 @@ def _row(result: Result, built: _Built, least: float) -> list[float]:
         drops = Drops(*map(max, drops, nodes_only if measured else _NOT_A_LARGE_COPY))
     if kind == "host link" and traits.duplex and (result.size or 0) >= _LARGE:
         least = max(least, _LARGE_DUPLEX)
-    elif kind == "host link" and not traits.dense and 0 < (result.size or 0) <= _SHORT:
+    elif kind == "host link" and not (traits.dense or spared) and 0 < (result.size or 0) <= _SHORT:
         least = max(least, _SHORT_AND_SPARSE)
     runs, machines, nodes = (log_time(max(drop, least)) for drop in drops)
     other_cpu, launches = machines, 0.0
