@@ -49,10 +49,8 @@ def fewer_cpus(situation: Situation) -> Iterator[Diagnosis]:
     now, before = situation.run.machine.usable_cpus, situation.before
     if before and 0 < now < before.usable_cpus:
         reference = f"{situation.reference_has} {before.usable_cpus:g}"
-        evidence = (
-            f"The job had {now:g} CPU{'s' * (now != 1)} and {reference}. That probably explains "
-            "the slowdown."
-        )
+        cpus = "1 CPU" if now == 1 else f"{now:g} CPUs"
+        evidence = f"The job had {cpus} and {reference}. That probably explains the slowdown."
         yield Diagnosis(Cause.FEWER_CPUS, (), evidence, lambda case: case.traits.engine == "staged")
 
 

@@ -83,7 +83,7 @@ class Run:
         """The bytes of each of the CPU's data caches, by names such as L1d and L3."""
         with suppress(ValidationError):
             return {
-                f"L{cache.level}{'d' * (cache.type == 'Data')}": cache.size
+                f"L{cache.level}{'d' if cache.type == 'Data' else ''}": cache.size
                 for cache in _CACHES.validate_python(self.context.get("caches", ()))
                 if cache.type != "Instruction"
             }

@@ -40,9 +40,9 @@ def as_one(
 
 def _evidence(by_node: Mapping[str, Sequence[Run]]) -> Evidence:
     blocks = {
-        node: told
+        node: evidence
         for node, runs in by_node.items()
-        if (told := [r.evidence for r in runs if r.evidence])
+        if (evidence := [r.evidence for r in runs if r.evidence])
     }
     every = [block for some in blocks.values() for block in some]
     ids = [gpu.id for one in every for gpu in one.machine.gpus if gpu.name in one.ranks]
@@ -167,7 +167,7 @@ def _grouped(
         groups[failure.name, "" if failure.wrong else failure.message].append((node, failure))
     for (first_node, failure), *others in groups.values():
         where = [*dict.fromkeys([first_node, *(node for node, _ in others)])]
-        told = {"message": f"on {words.listed(where)}, {failure.message}"}
+        message = f"on {words.listed(where)}, {failure.message}"
         if failure.wrong:
             also = f". Wrong values also arrived on {words.listed(where[1:])}" if where[1:] else ""
             yield failure.model_copy(
@@ -177,4 +177,6 @@ def _grouped(
             yield failure
         else:
             named: Sequence[str | None] = where if blaming else [None]
-            yield from (failure.model_copy(update={**told, "node": node}) for node in named)
+            yield from (
+                failure.model_copy(update={"message": message, "node": node}) for node in named
+            )

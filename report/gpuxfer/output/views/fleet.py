@@ -30,10 +30,10 @@ def fleet_view(fleet: FleetReport, *, everything: bool = True, with_table: bool 
     view.append(Heading(min(worst, default="PASS"), _tally(fleet), TONES[fleet.verdict]))
 
     measured = [node for node in fleet.nodes if node.state == MEASURED]
-    told = [
+    described = [
         n for n in measured if n.verdict is not Verdict.PASS or any(f.waived for f in n.findings)
     ]
-    for node in told if everything else told[:_MOST_NODES]:
+    for node in described if everything else described[:_MOST_NODES]:
         if isinstance(fleet, NetworkReport):
             view += node_paragraphs(node)
             continue
@@ -46,10 +46,10 @@ def fleet_view(fleet: FleetReport, *, everything: bool = True, with_table: bool 
     rest = (
         fleet.nodes
         if everything
-        else [n for n in told[_MOST_NODES:] if n.verdict is not Verdict.PASS]
+        else [n for n in described[_MOST_NODES:] if n.verdict is not Verdict.PASS]
     )
     if rest and with_table:
-        view.append(node_table(rest, "Every node, worst first" * everything))
+        view.append(node_table(rest, "Every node, worst first" if everything else ""))
     return [*view, *_absent(fleet), *_ending(fleet, _footer(measured))]
 
 
@@ -60,11 +60,11 @@ def node_table(nodes: Iterable[Node], title: str = "") -> Grid:
 def _tally(fleet: FleetReport) -> str:
     tally = Counter(node.verdict if node.state == MEASURED else None for node in fleet.nodes)
     whole = f" of {words.counted(len(fleet.nodes), 'node')}"
-    told = [
-        f"{tally[key]:,}{whole * (n == 0)} {words.agreeing(tally[key], *_TALLY[key])}"
+    counts = [
+        f"{tally[key]:,}{'' if n else whole} {words.agreeing(tally[key], *_TALLY[key])}"
         for n, key in enumerate(key for key in _TALLY if tally[key])
     ]
-    return f"in the fleet: {words.listed(told, len(_TALLY))}"
+    return f"in the fleet: {words.listed(counts, len(_TALLY))}"
 
 
 def _absent(fleet: FleetReport) -> View:
@@ -80,15 +80,16 @@ def _ending(fleet: FleetReport, remarks: Iterable[str]) -> View:
         "To take the bad nodes out of service (gpuxfer has not run these commands)",
         verbatim=True,
     )
-    return [*[drains] * bool(commands), Lines([*remarks, *fleet.notes])]
+    notes = Lines([*remarks, *fleet.notes])
+    return [drains, notes] if commands else [notes]
 
 
 def _row(node: Node) -> list[str]:
     faults = [f for f in node.findings if f.prevents_a_pass]
     faults.sort(key=lambda finding: -finding.verdict.rank)
-    against = ["baseline"] * bool(node.compared) + [words.counted(node.peers, "node")] * bool(
-        node.peers
-    )
+    against = ["baseline"] if node.compared else []
+    if node.peers:
+        against.append(words.counted(node.peers, "node"))
     return [
         node.name,
         node.verdict.replace("_", " "),
@@ -104,12 +105,12 @@ def _footer(measured: list[Node]) -> Iterator[str]:
         return
     kinds = Counter(node.run.hardware for node in measured)
     alike = Counter(str(kind) for kind in kinds)
-    told = [
+    groups = [
         f"{words.counted(count, 'job' if kind.nodes > 1 else 'node')} of {kind}"
         + (f" ({kind.cpu}, {kind.arrangement})" if alike[str(kind)] > 1 and kind.cpu else "")
         for kind, count in kinds.most_common()
     ]
-    yield f"Hardware: {words.listed(told, 6)}."
+    yield f"Hardware: {words.listed(groups, 6)}."
     by_baseline = words.counted(sum(bool(node.compared) for node in measured), "node")
     yield (
         f"gpuxfer compared {by_baseline} with a baseline, and "
@@ -161,7 +162,7 @@ def pair_tables(report: NetworkReport, *, everything: bool) -> View:
     telling = [t for t in report.trials if t.outcome != "healthy" or suspects.intersection(t.nodes)]
     shown = report.trials if everything else telling[:_MOST_PAIRS]
     title = "Every pair" if everything else "The pairs behind this verdict"
-    view: View = [Grid(_OF_A_PAIR, [*map(_pair, shown)], title, 4)] * bool(shown)
+    view: View = [Grid(_OF_A_PAIR, [*map(_pair, shown)], title, 4)] if shown else []
     if not everything and (rest := len(telling) - len(shown)):
         more = words.counted(rest, "more pair")
         view.append(Lines([f"The table leaves out {more}. The HTML report and the JSON have all."]))

@@ -119,7 +119,7 @@ def _speed_tables(speeds: _Speeds) -> dict[str, list[Sequence[str]]]:
 def _node_report(node: Node, speeds: Sequence[Sequence[str]], *, drawn: bool) -> Iterator[Block]:
     run = node.run
     yield from stamps(run)
-    name = node.name + f" ({run.hardware})" * bool(run.hardware.gpus)
+    name = f"{node.name} ({run.hardware})" if run.hardware.gpus else node.name
     yield Heading(title_of(node), f"on {name}", TONES[node.verdict], main=False)
     machine, plots = run_plots(node, rows_of(node), name, brief=True) if drawn else ([], [])
     yield from machine

@@ -22,13 +22,14 @@ def main_modes(run: Run) -> View:
     core = [name for name, results in modes.items() if results[0].case.traits.core]
     shown = (core if core and len(modes) > _MOST_MODES else list(modes))[:_MOST_MODES]
     rest = len(modes) - len(shown)
-    told = [f"The table leaves out {words.counted(rest, 'more mode')}."] * bool(rest)
+    omissions = [f"The table leaves out {words.counted(rest, 'more mode')}."] if rest else []
     for reason, count in Counter(skip.reason for skip in run.skips).most_common(1):
         skips, were = len(run.skips), words.agreeing(len(run.skips), "was", "were")
         why = "The most common reason" if count < skips else "The reason"
-        told.append(f"{words.counted(skips, 'measurement')} {were} skipped. {why}: {reason}.")
+        omissions.append(f"{words.counted(skips, 'measurement')} {were} skipped. {why}: {reason}.")
     heads = ("mode", "smallest", "time", "largest", "GB/s", "of hardware limit")
-    more = [Lines([" ".join([*told, "Add --all to list every measurement."])])] * bool(told)
+    hint = "Add --all to list every measurement."
+    more = [Lines([" ".join([*omissions, hint])])] if omissions else []
     return [Grid(heads, [_mode_row(name, modes[name]) for name in shown]), *more] if shown else []
 
 
@@ -50,7 +51,8 @@ def _mode_row(mode: str, results: Sequence[Result]) -> list[str]:
 def every_case(run: Run) -> Lines:
     width = max(map(len, run.cases.column), default=0)
     lines = [
-        f"{result.case.name:{width}}  {words.duration(result.seconds) * bool(result.duration):>9}"
+        f"{result.case.name:{width}}  "
+        + f"{words.duration(result.seconds) if result.duration else '':>9}"
         + (f"  {words.number(result.shown_gb_per_s):>7} {result.unit}" if result.payload else "")
         + (
             f"  {result.share_of_ceiling:4.0%} of the hardware limit"
@@ -72,7 +74,9 @@ def highlights(report: RunReport) -> Iterator[Folded]:
     """For a ticket or a comment, which cannot hold every measurement."""
     rows = rows_of(report)
     compared = any(row.change is not None for row in rows)
-    heads = ("Mode", "Path", "Size", "Time", "GB/s", *["Change"] * compared)
+    heads = ["Mode", "Path", "Size", "Time", "GB/s"]
+    if compared:
+        heads.append("Change")
     largest = [rows[report.run.cases.column[result.case.name]] for result in report.run.headlines]
     changed = {row.now.curve: row for row in reversed(moved_first(rows)) if row.moved}
     pairs = moved_first(row for curve, row in changed.items() if len(curve.gpus) == 2)
@@ -87,10 +91,12 @@ def highlights(report: RunReport) -> Iterator[Folded]:
 
 def case_grid(rows: Sequence[Row]) -> View:
     ordered = moved_first(rows)
-    title = "Every measurement" + ", those that changed first" * any(row.moved for row in rows)
+    title = "Every measurement"
+    if any(row.moved for row in rows):
+        title += ", those that changed first"
     cells, marks = (
         [[*row.cells().values()] for row in ordered],
-        [r.status * r.moved for r in ordered],
+        [r.status if r.moved else "" for r in ordered],
     )
     return (
         [Grid([*rows[0].cells()], cells, title, 2, marks=marks, numbers=range(2, 8))]

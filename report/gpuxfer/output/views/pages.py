@@ -61,10 +61,11 @@ def page_view(report: Report, *, brief: bool = False) -> View:
     same = (
         report.baseline and run.evidence and report.baseline[-1].evidence and not report.differences
     )
-    asides = ["The driver, links and other recorded facts are the same as in the baseline."] * bool(
-        same
-    )
-    asides += ["A quick check draws only the main modes. `gpuxfer report` draws them all."] * brief
+    asides = []
+    if same:
+        asides.append("The driver, links and other recorded facts are the same as in the baseline.")
+    if brief:
+        asides.append("A quick check draws only the main modes. `gpuxfer report` draws them all.")
     return [*view, Lines(asides), *plots, *case_grid(rows), *_machine(run)]
 
 

@@ -36,7 +36,7 @@ def trend_view(
     ]
     view += folded(broken, _MOST_BROKEN)
     for history in report.histories:
-        title = f"{'simulated ' * history.nights[0].simulated}{history.title}"
+        title = f"simulated {history.title}" if history.nights[0].simulated else history.title
         view += [
             Heading("TREND", f"of {title}: {_extent(history)}"),
             *_occasions(history),
@@ -49,8 +49,9 @@ def trend_view(
 def _extent(history: History) -> str:
     steps = len({step.night for step, _ in history.steps if step.until is None})
     drifts = sum(step.until is not None for step, _ in history.steps)
-    found = [f"lasting changes on {words.counted(steps, 'night')}"] * bool(steps)
-    found += [f"a gradual drift in {words.counted(drifts, 'mode')}"] * bool(drifts)
+    found = [f"lasting changes on {words.counted(steps, 'night')}"] if steps else []
+    if drifts:
+        found.append(f"a gradual drift in {words.counted(drifts, 'mode')}")
     span = " to ".join(dict.fromkeys(map(history.when, (0, len(history.nights) - 1))))
     runs = words.counted(len(history.nights), "run")
     return f"{runs}, {span}, with {' and '.join(found) or 'no lasting change of speed'}"
@@ -71,7 +72,8 @@ def _incidents(history: History) -> Iterator[Block]:
         modes = words.listed(finding.mode for finding in (worst, *some))
         gpus = history.nights[night].machine.named(worst.devices)
         drop = words.percent(-(worst.change or 0))
-        text = f"transfers{f' on {gpus}' * bool(gpus)} were up to {drop} slower than usual."
+        transfers = f"transfers on {gpus}" if gpus else "transfers"
+        text = f"{transfers} were up to {drop} slower than usual."
         lead, points = f"Bad night on {history.when(night)}:", points_of(worst, f"{modes}.")
         tone = "waived" if all(finding.waived for finding in some) else "bad"
         blocks.append(Paragraph(lead, text, tone, points=points))

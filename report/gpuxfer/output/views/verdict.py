@@ -70,19 +70,21 @@ def paragraphs(report: RunReport) -> View:
 
 def footer(report: RunReport, *, every_pair: bool = False) -> View:
     most_pairs = len(report.routes) if every_pair else _MOST_PAIRS
-    return [
+    view: View = [
         Lines([*_remarks(report, most_pairs), *report.notes]),
         *differing(report.differences, "in the baseline"),
-        *[Lines(report.waiver.splitlines(), _BY_DESIGN, verbatim=True)] * bool(report.waiver),
     ]
+    if report.waiver:
+        view.append(Lines(report.waiver.splitlines(), _BY_DESIGN, verbatim=True))
+    return view
 
 
 def differing(differences: Sequence[Difference], where: str) -> View:
     """`where` is such as "in the baseline" or "on node01"."""
     title = f"Differences from {where.partition(' ')[2]}"
     heads = ("Fact", words.capitalised(where), "In this run")
-    told = (f"{fact} ({now} here, {was} {where})" for fact, was, now in differences)
-    gist = f"{title}: {words.listed(told, 5)}."
+    facts = (f"{fact} ({now} here, {was} {where})" for fact, was, now in differences)
+    gist = f"{title}: {words.listed(facts, 5)}."
     return [Grid(heads, differences, title, 3, gist)] if differences else []
 
 
@@ -134,9 +136,11 @@ def _extent(report: RunReport) -> str:
 
 def _sensitivity(report: RunReport) -> str:
     drops = report.detectable_by_path
-    told = [f"{_at_least(drops[p])} {where}" for p, where in _PATHS.items() if drops.get(p, 1) < 1]
+    by_path = [
+        f"{_at_least(drops[p])} {where}" for p, where in _PATHS.items() if drops.get(p, 1) < 1
+    ]
     usual = f"{_at_least(median(report.detectable.values()))} in half of the measurements"
-    return f"This run would have caught a slowdown of {words.listed(told, 5) or usual}."
+    return f"This run would have caught a slowdown of {words.listed(by_path, 5) or usual}."
 
 
 def _at_least(drop: float) -> str:
