@@ -71,7 +71,7 @@ def health(
 @options.flag(
     "--init",
     "If this hardware has no baseline yet, make this run its baseline. A run with a fault is "
-    "refused.",
+    "refused, and so is a run from a loaded host unless you give --force.",
 )
 @options.baselines_option
 @options.results_option

@@ -139,7 +139,8 @@ def baseline() -> None:
 @options.flag(
     "--force",
     "Accept the runs even if later checks would then miss more: a slower run with --add, an "
-    "unsteady run, or runs that lack some of the baseline's measurements or machines.",
+    "unsteady run, a run from a loaded host, or runs that lack some of the baseline's measurements "
+    "or machines.",
 )
 @options.baselines_option
 @options.config_option
