@@ -104,7 +104,7 @@ class Host:
         # An estimate goes by the CPU's copies that slowed least, and so may be short of the others.
         estimated = self.slower and not (self.measured or self.idle_bare_metal)
         unsure = self.disturbed or (estimated and case.traits.clock == "host")
-        return invisible + (self.leeway(case) if unsure else 0)
+        return max(invisible, self.leeway(case) if unsure else 0)
 
 
 def is_loaded(machine: Machine) -> bool:
