@@ -27,7 +27,8 @@ from gpuxfer.output.formats import FORMATS
 from gpuxfer.output.formats.json import report_json, to_text
 from gpuxfer.output.formats.terminal import Terminal
 from gpuxfer.output.publish import text_in
-from gpuxfer.output.view import Lines, View, printable
+from gpuxfer.output.text import printable
+from gpuxfer.output.view import Lines, View
 from gpuxfer.output.views.measurements import every_case, main_modes
 from gpuxfer.output.views.verdict import verdict_view
 

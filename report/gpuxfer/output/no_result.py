@@ -18,7 +18,7 @@ from gpuxfer.output.formats import (
     REPORT_ENDINGS,
     NoResult,
 )
-from gpuxfer.output.view import publishable
+from gpuxfer.output.text import publishable
 
 _TEXTS = {one.ending: one.no_result for one in (PAGE, *FORMATS.values())}
 

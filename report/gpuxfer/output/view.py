@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,22 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Union
 
 from gpuxfer.model import Run, Verdict, words
-
-# What XML forbids, and what would break a line or drive a terminal.
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub("?", text)
-
-
-def publishable(text: str) -> str:
-    """For the files that get passed on. The home folder has the user's name, and becomes ~."""
-    home = os.path.expanduser("~/")  # noqa: PTH111
-    if home != "/" and home in text:
-        text = re.sub(rf"(?<![\w./-]){re.escape(home)}", "~/", text)
-    return printable(text)
-
 
 if TYPE_CHECKING:
     from gpuxfer.output.plots.picture import Picture

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from gpuxfer.model import FleetReport, Node, RunReport
 from gpuxfer.output.formats import CSV_HEADS, FLEET_CSV_HEADS
 from gpuxfer.output.rows import Row, headline_rows, rows_of
-from gpuxfer.output.view import publishable
+from gpuxfer.output.text import publishable
 
 
 def text_of(report: RunReport | FleetReport) -> str:

@@ -13,7 +13,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
 from gpuxfer.output.plots.picture import WIDTH, Stroke
-from gpuxfer.output.view import MACHINE, Heading, Plot, Section, Stamp, View, publishable
+from gpuxfer.output.text import publishable
+from gpuxfer.output.view import MACHINE, Heading, Plot, Section, Stamp, View
 
 _MEDIA = {"svg": "image/svg+xml", "png": "image/png"}
 _MOST_POINTS = 20_000  # With more, as in a year of runs, a plot is smaller as pixels.

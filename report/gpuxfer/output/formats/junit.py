@@ -6,17 +6,8 @@ from collections.abc import Iterator, Sequence
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from gpuxfer.model import Finding, RunReport, Verdict
-from gpuxfer.output.view import (
-    LABEL_WIDTH,
-    Block,
-    Folded,
-    Grid,
-    Heading,
-    Lines,
-    Paragraph,
-    Stamp,
-    publishable,
-)
+from gpuxfer.output.text import publishable
+from gpuxfer.output.view import LABEL_WIDTH, Block, Folded, Grid, Heading, Lines, Paragraph, Stamp
 from gpuxfer.output.views.findings import paragraphs_of
 from gpuxfer.output.views.verdict import heading, verdict_view
 

@@ -7,17 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from gpuxfer.model import FleetReport, RunReport, words
-from gpuxfer.output.view import (
-    Block,
-    Folded,
-    Grid,
-    Heading,
-    Lines,
-    Paragraph,
-    Point,
-    Stamp,
-    publishable,
-)
+from gpuxfer.output.text import publishable
+from gpuxfer.output.view import Block, Folded, Grid, Heading, Lines, Paragraph, Point, Stamp
 from gpuxfer.output.views.fleet import fleet_view
 from gpuxfer.output.views.measurements import highlights
 from gpuxfer.output.views.verdict import verdict_view

@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from gpuxfer.model import FleetReport, Node, RunReport, Verdict
 from gpuxfer.model.report import MEASURED
 from gpuxfer.output.rows import Row, by_mode, headline_rows, rows_of
-from gpuxfer.output.view import printable
+from gpuxfer.output.text import printable
 
 _MOST_MODES = 16  # Of a fleet's node.
 _MEANINGS = {

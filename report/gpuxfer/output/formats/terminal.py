@@ -8,6 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from gpuxfer.output.text import printable
 from gpuxfer.output.view import (
     LABEL_WIDTH,
     Block,
@@ -18,7 +19,6 @@ from gpuxfer.output.view import (
     Paragraph,
     Point,
     Stamp,
-    printable,
 )
 
 _COLOURS = {"good": "green", "unsure": "yellow", "bad": "red", "waived": "dim", "plain": ""}

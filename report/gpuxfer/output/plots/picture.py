@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple, Union
 
-from gpuxfer.output.view import publishable
+from gpuxfer.output.text import publishable
 
 # From Okabe and Ito's palette for colour-blind readers. Shapes and words repeat what they say.
 NOW = "#0072b2"
