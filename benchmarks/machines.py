@@ -22,6 +22,7 @@ from pathlib import Path
 from gpuxfer.judge.run import judge
 from gpuxfer.model import Case, Config, Part, Run, RunReport, Verdict
 from gpuxfer.store.folders import read_run
+from gpuxfer.verdict.host import is_held_back
 
 Pairs = list[tuple[Run, Run]]  # Each is a baseline and a run.
 
@@ -102,6 +103,8 @@ def trials(machines: list[Machine]) -> Iterator[Trial]:
     yield Trial("Own baseline, link 5% slower", own, Part.LINK, 0.05)
     yield Trial("Own baseline, local copies 3% slower", own, Part.GPU_MEMORY, 0.03)
     yield Trial("Own baseline, one host-link mode 4% slower", own, None, 0.04, LINK_MODES)
+    quiet = [(base, run) for base, run in own if not is_held_back(base)]
+    yield Trial("… on a host that fills the link", quiet, None, 0.04, LINK_MODES)
     yield Trial("Own baseline, one local mode 2% slower", own, None, 0.02, LOCAL_MODES)
     yield Trial("Another machine's baseline", others)
     yield Trial("Another's, one host-link mode 10% slower", others, None, 0.1, LINK_MODES)

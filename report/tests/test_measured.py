@@ -2,8 +2,7 @@
 
 Each archive in measured/ is one cloud VM, laid out as benchmarks/machines.py says. Some also have
 baselines/, which format 1's release made there, and that release's own runs in released/. One
-has runs of `health` in health/. The thresholds were chosen on the machines in
-measured/calibration/, before the others were measured.
+has runs of `health` in health/. The spreads are made from all but those in measured/unseen/.
 """
 
 import pytest
@@ -35,9 +34,12 @@ def test_a_released_baseline_passes_later_runs_but_not_a_halved_link(name, tmp_p
 
 def test_healthy_and_loaded_machines_never_fail_and_planted_drops_are_named():
     for trial in machines.trials(machines.load(MEASURED.glob("**/*.tar.xz"))):
-        counts, total = trial.tally(), len(trial.pairs)
-        assert total >= 6, trial.title
-        if trial.part:
+        counts = trial.tally()
+        assert (total := counts["all"]) >= 6, trial.title
+        if trial.modes:
+            sure = "fills the link" in trial.title or "local" in trial.title
+            assert counts[1] >= (0.85 if sure else 2 / 3) * total, trial.title
+        elif trial.part:
             assert counts[1] == total, trial.title
             assert counts["named"] >= (0.95 if trial.drop == 0.1 else 1) * total, trial.title
         else:
