@@ -201,7 +201,7 @@ def test_each_stated_detectable_drop_is_found(real, baseline):
     for name, drop in list(report.detectable.items())[::7]:
         assert found(drop, lambda case, name=name: case.name == name), name
     main = [case for case in run.cases if case.traits.plain and case.traits.core]
-    for mode, part in {case.curve.mode: part_of(case, run.machine) for case in main}.items():
+    for mode, part in {case.curve.mode: part_of(case, run.machine.wiring) for case in main}.items():
         drop = report.detectable_by_path[part]
         assert found(drop, lambda c, mode=mode: c.curve.mode == mode and c.size >= 2**24), mode
 

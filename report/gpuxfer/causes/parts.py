@@ -37,7 +37,7 @@ class Parts:
     def of(self, change: Change, why: Diagnosis | None) -> tuple[Part | None, str]:
         """With the evidence, unless the cause gives it."""
         situation, case = self._situation, change.now.case
-        part, cause = part_of(case, situation.run.machine), why and why.cause
+        part, cause = part_of(case, situation.run.machine.wiring), why and why.cause
         if change.amount < 0 and part is Part.COLLECTIVE:
             return self._of_a_collective(case, why)
         if change.amount < 0 and case in situation.delayed and cause not in _OF_THE_HOST:

@@ -62,7 +62,9 @@ class Situation:
         Calls that never touch the host link must be slower too, or it may be the link's latency.
         """
         machine = self.run.machine
-        calls = [c for c in self.changes if part_of(c.now.case, machine) is Part.DRIVER_CALLS]
+        calls = [
+            c for c in self.changes if part_of(c.now.case, machine.wiring) is Part.DRIVER_CALLS
+        ]
         cases = {change.now.case for change in calls}
         if not any(case.traits.path == "local" for case in cases):
             return frozenset(cases if len(calls) == len(self.changes) else ())

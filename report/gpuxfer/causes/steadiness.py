@@ -35,7 +35,7 @@ def steadiness_findings(run: Run, found: Sequence[Scatter]) -> Iterator[Finding]
             cause.finding(kind, text, devices_of([one.change.now.curve for one in some])),
             verdict=Verdict.PASS if kind is Kind.WARNING else cause.verdict,
             mode=mode,
-            part=part_of(worst.now.case, run.machine),
+            part=part_of(worst.now.case, run.machine.wiring),
             lost=-worst.amount,
         )
 

@@ -120,7 +120,7 @@ class _Fleet:
         faster, self.usual = np.take_along_axis(np.sort(self.table.seconds, 0), places, 0)
         spread = np.where(last + 1 >= _NODES_FOR_A_SPREAD, np.log(self.usual / faster), 0)
         self._by_spread = np.minimum(_SPREADS * spread / _EIGHTH_TO_QUARTER, -np.log(FAR_BELOW))
-        controlled = self.table.cases.controlled
+        controlled = bool(self.table.cases.controls)
         self._least = cache(
             lambda rules: thresholds(self.table, rules, self.machine, controlled=controlled)
         )
@@ -249,19 +249,17 @@ def _compared(nodes: Sequence[Candidate], config: Config, rerun: Rerun) -> Itera
     ]
     fast = [node for node, is_slow in zip(nodes, slow) if not is_slow] or nodes
     typical = fast[most_typical([node.run for node in fast])]
-    by_majority = 2 * sum(run.cases.column == typical.run.cases.column for run in runs) > len(runs)
+    by_majority = 2 * sum(_same_cases(run, typical.run) for run in runs) > len(runs)
     for row, node in enumerate(nodes):
         if not (peers := fleet.peers_of(row)):
             yield node
             continue
         run, before = node.run, node.findings
         if slow[row] or links_of(run) != links_of(typical.run):
-            host, cases = fleet.host_of(run, typical.run), fleet.table.cases
-            reference = replace(
-                fleet.reference_for(row, run, config),
-                excused=np.array([*map(host.excuses, cases)]),
-                doubted=np.array([*map(host.doubts, cases)]),
-            )
+            host = fleet.host_of(run, typical.run)
+            excused, doubted = host.margins(fleet.table.cases)
+            reference = fleet.reference_for(row, run, config)
+            reference = replace(reference, excused=excused, doubted=doubted)
             beside = Situation(run, node.routes, [typical.run], host, typical.name)
             node = _concluded(node, beside, compare(run, reference).deviations, config, rerun)
         node = _with(node, _lacking(node, typical, by_majority), config)
@@ -281,9 +279,13 @@ def _concluded(
     return replace(node, findings=[*(f for f in node.findings if not f.of_speed), *findings])
 
 
+def _same_cases(one: Run, other: Run) -> bool:
+    return one.cases is other.cases or one.cases.column == other.cases.column
+
+
 def _lacking(node: Node, typical: Node, by_majority: bool) -> Iterator[Finding]:
     """The cases that the typical node has, and that this one did not leave out on purpose."""
-    if node.compared or node.run.cases.column == typical.run.cases.column:
+    if node.compared or _same_cases(node.run, typical.run):
         return
     coverage = coverage_of(node.run, [typical.run])
     for finding in (

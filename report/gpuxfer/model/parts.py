@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from gpuxfer.model.cases import SMALL, Case
-from gpuxfer.model.evidence import Machine
+from gpuxfer.model.evidence import Machine, Wiring
 from gpuxfer.model.finding import Part
 
 # Downloads of these sizes are long enough to measure the link, and stay in a Xeon's cache.
@@ -13,7 +13,7 @@ _CACHED_FROM, _CACHED_TO = 2**18, 2**20
 _MANY_CALLS = ("loop", "batch", "graph")
 
 
-def part_of(case: Case, machine: Machine) -> Part | None:
+def part_of(case: Case, wiring: Wiring) -> Part | None:
     """None for a benchmark of another program, of which nothing is known."""
     traits = case.traits
     if traits.control == "host_memory":
@@ -26,7 +26,7 @@ def part_of(case: Case, machine: Machine) -> Part | None:
     ):
         return Part.DRIVER_CALLS if traits.path else None
     if traits.peer_access:
-        return Part.NVLINK if machine.wiring.over_nvlink(case.curve) else Part.PCIE_PEER
+        return Part.NVLINK if wiring.over_nvlink(case.curve) else Part.PCIE_PEER
     return Part.GPU_MEMORY if traits.path == "local" else Part.HOST_PATH if traits.path else None
 
 

@@ -46,9 +46,14 @@ class Cases(tuple[Case, ...]):
         return {key: sorted(some, key=lambda c: self[c].size or 0) for key, some in curves.items()}
 
     @cached_property
-    def controlled(self) -> bool:
-        """Whether they measure the host's memory by itself."""
-        return any(case.traits.control == "host_memory" for case in self)
+    def controls(self) -> list[int]:
+        """The columns that measure the host's memory by itself."""
+        return [c for c, case in enumerate(self) if case.traits.control == "host_memory"]
+
+    @cached_property
+    def unsized(self) -> list[int]:
+        """The columns whose names give no size."""
+        return [column for column, case in enumerate(self) if case.size is None]
 
     @cached_property
     def _hash(self) -> int:
@@ -113,10 +118,13 @@ class Table:
         """With one row."""
         details = np.array([(*result[2:], 0) for result in results], _DETAILS)
         seconds = np.array([[result.seconds for result in results]])
-        return Table(_shared(tuple(result.case for result in results)), seconds, details)
+        return Table(Cases(result.case for result in results), seconds, details)
 
     @cached_property
     def medians(self) -> Floats:
+        if len(self.seconds) == 1:
+            only: Floats = self.seconds[0]
+            return only
         counts = (~np.isnan(self.seconds)).sum(0)
         middle = np.array([(counts - 1) // 2, counts // 2])
         medians: Floats = np.take_along_axis(np.sort(self.seconds, 0), middle, 0).mean(0)
@@ -134,6 +142,8 @@ class Table:
 
     def aligned(self, names: Iterable[str]) -> Floats:
         """The times of these cases, with NaN for those that the table lacks."""
+        if names is self.cases.column:
+            return self.seconds
         padded = np.column_stack([self.seconds, np.full(len(self.seconds), np.nan)])
         return padded[:, [self.cases.column.get(name, -1) for name in names]]
 

@@ -6,6 +6,7 @@ import math
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple, Union
 
 import msgspec
@@ -103,8 +104,8 @@ def matrix_of(rows: list[Any], context: dict[str, Any], source: str) -> Matrix:
 
 def _matrix(rows: list[_Row], context: dict[str, Any], source: str) -> Matrix:
     """A file that is not a gpuxfer run is one process."""
-    kinds = [(r.name, r.run_type, r.error_occurred, r.skipped, r.repetition_index) for r in rows]
-    layout = _layout(tuple(kinds), by_process=PROCESS_STAMP in context)
+    kind = attrgetter("name", "run_type", "error_occurred", "skipped", "repetition_index")
+    layout = _layout(tuple(map(kind, rows)), by_process=PROCESS_STAMP in context)
     if layout.processes and layout.processes[0] < 0:
         raise GpuxferError(f"{source}: a benchmark has a negative repetition_index.")
     times = _seconds([rows[index] for index in layout.timed], source)

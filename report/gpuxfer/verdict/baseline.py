@@ -6,28 +6,37 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 import numpy as np
 
 from gpuxfer.model import Case, Part, Run, Tolerance, stacked
-from gpuxfer.model.evidence import Request, Skip
+from gpuxfer.model.evidence import Request, Skip, Wiring
 from gpuxfer.model.parts import part_of, shows_the_link
+from gpuxfer.model.table import Cases
 from gpuxfer.verdict.align import Baseline
 from gpuxfer.verdict.host import Host, host_against
 from gpuxfer.verdict.reference import Comparison, Deviation, Label, Reference, Source, compare
-from gpuxfer.verdict.spreads import assumed_spread, thresholds
+from gpuxfer.verdict.spreads import assumed_spreads, thresholds
 from gpuxfer.verdict.statistics import Launches
 
 _LARGE = 16 * 2**20  # A path's detectable drop is stated for the sizes from here up.
+_PROFILES = {"quick": 0, "default": 1, "full": 2}
+_BY_ALLOCATION = ("budget", "numa_node")  # Skips that follow from what the job was given.
 _CREEP = 2  # Against a baseline's first run, the thresholds are this many times as large.
 
 
 def reference_of(
     run: Run, baseline: Baseline, shared: Sequence[Case], rules: Sequence[Tolerance], host: Host
 ) -> Reference:
+    alike = run.cases if len(shared) == len(run.cases) else None
     methods = {case.name: case.traits.method for case in shared}
+
+    def is_shared(case: Case) -> bool:
+        return methods.get(case.name) == case.traits.method
+
     table, *before = tables = [
-        side.table.where(lambda case: methods.get(case.name) == case.traits.method)
+        side.table if side.cases is alike else side.table.where(is_shared)
         for side in (run, *baseline.runs)
     ]
     together, unseen = stacked(tables), not baseline.own_history  # The run's cases come first.
@@ -39,8 +48,8 @@ def reference_of(
         held_back=host.held_back,
         converted=baseline.across_tools,
     )
-    excused = np.array([*map(host.excuses, table.cases)])
-    assumed = map(assumed_spread, table.results, together.details["scatter"].tolist())
+    excused, doubted = host.margins(table.cases)
+    assumed = assumed_spreads(table, together.details["scatter"])
     logs = [np.log(side.aligned(table.cases.column)) for side in before]
     return Reference(
         Source.BASELINE,
@@ -48,8 +57,8 @@ def reference_of(
         expected=replace(together, seconds=together.seconds[len(table.seconds) :]).medians,
         threshold=least.machines if unseen else least.runs,
         excused=excused + least.other_cpu - least.machines if host.other_cpu else excused,
-        doubted=np.array([*map(host.doubts, table.cases)]),
-        launches=Launches(logs, np.array([*assumed]), least.never_noise, least.measured, unseen),
+        doubted=doubted,
+        launches=Launches(logs, assumed, least.never_noise, least.measured, unseen),
     )
 
 
@@ -77,28 +86,23 @@ def creep(
 def detectable_by_path(run: Run, comparison: Comparison) -> dict[Part, float]:
     """The drop that would be found in any one of a path's main curves."""
     found: dict[Part, float] = {}
-    parts: dict[object, Part | None] = {}  # Finding a pair's link takes time.
-    for curve, columns in run.cases.curves.items():
-        case = run.cases[columns[-1]]
-        part: Part | None
-        if case.traits.control and shows_the_link(case):
-            part, least = Part.LINK, 0
-        elif case.traits.main_copy:
-            key = (curve.gpus, case.traits.path, case.traits.peer_access)
-            if key not in parts:
-                parts[key] = part_of(case, run.machine)
-            part, least = parts[key], _LARGE
-        else:
-            continue
-        names = (run.cases[c].name for c in columns if (run.results[c].size or 0) >= least)
-        drop = next(filter(None, map(comparison.detectable_onwards.get, names)), None)
-        if part and drop:
+    for part, names in _main_curves(run.cases, run.machine.wiring):
+        if drop := next(filter(None, map(comparison.detectable_onwards.get, names)), None):
             found[part] = max(found.get(part, 0), drop)
     return found
 
 
-_PROFILES = {"quick": 0, "default": 1, "full": 2}
-_BY_ALLOCATION = ("budget", "numa_node")  # Skips that follow from what the job was given.
+@lru_cache(16)
+def _main_curves(cases: Cases, wiring: Wiring) -> list[tuple[Part, list[str]]]:
+    """Each with the names of its large cases."""
+    found: list[tuple[Part, list[str]]] = []
+    for columns in cases.curves.values():
+        curve = [cases[column] for column in columns]
+        if curve[-1].traits.control and shows_the_link(curve[-1]):
+            found.append((Part.LINK, [case.name for case in curve]))
+        elif curve[-1].traits.main_copy and (part := part_of(curve[-1], wiring)):
+            found.append((part, [case.name for case in curve if (case.size or 0) >= _LARGE]))
+    return found
 
 
 @dataclass(frozen=True)

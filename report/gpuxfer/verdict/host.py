@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from statistics import fmean
 
 import numpy as np
@@ -14,9 +15,11 @@ from gpuxfer.model.cases import BULK, SMALL
 from gpuxfer.model.parts import (
     crosses_pcie,
     downloads_stay_in_cache,
+    is_short_download,
     share_of_memory,
     shows_the_link,
 )
+from gpuxfer.model.table import Cases
 from gpuxfer.verdict.spreads import share_in_small_copies, usual_control
 
 # These are estimates. The first three are rises in log time.
@@ -51,25 +54,25 @@ class Host:
         """Whether short downloads measure the link alone on this CPU."""
         return downloads_stay_in_cache(self.machine)
 
-    @property
+    @cached_property
     def busy(self) -> bool:
         return bool(self.other_cpus or self.busy_gpus)
 
-    @property
+    @cached_property
     def mig(self) -> bool:
         """Work in a GPU's other instances cannot be seen."""
         return any(gpu.mig for gpu in self.machine.gpus)
 
-    @property
+    @cached_property
     def idle_bare_metal(self) -> bool:
         return self.machine.virtualized is False and not self.busy
 
-    @property
+    @cached_property
     def slower(self) -> bool:
         """Whether its memory is slower by more than comes and goes on such a host."""
         return self.memory >= (MEMORY_MOVED if self.idle_bare_metal else MEMORY_SLOWER)
 
-    @property
+    @cached_property
     def disturbed(self) -> bool:
         """A virtual machine sees other work only in the speed of its memory."""
         return self.busy or (self.slower and not (self.unseen or self.idle_bare_metal))
@@ -106,6 +109,20 @@ class Host:
         unsure = self.disturbed or (estimated and case.traits.clock == "host")
         return max(invisible, self.leeway(case) if unsure else 0)
 
+    def margins(self, cases: Cases) -> Floats:
+        """A row of what it excuses in each case, and one of what it doubts."""
+        some, kinds = (cases, [*range(len(cases))]) if self.busy_gpus else _one_of_each_kind(cases)
+        return np.array([[*map(self.excuses, some)], [*map(self.doubts, some)]])[:, kinds]
+
+
+@lru_cache(16)
+def _one_of_each_kind(cases: Cases) -> tuple[list[Case], list[int]]:
+    """Of those that host memory slows alike, with the place of each case's kind among them."""
+    keys = [(case.traits, is_short_download(case), (case.size or BULK) <= SMALL) for case in cases]
+    kinds = dict(zip(keys, cases))
+    places = {key: place for place, key in enumerate(kinds)}
+    return [*kinds.values()], [places[key] for key in keys]
+
 
 def is_loaded(machine: Machine) -> bool:
     """Whether other work took so many of the CPUs that the run is no standard for others."""
@@ -121,8 +138,10 @@ def host_alone(run: Run) -> Host:
     """Against a quiet host, for a reference that has no host."""
     if not run.knows.links:
         return Host(run.machine)
-    usual = [usual_control(c.curve.mode) if c.traits.control else np.nan for c in run.cases]
-    return host_beside(run, np.log(usual), [])
+    usual = np.full(len(run.cases), np.nan)
+    for column in run.cases.controls:
+        usual[column] = math.log(usual_control(run.cases[column].curve.mode))
+    return host_beside(run, usual, [])
 
 
 def host_against(run: Run, bases: Sequence[Run], *, unseen: bool) -> Host:
@@ -132,8 +151,9 @@ def host_against(run: Run, bases: Sequence[Run], *, unseen: bool) -> Host:
     before = np.array([log_medians(base.table, run.table) for base in bases])
     known = np.isfinite(before)
     usual = np.where(known, before, 0).sum(0) / np.maximum(known.sum(0), 1)
-    controls = np.array([case.traits.control == "host_memory" for case in run.cases])
-    usual[~np.where(controls, known.all(0), known.any(0))] = np.nan
+    usable = known.any(0)
+    usable[run.cases.controls] = known.all(0)[run.cases.controls]
+    usual[~usable] = np.nan
     return host_beside(run, usual, bases, unseen=unseen)
 
 
@@ -191,14 +211,15 @@ def memory_slowdown(table: Table, slowdowns: Floats) -> float:
 
 
 def log_medians(base: Table, like: Table) -> Floats:
+    if base.cases is like.cases:
+        return np.log(base.medians)
     columns = [base.cases.column.get(name, -1) for name in like.cases.column]
     logs: Floats = np.log(np.append(base.medians, np.nan))[columns]
     return logs
 
 
 def _controls(table: Table, slowdowns: Floats) -> list[int]:
-    found = (c for c, case in enumerate(table.cases) if case.traits.control == "host_memory")
-    return [column for column in found if np.isfinite(slowdowns[column])]
+    return [column for column in table.cases.controls if np.isfinite(slowdowns[column])]
 
 
 def _estimated(table: Table, slowdowns: Floats) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from gpuxfer.model import (
@@ -17,7 +18,9 @@ from gpuxfer.model import (
     Run,
     words,
 )
+from gpuxfer.model.cases import BULK
 from gpuxfer.model.parts import downloads_stay_in_cache, shows_the_link
+from gpuxfer.model.table import Cases
 from gpuxfer.verdict.host import Host
 from gpuxfer.verdict.links import (
     HEALTHY_SHARE,
@@ -76,14 +79,13 @@ _OVER_THE_UPLINK = ("host", "link", "staged_peer")
 def references(run: Run, expect: Expectation, host: Host) -> Iterator[Reference]:
     """`host` is the run's by itself."""
 
+    margins = host.margins(run.cases).sum(0).tolist()
+
     def limit(path: PathSpeed) -> Bar:
         case, where = path.result.case, "or more on healthy hardware"
-        leeway = host.excuses(case) + host.doubts(case)
-        common = (
-            min(host.explains(case), leeway, _ON_A_SHARED_HOST)
-            if host.measured and not host.busy
-            else 0
-        )
+        leeway, common = margins[run.cases.column[case.name]], 0.0
+        if leeway and host.measured and not host.busy:
+            common = min(host.explains(case), leeway, _ON_A_SHARED_HOST)
         warning = math.log(path.should_reach / path.fails_below) + common
         return Bar(path.result, path.should_reach, where, 0, warning, leeway - common)
 
@@ -171,15 +173,30 @@ def _best_sizes(run: Run) -> Iterator[Bar]:
 
 def _ceilings(run: Run) -> Iterator[Bar]:
     """These rest on no link's state, which NVML may give wrongly."""
-    for result in run.largest if run.knows.links else ():
-        curve, traits = result.curve, result.case.traits
-        if not result.bulk or result.in_l2 or traits.metric != "bandwidth" or traits.scripted:
-            continue
-        gpu = run.machine.gpu(min(curve.gpus, default=None))
-        if traits.collective and curve.ranks != 1 and run.machine.gpus:
-            gpu = run.machine.gpus[0]
-        if gpu and result.payload and (most := _ceiling_of(result, gpu)):
-            yield Bar(result, most, "at most on this hardware", math.log(_BEYOND_THE_CEILING))
+    if not (run.knows.links and run.machine.gpus):
+        return
+    margin = math.log(_BEYOND_THE_CEILING)
+    most: dict[object, float] = {}
+    for column, name in _with_a_ceiling(run.cases):
+        result, gpu = run.results[column], run.machine.gpu(name) or run.machine.gpus[0]
+        if (key := (result.curve.mode, name, result.ceiling)) not in most:
+            most[key] = _ceiling_of(result, gpu)
+        if 0 < most[key] < result.gb_per_s and not result.in_l2:
+            yield Bar(result, most[key], "at most on this hardware", margin)
+
+
+@lru_cache(16)
+def _with_a_ceiling(cases: Cases) -> list[tuple[int, str | None]]:
+    """The largest column of each curve that has one, with a GPU at its ends."""
+    ends = ((columns[-1], cases[columns[-1]]) for columns in cases.curves.values())
+    return [
+        (column, min(case.curve.gpus, default=None))
+        for column, case in ends
+        if case.curve.gpus or (case.traits.collective and case.curve.ranks != 1)
+        if (case.size or 0) >= BULK
+        and case.traits.metric == "bandwidth"
+        and not case.traits.scripted
+    ]
 
 
 def _ceiling_of(result: Result, gpu: Gpu) -> float:
@@ -199,15 +216,21 @@ def _is_large(result: Result) -> bool:
 
 
 def _largest(run: Run) -> Iterator[Result]:
-    """Of each curve of flat copies by the copy engines, and of the link control."""
-    for curve, columns in run.cases.curves.items():
-        case = run.cases[columns[-1]]
-        if curve.gpus and (_is_judged(case) or (case.traits.control and shows_the_link(case))):
-            result = run.results[columns[-1]]
-            if result.payload and (_is_large(result) or case.traits.control):
-                yield result
-        elif case.traits.collective:
-            yield run.results[columns[-1]]
+    for result in (run.results[column] for column in _judged_columns(run.cases)):
+        traits = result.case.traits
+        if traits.collective or (result.payload and (traits.control or _is_large(result))):
+            yield result
+
+
+@lru_cache(16)
+def _judged_columns(cases: Cases) -> list[int]:
+    """The last of each curve of flat copies by the copy engines, link controls and collectives."""
+
+    def judged(case: Case) -> bool:
+        copy = _is_judged(case) or (case.traits.control and shows_the_link(case))
+        return bool(case.curve.gpus and copy) or case.traits.collective
+
+    return [columns[-1] for columns in cases.curves.values() if judged(cases[columns[-1]])]
 
 
 def _is_judged(case: Case) -> bool:

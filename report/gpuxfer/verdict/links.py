@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gpuxfer.model import Case, Expectation, Gpu, Machine, PcieLink, PeerRoute, Result, Run
+from gpuxfer.model.cases import BULK
 from gpuxfer.model.evidence import NvLink
 from gpuxfer.model.parts import shows_the_link
 from gpuxfer.model.table import Cases
@@ -196,24 +197,30 @@ def peer_routes(run: Run) -> list[PeerRoute]:
 
 def _by_access(run: Run, engine: str) -> dict[Pair, dict[bool, dict[int, Result]]]:
     """Pushed, unshaped copies between two GPUs, by whether peer access was on and by size."""
-    found: dict[Pair, dict[bool, dict[int, Result]]] = defaultdict(lambda: defaultdict(dict))
-    for column in _one_way_copies(run.cases, engine):
-        result = run.results[column]
-        curve, traits = result.curve, result.case.traits
-        if curve.src and curve.dst and (result.bulk or traits.metric != "bandwidth"):
-            found[curve.src, curve.dst][bool(traits.peer_access)][result.size or 0] = result
+    found: dict[Pair, dict[bool, dict[int, Result]]] = defaultdict(lambda: {True: {}, False: {}})
+    results = run.results
+    for column, pair, access in _one_way_copies(run.cases, engine):
+        found[pair][access][results[column].size or 0] = results[column]
     return found
 
 
 @lru_cache(16)
-def _one_way_copies(cases: Cases, engine: str) -> list[int]:
+def _one_way_copies(cases: Cases, engine: str) -> list[tuple[int, Pair, bool]]:
+    """Those of bandwidth only if they are large."""
+
     def is_one(case: Case) -> bool:
         traits = case.traits
         one_way = traits.path == "peer" and not (traits.concurrent or traits.pulled)
         usual = "/shape:" not in case.name and "by:dst" not in case.curve.keys
-        return one_way and traits.engine == engine and usual
+        large = (case.size or BULK) >= BULK or traits.metric != "bandwidth"
+        return one_way and traits.engine == engine and usual and large
 
-    return [column for curve in cases.curves.values() for column in curve if is_one(cases[column])]
+    return [
+        (column, (curve.src, curve.dst), bool(cases[column].traits.peer_access))
+        for curve, columns in cases.curves.items()
+        for column in columns
+        if curve.src and curve.dst and is_one(cases[column])
+    ]
 
 
 def _both_ways(results: dict[bool, dict[int, Result]]) -> list[tuple[Result, Result]]:

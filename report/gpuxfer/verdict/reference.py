@@ -76,7 +76,7 @@ class Reference:
     @staticmethod
     def of(source: Source, bars: Iterable[Bar]) -> Reference:
         some = list(bars)
-        expected = np.array([bar.result.at(bar.gb_per_s).seconds for bar in some])
+        expected = np.array([bar.result.payload / bar.gb_per_s / 1e9 for bar in some])
         threshold, excused, doubted = np.array([bar[3:] for bar in some]).reshape(-1, 3).T
         table = Table.of_results([bar.result for bar in some])
         return Reference(
@@ -119,6 +119,8 @@ def compare(run: Run, reference: Reference) -> Comparison:
 
 def _by_size(reference: Reference) -> Iterator[Deviation]:
     table, ceiling = reference.table, reference.source is Source.CEILINGS
+    if not table.cases:
+        return
     lag = np.log(table.medians / reference.expected)
     beyond = (-lag if ceiling else lag) - reference.threshold
     if not (beyond > 0).any():

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 from gpuxfer.model import Case, Gpu, Machine, Result, Run, Tolerance, in_order
+from gpuxfer.model.cases import BULK
 from gpuxfer.model.parts import downloads_stay_in_cache, shows_the_link
+from gpuxfer.model.table import Cases
 from gpuxfer.model.traits import TOOLS, Tool
 from gpuxfer.verdict.host import may_be_shared
 from gpuxfer.verdict.links import narrowest_uplink, possible_link
@@ -30,30 +32,41 @@ def siblings(run: Run, rules: Sequence[Tolerance]) -> Reference:
         chosen = [rule.percent / 100 for rule in rules if rule.matches(bar.result.case)]
         return bar._replace(threshold=max(bar.threshold, log_time(chosen[-1]))) if chosen else bar
 
-    return Reference.of(Source.SIBLINGS, map(tolerated, _bars(run)))
+    return Reference.of(Source.SIBLINGS, map(tolerated, _bars(run)) if rules else _bars(run))
 
 
 def _bars(run: Run) -> Iterator[Bar]:
     links = {gpu.name: _host_link(gpu, run) for gpu in run.machine.gpus}
     connection = cache(partial(_connection, run.machine, links))
     groups: dict[object, dict[int, list[Result]]] = defaultdict(lambda: defaultdict(list))
-    for curve, columns in run.cases.curves.items():
-        case = run.cases[columns[-1]]
-        if curve.gpus and _is_comparable(case):
-            key = connection(curve.src, curve.dst, bool(case.traits.peer_access))
-            by_size = groups[curve.mode, curve.keys, key]
-            for result in (run.results[column] for column in columns):
-                if result.payload and (result.bulk or case.traits.control):
-                    by_size[result.size or 0].append(result)
-
+    for columns in _comparable(run.cases):
+        curve, traits = run.cases[columns[-1]].curve, run.cases[columns[-1]].traits
+        key = connection(curve.src, curve.dst, bool(traits.peer_access))
+        by_size = groups[curve.mode, curve.keys, key]
+        for result in (run.results[column] for column in columns):
+            if result.payload and (result.bulk or traits.control):
+                by_size[result.size or 0].append(result)
     for by_size in filter(None, groups.values()):
         _, results = max(by_size.items(), key=lambda item: (len(item[1]), item[0]))
         share = _share_of_the_fastest(results[0], run)
         if results[0].case.traits.peer_access and not run.knows.links:
             yield from _among_unknown_links(results, min(share, FAR_BELOW))
-        elif share and results[1:]:
-            best, margin = max(result.gb_per_s for result in results), -math.log(share)
+            continue
+        speeds = [result.gb_per_s for result in results]
+        if min(speeds) < share * (best := max(speeds)):  # Most groups need no closer look.
+            margin = -math.log(share)
             yield from (Bar(one, best, "on the fastest comparable path", margin) for one in results)
+
+
+@lru_cache(16)
+def _comparable(cases: Cases) -> list[list[int]]:
+    """The columns of each curve that may be large enough."""
+    return [
+        [c for c in columns if (cases[c].size or BULK) >= BULK or cases[c].traits.control]
+        or columns
+        for curve, columns in cases.curves.items()
+        if curve.gpus and _is_comparable(cases[columns[-1]])
+    ]
 
 
 def _is_comparable(case: Case) -> bool:

@@ -202,7 +202,7 @@ def _row(result: Result, built: _Built, least: float) -> list[float]:
     gross = machines + min(_BEYOND_MACHINES * machines, _MOST_BEYOND_MACHINES)
     never_noise = max(gross, log_time(_LEAST["local"].nodes), _LAUNCHES * launches)
     nodes = max(nodes, machines)
-    alone = launches if spread and kind == "local" else assumed_spread(result, 0)
+    alone = launches if spread and kind == "local" else _least_spread(result.case)
     return [runs, machines, other_cpu, nodes, nodes + alone, never_noise, measured]
 
 
@@ -220,7 +220,7 @@ def thresholds(
     `held_back` is as in Spread, or None where the link is unknown. `converted` are the cases that
     are compared across tools.
     """
-    sizes = tuple(result.size for result in table.results)
+    sizes = tuple(table.results[column].size for column in table.cases.unsized)
     over_pcie = all(gpu.host_link_is_pcie for gpu in machine.gpus)
     built = _Built(
         machine.wiring,
@@ -241,8 +241,9 @@ def _thresholds(
     rules: tuple[Tolerance, ...],
     converted: frozenset[str],
 ) -> Thresholds:
-    rows = []
-    for case, size in zip(cases, sizes):
+    rows, unnamed = [], dict(zip(cases.unsized, sizes))
+    for column, case in enumerate(cases):
+        size = unnamed.get(column, case.size)
         traits, least = case.traits, ACROSS_TOOLS if case.name in converted else 0
         if case.curve.tool and traits.engine == "synchronized":
             least = _ONE_LATENCY
@@ -266,14 +267,27 @@ def window_thresholds(by_size: Floats, windows: Floats) -> Floats:
     return found
 
 
-def assumed_spread(result: Result, scatter: float) -> float:
+def assumed_spreads(table: Table, scatter: Floats) -> Floats:
     """At least what small copies show, and a multiple of the scatter within a launch."""
-    traits = result.case.traits
-    gated = TOOLS.get(result.curve.tool, Tool()).gated and traits.plain
-    least = _GATED_SPREAD.get(traits.path or "", ASSUMED_SPREAD) if gated else ASSUMED_SPREAD
-    if traits.collective and result.curve.nodes == 1 and (result.size or 0) >= _LARGE:
-        least = min(max(_LARGE_COLLECTIVE_SPREAD, _STALL / result.seconds), least)
-    return max(least, _SPREAD_PER_SCATTER * scatter)
+    least, stalls = _least_spreads(table.cases)
+    stalled = np.clip(_STALL / table.medians, least, ASSUMED_SPREAD)
+    found: Floats = np.maximum(np.where(stalls, stalled, least), _SPREAD_PER_SCATTER * scatter)
+    return found
+
+
+@lru_cache(16)
+def _least_spreads(cases: Cases) -> tuple[Floats, Floats]:
+    return np.array([*map(_least_spread, cases)]), np.array([*map(_is_large_in_a_node, cases)])
+
+
+def _least_spread(case: Case) -> float:
+    if TOOLS.get(case.curve.tool, Tool()).gated and case.traits.plain:
+        return _GATED_SPREAD.get(case.traits.path or "", ASSUMED_SPREAD)
+    return _LARGE_COLLECTIVE_SPREAD if _is_large_in_a_node(case) else ASSUMED_SPREAD
+
+
+def _is_large_in_a_node(case: Case) -> bool:
+    return case.traits.collective and case.curve.nodes == 1 and (case.size or 0) >= _LARGE
 
 
 def usual_control(mode: str) -> float:

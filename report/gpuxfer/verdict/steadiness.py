@@ -102,14 +102,13 @@ def blind_spots(bases: Sequence[Run], rules: Sequence[Tolerance]) -> list[Change
 def stretches(run: Run, table: Table, rules: Sequence[Tolerance]) -> Iterator[Stretch]:
     """`table` holds the run's launches, or runs like it. Those whose rows agree are left out."""
     logs = np.log(table.seconds)
-    most = thresholds(table, rules, run.machine, controlled=table.cases.controlled).never_noise
+    most = thresholds(table, rules, run.machine, controlled=bool(table.cases.controls)).never_noise
     ranges = np.fmax.reduce(logs) - np.fmin.reduce(logs)
-    differs = {True: (ranges > _NOISY * most).tolist(), False: (ranges > SLOW_LAUNCH).tolist()}
-    chosen = [
-        (columns, main)
-        for columns, main in _stretches_of(table.cases)
-        if any(differs[main][column] for column in columns)
-    ]
+    differs = {True: ranges > _NOISY * most, False: ranges > SLOW_LAUNCH}
+    if not (differs[True].any() or differs[False].any()):
+        return
+    odd = {main: {*np.flatnonzero(mask).tolist()} for main, mask in differs.items()}
+    chosen = [one for one in _stretches_of(table.cases) if not odd[one[1]].isdisjoint(one[0])]
     memory = np.zeros(len(logs))
     if chosen and run.knows.links and run.machine.virtualized is not False:
         on_host = table.where(lambda case: case.traits.path == "host")
