@@ -2,9 +2,9 @@
 
 Usage: python benchmarks/machines.py FOLDER [OLD_FOLDER]
 
-FOLDER has a .tar.xz for each machine. In it, quiet/*.json are consecutive checks with nothing
-changed, and loaded-N.json is one beside N processes that copy host memory. OLD_FOLDER has such
-archives from format 1's first release, which had no controls. Drops are planted by scaling times.
+FOLDER has a .tar.xz for each machine, at any depth. In it, quiet/*.json are consecutive checks
+with nothing changed, and loaded-N.json is one beside N processes that copy host memory. OLD_FOLDER
+has such archives without controls. Drops are planted by scaling times.
 """
 
 from __future__ import annotations
@@ -128,7 +128,7 @@ def every_pair(title: str, machines: list[Machine]) -> Trial:
 
 
 def main(folder: str, old_folder: str | None = None) -> None:
-    machines = load(Path(folder).glob("*.tar.xz"))
+    machines = load(Path(folder).rglob("*.tar.xz"))
     found = [*trials(machines), every_pair("Every pair of one machine's checks", machines)]
     if old_folder:
         old = load(Path(old_folder).glob("*.tar.xz"))

@@ -178,13 +178,17 @@ def test_each_way_of_giving_no_result_has_its_own_state(release):
     release.plane.ask("DELETE", path_of(nodes.pod_on("deleted")))
     code, report = ended(running)
     wanted = {
-        "evicted": ("evicted", "broken", "low on memory"),
-        "drained": ("evicted", "broken", "EvictionByEvictionAPI"),
-        "deleted": ("evicted", "broken", "was deleted"),
+        "evicted": ("evicted", "no_verdict", "low on memory"),
+        "drained": ("evicted", "no_verdict", "EvictionByEvictionAPI"),
+        "deleted": ("evicted", "no_verdict", "was deleted"),
         "preempted": ("preempted", "no_verdict", "PreemptionByScheduler"),
         "oom": ("oom_killed", "broken", "ran out of memory"),
-        "unpullable": ("unpullable", "broken", "ImagePullBackOff: as told"),
-        "rejected": ("refused", "broken", "scheduler refused the job: UnexpectedAdmissionError"),
+        "unpullable": ("unpullable", "no_verdict", "ImagePullBackOff: as told"),
+        "rejected": (
+            "refused",
+            "no_verdict",
+            "scheduler refused the job: UnexpectedAdmissionError",
+        ),
         "crashed": ("silent", "broken", "ended with status 127"),
         "hung": ("hung", "broken", "still running"),
         "dying": ("died", "broken", "NodeStatusUnknown"),

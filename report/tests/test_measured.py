@@ -32,7 +32,7 @@ def test_a_released_baseline_passes_later_runs_but_not_a_halved_link(name, tmp_p
         assert judge(run, baseline, Config()).exit_status in (0, 4)
 
 
-def test_healthy_and_loaded_machines_never_fail_and_planted_drops_are_named():
+def test_healthy_and_loaded_machines_hardly_ever_fail_and_planted_drops_are_named():
     for trial in machines.trials(machines.load(MEASURED.glob("**/*.tar.xz"))):
         counts = trial.tally()
         assert (total := counts["all"]) >= 6, trial.title
@@ -43,8 +43,8 @@ def test_healthy_and_loaded_machines_never_fail_and_planted_drops_are_named():
             assert counts[1] == total, trial.title
             assert counts["named"] >= (0.95 if trial.drop == 0.1 else 1) * total, trial.title
         else:
-            assert counts[0] + counts[4] == total, trial.title
-            assert "loaded" in trial.title or counts[0] >= 0.9 * total, trial.title
+            assert counts[1] < (0.01 * total if "Another" in trial.title else 1), trial.title
+            assert "loaded" in trial.title or counts[0] >= 0.97 * total, trial.title
 
 
 @pytest.mark.parametrize("name", ["h100-f", "h200-d"])

@@ -133,7 +133,7 @@ def test_no_arguments_are_needed_and_the_places_can_be_moved(machine, monkeypatc
     machine("healthy/one_gpu")
     for name in ("RESULTS", "BASELINES", "PUBLISH"):
         monkeypatch.setenv(f"GPUXFER_{name}", f"../my {name.lower()}")
-    first = ended(start(*FEW, "--init"), tmp_path / "my publish")
+    first = ended(start("--profile", "quick", "--init"), tmp_path / "my publish")
     assert (first.code, "Nothing was compared" in first.summary) == (0, True)
     second = ended(start(), tmp_path / "my publish")
     assert (second.code, "2 runs" in second.summary) == (0, True)

@@ -70,8 +70,12 @@ def test_it_passes_until_a_path_is_half_as_fast(gpuxfer, machine, check, name):
     slow = [{"effect": "slow", "factor": 2, "path": path, "gpus": [0]} for path in modes]
     machine(f"published/{name}", faults=slow)
     slower = check("--no-report", "--modes", ",".join(modes.values()))
-    failed = {f["mode"] for f in slower.findings(kind="regression")}
-    assert (slower.code, failed) == (1, set(modes.values()))
+    # Work in another MIG instance, which cannot be seen, may slow a copy as much.
+    code, kind = (4, "disturbed") if name == "mig" else (1, "regression")
+    assert (slower.code, {f["mode"] for f in slower.findings(kind=kind)}) == (
+        code,
+        {*modes.values()},
+    )
 
 
 @pytest.mark.parametrize(

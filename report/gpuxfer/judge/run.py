@@ -140,7 +140,7 @@ def completed(
 def _by_itself(alone: Situation, config: Config) -> list[Deviation]:
     run = alone.run
     references = [
-        siblings(run, config.tolerances_on(run.host)),
+        siblings(run, config.tolerances_on(run.host), alone.host),
         *limits.references(run, alone.expect, alone.host),
     ]
     return [one for reference in references for one in compare(run, reference).deviations]

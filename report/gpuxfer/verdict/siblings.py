@@ -12,7 +12,7 @@ from gpuxfer.model.cases import BULK
 from gpuxfer.model.parts import downloads_stay_in_cache, shows_the_link
 from gpuxfer.model.table import Cases
 from gpuxfer.model.traits import TOOLS, Tool
-from gpuxfer.verdict.host import may_be_shared
+from gpuxfer.verdict.host import Host, may_be_shared
 from gpuxfer.verdict.links import narrowest_uplink, possible_link
 from gpuxfer.verdict.reference import Bar, Reference, Source
 from gpuxfer.verdict.spreads import log_time
@@ -25,14 +25,15 @@ FAR_BELOW = 0.6  # A link of half the width gives 0.5.
 _ONE_WAY = 0.5  # Healthy pairs reach 0.64 of their other direction, and faulty ones 0.42.
 
 
-def siblings(run: Run, rules: Sequence[Tolerance]) -> Reference:
+def siblings(run: Run, rules: Sequence[Tolerance], host: Host) -> Reference:
     """A tolerance can only widen the margin."""
 
-    def tolerated(bar: Bar) -> Bar:
-        chosen = [rule.percent / 100 for rule in rules if rule.matches(bar.result.case)]
-        return bar._replace(threshold=max(bar.threshold, log_time(chosen[-1]))) if chosen else bar
+    def widened(bar: Bar) -> Bar:
+        chosen = [log_time(rule.percent / 100) for rule in rules if rule.matches(bar.result.case)]
+        doubted = host.doubts(bar.result.case) if host.mig else 0
+        return bar._replace(threshold=max([bar.threshold, *chosen[-1:]]), doubted=doubted)
 
-    return Reference.of(Source.SIBLINGS, map(tolerated, _bars(run)) if rules else _bars(run))
+    return Reference.of(Source.SIBLINGS, map(widened, _bars(run)))
 
 
 def _bars(run: Run) -> Iterator[Bar]:
