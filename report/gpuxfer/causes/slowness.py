@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -126,16 +126,7 @@ def speed_findings(speeds: Speeds, config: Config) -> list[Finding]:
         group = _Group(why, label, source, accepted, change.now.curve.mode, part, change.of_latency)
         groups[group].append(change)
         evidence.setdefault(group, seen)
-    used = {(group.why, group.accepted) for group in groups if group.label is Label.SLOWER}
-    mentioned = {one for group in groups if group.why for one in group.why.subjects}
-    first = Source.BASELINE if Source.BASELINE in situations else Source.LIMITS
-    for one in diagnoses:
-        if not one.why or (one.why, False) in used or (one.why, one.accepted) in used:
-            continue
-        if one.why.fault or (
-            one.why.warns and one.source is first and one.why.subjects - mentioned
-        ):
-            groups[one] = []
+    groups |= {one: [] for one in _standing_alone(diagnoses, groups, situations)}
 
     findings = []
     for group, changes in groups.items():
@@ -150,8 +141,23 @@ def speed_findings(speeds: Speeds, config: Config) -> list[Finding]:
     return sorted(without_echoes(findings), key=lambda one: [*order, one.cause].index(one.cause))
 
 
+def _standing_alone(
+    diagnoses: Sequence[_Group], groups: Collection[_Group], sources: Collection[Source]
+) -> Iterator[_Group]:
+    """The faults that explain no failure, and the warnings that explain nothing."""
+    used = {(group.why, group.accepted) for group in groups if group.label is Label.SLOWER}
+    mentioned = {one for group in groups if group.why for one in group.why.subjects}
+    warning = Source.BASELINE if Source.BASELINE in sources else Source.LIMITS
+    for one in diagnoses:
+        if not one.why or (one.why, False) in used or (one.why, one.accepted) in used:
+            continue
+        unmentioned = one.why.warns and one.source is warning and one.why.subjects - mentioned
+        if one.why.fault or unmentioned:
+            yield one
+
+
 def without_echoes(findings: Sequence[Finding]) -> list[Finding]:
-    """Drops what passes, where a finding that does not pass has told its cause."""
+    """Drops what passes, where a finding that does not pass has given its cause."""
     failing = {
         (one.cause, gpu) for one in findings if one.fails and one.cause for gpu in one.devices
     }
@@ -205,7 +211,8 @@ def _diagnoses(situations: Mapping[Source, Situation], base: Run | None) -> Iter
         old = why.fault and why.subjects <= accepted
         if (why.fault or why.warns) and why.subjects <= known:
             continue
-        if old and why.by_speed and source is Source.BASELINE:  # It takes no reference in view.
+        # A fault that speeds show is found alike with any reference. Alone, it can be accepted.
+        if old and why.by_speed and source is Source.BASELINE:
             continue
         known |= why.subjects if why.fault else set()
         label = Label.SLOWER if why.fault else Label.EXPLAINED

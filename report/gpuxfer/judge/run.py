@@ -32,7 +32,7 @@ from gpuxfer.verdict.reference import Comparison, Deviation, Label, Source, comp
 from gpuxfer.verdict.siblings import siblings
 from gpuxfer.verdict.steadiness import steadiness
 
-_WAIVABLE_BY_A_BASELINE = (Source.SIBLINGS, Source.SMALLER_SIZES, Source.LIMITS)
+_OF_THE_RUN_ALONE = (Source.SIBLINGS, Source.SMALLER_SIZES, Source.LIMITS)
 
 
 def judge(
@@ -94,8 +94,8 @@ def examined(
         shown = [one._replace(accepted=True) for one in speeds.deviations if _fails_by_itself(one)]
         speeds = replace(speeds, deviations=shown, accepted=run)
 
-    told = (*comparison.deviations, *(d for d in speeds.deviations if d.source is Source.EXPECT))
-    slower = {one.change.now.curve for one in told if one.label is Label.SLOWER}
+    stated = (*comparison.deviations, *(d for d in speeds.deviations if d.source is Source.EXPECT))
+    slower = {one.change.now.curve for one in stated if one.label is Label.SLOWER}
     modes = {one.change.now.curve.mode for one in comparison.deviations if one.change.amount < 0}
     scatters = [one for one in steadiness(run, bases, rules) if one.change.now.curve not in slower]
     if run.disturbed:  # Its speeds prove nothing. Its facts, such as a narrow link, still stand.
@@ -147,7 +147,7 @@ def _by_itself(alone: Situation, config: Config) -> list[Deviation]:
 
 
 def _fails_by_itself(one: Deviation) -> bool:
-    return one.source in _WAIVABLE_BY_A_BASELINE and one.label > Label.EXPLAINED
+    return one.source in _OF_THE_RUN_ALONE and one.label > Label.EXPLAINED
 
 
 def _beside(

@@ -59,8 +59,8 @@ class Drops(NamedTuple):
 
 # Thresholds in spreads.
 _RUNS, _MACHINES, _LAUNCHES = 3.3, 4, 4
-# A slowdown is never noise if it exceeds the threshold between machines by the same again and a
-# quarter, or by this much.
+# A slowdown is never noise once it exceeds the threshold between machines by this multiple of that
+# threshold, or by this much log time. Both are estimates.
 _BEYOND_MACHINES, _MOST_BEYOND_MACHINES = 1.25, 0.17
 
 # The rest of this file's numbers are estimates. A measured threshold is never less than these,
@@ -178,8 +178,8 @@ def _row(result: Result, built: _Built, least: float) -> list[float]:
     spared = kind == "local" or (built.cached and shows_the_link(result.case))
     measured = spread is not None and (built.controlled or spared)
     drops = _LEAST[kind] if measured else ESTIMATES[kind]
-    cached = kind == "local" and (result.size or _LARGE) < _LARGE
-    if not (traits.collective or (traits.plain and result.bulk and not cached)):
+    in_l2 = kind == "local" and (result.size or _LARGE) < _LARGE
+    if not (traits.collective or (traits.plain and result.bulk and not in_l2)):
         nodes_only = Drops(0, 0, _NOT_A_LARGE_COPY.nodes)
         drops = Drops(*map(max, drops, nodes_only if measured else _NOT_A_LARGE_COPY))
     if kind == "host link" and traits.duplex and (result.size or 0) >= _LARGE:
