@@ -50,7 +50,7 @@ read -ra healthy < <(on one_gpu)
 read -ra slow < <(on link_slow)
 expect 0 "" gpuxfer-bench --version
 expect 0 /usr/local/nvidia/lib64 printenv LD_LIBRARY_PATH
-expect 0 "" python -c 'import ctypes, gpuxfer.run.nccl as nccl; ctypes.CDLL(*nccl.of_this_python().values()).ncclAllReduce'
+expect 0 "" python -c 'import ctypes, gpuxfer.measuring.bench as bench; ctypes.CDLL(*bench.nccl_of_this_python().values()).ncclAllReduce'
 expect 0 HEALTHY "${healthy[@]}" gpuxfer health
 expect 1 UNHEALTHY "${slow[@]}" gpuxfer health
 expect 0 report.html "${healthy[@]}" gpuxfer check --init --profile quick
