@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from gpuxfer.public import *  # noqa: F403
 
 __all__ = [  # noqa: F405
-    "Control", "Finding", "GpuxferError", "Report", "Run", "Verdict",
+    "Control", "Finding", "FleetReport", "GpuxferError", "Node", "Report", "Run", "Verdict",
     "accept", "check", "compare", "fleet", "health", "load", "measure", "trend", "write_report",
 ]  # fmt: skip
 

@@ -5,6 +5,6 @@ from gpuxfer.api.measuring import check, health, measure
 from gpuxfer.api.reading import compare, load
 from gpuxfer.fleets.checking import fleet
 from gpuxfer.measuring.runner import Control
-from gpuxfer.model import Finding, GpuxferError, Report, Run, Verdict
+from gpuxfer.model import Finding, FleetReport, GpuxferError, Node, Report, Run, Verdict
 from gpuxfer.output.publish import write_report
 from gpuxfer.trends.report import trend

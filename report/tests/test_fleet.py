@@ -177,7 +177,7 @@ def test_a_sweep_takes_no_node_for_narrowed_on_purpose(node, fleet, gpuxfer, mon
     Path("fleet/sweep.state").write_text(json.dumps(sweep))
     assert causes(fleet(), "n1") == {("missing", "gpu_missing")}
     Path("fleet/a.json").unlink()
-    assert (fleet().code, causes(fleet(), "n1")) == (3, {("missing", "node_silent")})
+    assert (fleet().code, causes(fleet(), "n1")) == (4, {("missing", "node_silent")})
 
 
 def test_a_disturbed_node_is_not_convicted(node, fleet):

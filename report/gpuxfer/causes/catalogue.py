@@ -454,8 +454,12 @@ class Cause(Keyword):
         "sudo journalctl _TRANSPORT=kernel | grep -E 'NVRM|Xid|AER'")
 
     # A node without a result. The cluster's reason, or the job's log, follows the meaning.
-    NODE_DOWN = ("node_down", _BROKEN, "The scheduler will not give the node a job.",
-        "Repair the node and return it to service, or leave it out with --exclude.", _SLURM_NODE)
+    NODE_OUT_OF_SERVICE = ("node_out_of_service", _WARNING,
+        "The node has been taken out of service, so it was not checked.",
+        "Check the node before it returns to service.", _SLURM_NODE)
+    NODE_DOWN = ("node_down", _BROKEN, "The scheduler reports that the node has failed.",
+        "Repair the node. Drain or cordon it meanwhile, and it will not fail later sweeps.",
+        _SLURM_NODE)
     NODE_DIED = ("node_died", _BROKEN, "The node failed during the check.",
         "Read the node's console and its kernel log from before the failure.", _SLURM_NODE)
     NODE_HUNG = ("node_hung", _BROKEN, "The check did not finish in time.",
@@ -467,14 +471,14 @@ class Cause(Keyword):
         "Run the same command again. It checks only the nodes that have no result.")
     NODE_REFUSED = ("node_refused", _UNSURE, "The scheduler refused the job.",
         f"Give the job the account, quota or permission that it lacks, {_CHECK_AGAIN}")
-    NODE_SILENT = ("node_silent", _BROKEN, "The check returned no result.",
+    NODE_SILENT = ("node_silent", _UNSURE, "The check returned no result.",
         "Check that the node can run gpuxfer and deliver its result. If a job ran, read its log.",
         _SLURM_NODE)
     NODE_UNREADABLE = ("node_unreadable", _UNSURE, "The node's result cannot be read.",
         f"Look for an error in its job's output, delete any damaged file, {_CHECK_AGAIN}")
     NODE_EVICTED = ("node_evicted", _UNSURE, "The check's pod was evicted.",
         f"Find the reason among the node's events, {_CHECK_AGAIN}", _KUBERNETES_NODE)
-    NODE_OOM_KILLED = ("node_oom_killed", _BROKEN,
+    NODE_OOM_KILLED = ("node_oom_killed", _UNSURE,
         "The check's pod ran out of memory and was killed.",
         "Raise the pod's memory limit, or free memory on the node.", _KUBERNETES_NODE)
     NODE_UNPULLABLE = ("node_unpullable", _UNSURE, "The node cannot pull the check's image.",

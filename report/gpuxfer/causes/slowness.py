@@ -269,6 +269,7 @@ def _finding(
         remedy=why.remedy or why.cause.remedy(situation.node),
         command=why.command,
         lost=why.lost,
+        by_fact=why.fault and not why.by_speed,
         host=why.host,
         expected=why.expected,
     )

@@ -8,9 +8,10 @@ from __future__ import annotations
 import click
 
 from gpuxfer.choices import EXIT_NO_VERDICT, EXIT_USAGE
+from gpuxfer.cli.baseline import baseline
 from gpuxfer.cli.fleet import fleet
 from gpuxfer.cli.measuring import ab, check, health, replay, run
-from gpuxfer.cli.reading import baseline, compare, info, report, show, trend
+from gpuxfer.cli.reading import compare, info, report, show, trend
 
 
 @click.group(

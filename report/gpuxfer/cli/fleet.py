@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     callback=options.shell_words,
     metavar="OPTIONS",
 )
-@options.flag("--network", "Test Slurm's nodes in pairs, to find those that slow an all-reduce.")
+@options.flag("--network", "Test the nodes in pairs, to find those that slow an all-reduce.")
 @options.flag("--kubernetes", "Check the GPU nodes of the cluster that kubectl would use.")
 @options.valued("-l --selector", "Check only the Kubernetes nodes with these labels.")
 @options.valued(
@@ -120,9 +120,8 @@ def _chosen_scheduler(given: dict[str, Any]) -> Scheduler:
     for other in (one for one in SCHEDULERS.values() if one is not chosen):
         if other.flag:
             options.refuse(other.options, f"{{}} applies only with --{other.flag}.")
-        lacking = ["network"] if other.runs_pairs and not chosen.runs_pairs else []
         options.refuse(
-            [other.flag or "", *other.options, *lacking],
+            [other.flag or "", *other.options],
             f"{{}} is for {other.name}, and does not apply with --{chosen.flag}.",
         )
     if given["kubernetes"] and not given["image"]:
@@ -153,5 +152,5 @@ def _swept(
             options.refuse(
                 ["max_age"], "With --network every node is measured, so {} does not apply."
             )
-            return network.on_slurm(follow, job, control.stop)
+            return network.on_a_cluster(follow, job, control.stop)
         return checking.on_a_cluster(follow, job, max_age)

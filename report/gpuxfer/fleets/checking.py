@@ -13,13 +13,15 @@ from gpuxfer.causes.notes import odd_drivers
 from gpuxfer.causes.rules import rule_notes
 from gpuxfer.fleets.drain import drain_command
 from gpuxfer.fleets.hosts import ONE_NIGHT, HostFiles, files_by_host, is_among, with_absent
+from gpuxfer.fleets.network import of_gathered
 from gpuxfer.fleets.network import read as read_pairs
-from gpuxfer.fleets.nodes import Candidate, judge_node, judge_together, no_result, worst_first
+from gpuxfer.fleets.nodes import Candidate, judge_node, judge_together
+from gpuxfer.fleets.roster import absent_node, no_result, with_nodes
 from gpuxfer.fleets.schedulers.follower import CheckJob, Follower
 from gpuxfer.fleets.schedulers.state import SweepState, network_sweeps_in, sweeps_in
 from gpuxfer.fleets.schedulers.sweep import sweep
 from gpuxfer.measuring.confirm import by_check
-from gpuxfer.model import Asked, Config, FleetReport, GpuxferError, Node, of_one_machine, words
+from gpuxfer.model import Asked, Config, FleetReport, GpuxferError, Verdict, of_one_machine, words
 from gpuxfer.model.settings import expanded
 from gpuxfer.store import baselines as store
 from gpuxfer.store.folders import read_groups, read_runs
@@ -52,23 +54,28 @@ def fleet(
                 "--exclude and --max-age do not apply."
             )
         return read_pairs(paired, stored, rules)
-    if network:
-        raise GpuxferError(f"{folder}: the folder has no results from `gpuxfer fleet --network`.")
     expected, left_out = _names(nodes), set(_names(exclude))
     passed_over: list[str] = []
     if swept:
         hosts = [*map(swept.files_of, swept.nodes)]
     else:
         hosts, passed_over = files_by_host(Path(folder), stored, may_be_empty=bool(expected))
-    asked = [Asked("node", host.name, "options") for host in hosts if is_among(host, left_out)]
-    asked += [Asked("file", name, "not_a_run") for name in passed_over]
+    asked = [Asked("file", name, "not_a_run") for name in passed_over]
+    notes = [f"These files hold no run or log: {words.listed(passed_over, 8)}."] if asked else []
+    if not swept and (
+        pairs := of_gathered(
+            hosts, stored, rules, expected=expected, left_out=left_out, max_age=max_age
+        )
+    ):
+        return pairs.asking(asked).plus(*notes)
+    if network:
+        raise GpuxferError(f"{folder}: the folder has no results of pairs of nodes.")
+    asked += [Asked("node", host.name, "options") for host in hosts if is_among(host, left_out)]
     hosts = [host for host in with_absent(hosts, expected) if not is_among(host, left_out)]
     if exclude and not hosts:
         raise GpuxferError("--exclude leaves no node.")
     report = _report(hosts, stored, rules, max_age, parallel, swept, by_check(stored, config))
-    report = report.asking(asked)
-    if passed_over:
-        report = report.plus(f"These files hold no run or log: {words.listed(passed_over, 8)}.")
+    report = report.asking(asked).plus(*notes)
     if not (swept or expected) and all(node.state == "unreadable" for node in report.nodes):
         read_runs(file for host in hosts for file in host.files)  # It says what is wrong.
         raise GpuxferError(f"{folder}: the folder has no runs.")
@@ -118,8 +125,11 @@ def _report(
                 f"it was measured on {made:%Y-%m-%d %H:%M}" if made else "it has no date",
             )
         if absence:
-            why = no_result(*absence, scheduler, host.name if swept else "")
-            nodes.append(Node([why], name=host.name, state=absence[0]))
+            node = absent_node(host.name, *absence, scheduler if swept else None, rules)
+            if not swept and node.state == "silent":  # As with a case that --modes names.
+                missed = [replace(one, verdict=Verdict.BROKEN) for one in node.findings]
+                node = replace(node, findings=missed)
+            nodes.append(node)
         else:
             judged[host] = [replace(run, name=host.name) for run in runs]
 
@@ -127,14 +137,9 @@ def _report(
     for node in judge_together(every, rules, rerun, whole_nodes=bool(swept)):
         nodes.append(replace(node, findings=[*node.findings, *damage[node.name]]))
     named = {host.name for host in hosts if host.named}
-    nodes = [
-        replace(n, drain=drain_command(n, scheduler)) if n.name in named else n
-        for n in worst_first(nodes)
-    ]
-    findings = [replace(finding, host=node.name) for node in nodes for finding in node.findings]
-    on_rules = rule_notes(rules, [(node.run, node.findings) for node in nodes])
-    report = FleetReport(findings, [*_notes(judged), *odd_drivers(nodes), *on_rules], nodes=nodes)
-    return report.asking(Asked("node", node.name) for node in nodes)
+    nodes = [replace(n, drain=drain_command(n, scheduler)) if n.name in named else n for n in nodes]
+    on_rules = rule_notes(rules, [(n.run.named(n.name), n.findings) for n in nodes])
+    return with_nodes(FleetReport(notes=[*_notes(judged), *odd_drivers(nodes), *on_rules]), nodes)
 
 
 def _notes(judged: dict[HostFiles, list[Candidate]]) -> Iterator[str]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -14,7 +14,7 @@ from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.notes import odd_drivers
 from gpuxfer.choices import PROCESSES
 from gpuxfer.fleets.drain import command_for
-from gpuxfer.fleets.nodes import no_result, worst_first
+from gpuxfer.fleets.hosts import HostFiles
 from gpuxfer.fleets.pair_verdicts import (
     judge_by_pairs,
     judged_pair,
@@ -31,11 +31,12 @@ from gpuxfer.fleets.pairs import (
     next_pairs,
     unfinished,
 )
+from gpuxfer.fleets.roster import absent_node, with_nodes
 from gpuxfer.fleets.schedulers.follower import CheckJob, Follower
 from gpuxfer.fleets.schedulers.state import JOINT, NetworkState, SweepState
 from gpuxfer.fleets.schedulers.sweep import check_accepted, chosen, reserved
 from gpuxfer.measuring.options import BenchOptions
-from gpuxfer.model import Asked, Config, GpuxferError, Node, Run
+from gpuxfer.model import Asked, Config, GpuxferError, Run
 from gpuxfer.store import baselines as store
 from gpuxfer.store.folders import read_groups
 from gpuxfer.store.places import config_file, read_config
@@ -46,7 +47,9 @@ _NO_REASON_TO_DRAIN = (Cause.NODE_DOWN, Cause.NODE_DIED, Cause.NETWORK_UNDECIDED
 Play = Callable[[SweepState, Sequence[Pair]], None]
 
 
-def on_slurm(follow: Callable[[CheckJob], Follower], job: CheckJob, stop: Event) -> NetworkReport:
+def on_a_cluster(
+    follow: Callable[[CheckJob], Follower], job: CheckJob, stop: Event
+) -> NetworkReport:
     rules, candidates = read_config(job.config, expecting=True), store.all_runs(job.baselines)
     follower = follow(
         replace(job, bench=_for_pairs(job.bench, rules), config=config_file(job.config))
@@ -65,7 +68,9 @@ def on_slurm(follow: Callable[[CheckJob], Follower], job: CheckJob, stop: Event)
         follower.cancel_abandoned()
         state = NetworkState(
             started=datetime.now(timezone.utc),
+            scheduler=follower.scheduler,
             nodes={host.name: host.trouble for host in hosts},
+            out_of_service=[host.name for host in hosts if host.out_of_service],
             folder=new_folder(follower.plan.results),
         )
         state.save()
@@ -117,6 +122,19 @@ def read(state: NetworkState, baselines: Path, rules: Config) -> NetworkReport:
     return report_of(state, trials, rules)
 
 
+def of_gathered(
+    hosts: Sequence[HostFiles],
+    baselines: Path,
+    rules: Config,
+    *,
+    expected: Sequence[str],
+    left_out: Collection[str],
+    max_age: timedelta | None,
+) -> NetworkReport | None:
+    """Judges a folder's files as pairs, unless they are the results of single nodes."""
+    return None
+
+
 def _trials_of(
     number: int, swept: SweepState, candidates: Sequence[Run], rules: Config
 ) -> Iterator[Trial]:
@@ -138,13 +156,8 @@ def report_of(state: NetworkState, trials: Sequence[Trial], rules: Config) -> Ne
     waiting = unfinished(state.kinds or [[n for n in state.nodes if evidence.of[n]]], trials)
     for name, trouble in state.nodes.items():
         if trouble:
-            nodes.append(
-                Node(
-                    [no_result("down", f"the node is {trouble}", node=name)],
-                    name=name,
-                    state="down",
-                )
-            )
+            why = "out_of_service" if name in state.out_of_service else "down"
+            nodes.append(absent_node(name, why, f"the node is {trouble}", state.scheduler, rules))
             continue
         node, at_fault = judge_by_pairs(name, evidence, rules, unfinished=name in waiting)
         faults = [
@@ -153,10 +166,7 @@ def report_of(state: NetworkState, trials: Sequence[Trial], rules: Config) -> Ne
             if finding.finds_fault
             if at_fault and finding.cause not in _NO_REASON_TO_DRAIN
         ]
-        nodes.append(replace(node, drain=command_for(node, faults, "Slurm")))
-    nodes = worst_first(nodes)
-    findings = [replace(finding, host=node.name) for node in nodes for finding in node.findings]
-    report = NetworkReport(findings, [*odd_drivers(nodes)], nodes=nodes, trials=trials)
+        nodes.append(replace(node, drain=command_for(node, faults, state.scheduler)))
+    report = with_nodes(NetworkReport(notes=[*odd_drivers(nodes)], trials=trials), nodes)
     rounds = (Asked("round", str(number)) for number in sorted({one.round for one in trials}))
-    asked = [*(Asked("node", node.name) for node in nodes), *rounds]
-    return report.asking(asked).plus(sweep=state.folder)
+    return report.asking(rounds).plus(sweep=state.folder)

@@ -13,10 +13,9 @@ import numpy as np
 
 from gpuxfer.causes import missing
 from gpuxfer.causes.catalogue import Cause
-from gpuxfer.causes.confirming import Rerun, filled
+from gpuxfer.causes.confirming import Rerun
 from gpuxfer.causes.situation import Situation
 from gpuxfer.causes.slowness import Speeds, speed_findings
-from gpuxfer.fleets.schedulers import SCHEDULERS
 from gpuxfer.judge.run import completed, judged
 from gpuxfer.model import (
     Config,
@@ -29,7 +28,6 @@ from gpuxfer.model import (
     stacked,
     words,
 )
-from gpuxfer.model.report import MEASURED
 from gpuxfer.model.table import EMPTY
 from gpuxfer.verdict.align import pair_gpus, same_slots
 from gpuxfer.verdict.baseline import coverage_of
@@ -39,18 +37,6 @@ from gpuxfer.verdict.reference import Deviation, Mask, Reference, Source, compar
 from gpuxfer.verdict.siblings import FAR_BELOW
 from gpuxfer.verdict.spreads import thresholds
 from gpuxfer.verdict.statistics import SEVERAL
-
-_KINDS = dict.fromkeys(("died", "hung", "preempted", "cancelled", "evicted"), Kind.UNFINISHED)
-_KINDS |= dict.fromkeys(("refused", "unreadable", "oom_killed", "unpullable"), Kind.ERROR)
-
-
-def no_result(state: str, detail: str, scheduler: str = "Slurm", node: str = "") -> Finding:
-    """`node` is given where the scheduler knows it by that name."""
-    cause = Cause[f"NODE_{state.upper()}"]
-    seen = ": ".join(filter(None, (cause.meaning.rstrip("."), detail.rstrip("."))))
-    command = SCHEDULERS[scheduler].show_node if "NODE" in cause.command else cause.command
-    found = cause.finding(_KINDS.get(state, Kind.MISSING), f"{seen}.")
-    return replace(found, command=filled(command, node=node))
 
 
 @dataclass(frozen=True, repr=False)
@@ -181,17 +167,6 @@ def judge_together(
         for node in (*_compared(healthy, config, rerun), *others):
             by_name[node.name].append(node)
     return [_joined(some) for some in by_name.values()]
-
-
-def worst_first(nodes: Sequence[Node]) -> list[Node]:
-    def badness(node: Node) -> tuple[int, bool, bool, float]:
-        standing = [finding for finding in node.findings if not finding.waived]
-        corrupts = any(finding.kind is Kind.WRONG_DATA for finding in standing)
-        drop = max([0, *(-(finding.change or 0) for finding in standing)])
-        return node.verdict.rank, corrupts, node.state == MEASURED, drop
-
-    by_name = sorted(nodes, key=lambda node: (len(node.name), node.name))
-    return sorted(by_name, key=badness, reverse=True)
 
 
 def _is_usable(node: Node) -> bool:

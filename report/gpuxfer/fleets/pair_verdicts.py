@@ -8,8 +8,8 @@ from dataclasses import replace
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.collectives import of_a_node
 from gpuxfer.causes.confirming import with_commands
-from gpuxfer.fleets.nodes import no_result
 from gpuxfer.fleets.pairs import SLOW_PAIR, Evidence, Outcome, Pair, Trial
+from gpuxfer.fleets.roster import no_result
 from gpuxfer.judge.run import judge
 from gpuxfer.model import Change, Config, Finding, Kind, Node, Run, RunReport, Verdict, words
 from gpuxfer.model.network import Member

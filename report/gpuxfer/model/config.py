@@ -77,6 +77,9 @@ class Waiver(Rule):
 
     def matches(self, finding: Finding) -> bool:
         """Whatever the size of the drop, and whether or not it has expired."""
+        if (finding.cause or "").startswith("node_"):  # A node of a fleet that has no result.
+            named = finding.cause in (self.cause or ()) and not (self.mode or self.devices)
+            return named and self.kind in (None, finding.kind)
         sizes = [case.size or 0 for change in finding.changes for case in change.cases]
         return (
             finding.kind in get_args(Waivable)

@@ -158,6 +158,8 @@ class Finding:
     lost: float | None = field(default=None, repr=False)
     # Whether it lies in gpuxfer's own build or NCCL. Where nothing is worse, that is exit status 5.
     own_trouble: bool = field(default=False, repr=False)
+    # Whether a recorded fact shows the fault, so that no other timing could clear the machine.
+    by_fact: bool = field(default=False, repr=False)
     expected: tuple[str, ...] = field(default=(), repr=False)  # The keys of [expect] it is about.
 
     @property

@@ -17,7 +17,7 @@ from gpuxfer.model.run import Run
 
 AnyReport = TypeVar("AnyReport", bound="Report")
 AnyRunReport = TypeVar("AnyRunReport", bound="RunReport")
-MEASURED = "measured"
+MEASURED, OUT_OF_SERVICE = "measured", "out_of_service"
 
 
 class Asked(NamedTuple):
@@ -173,6 +173,8 @@ class HealthReport(RunReport):
 
 @dataclass(frozen=True, repr=False)
 class Node(RunReport):
+    """What is concluded about one node of a fleet."""
+
     name: str = ""
     state: str = MEASURED  # Or why it has no result, such as "down".
     headlines: Sequence[Result] = ()  # Each mode's slowest case at its largest size.
@@ -182,12 +184,30 @@ class Node(RunReport):
     typical: str = ""  # The one of them that its `differences` are from.
     drain: str | None = None  # The command, for a node that is at fault.
 
+    @property
+    def host(self) -> str:
+        return self.name
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """A node without a result never passes, even if the fleet does."""
+        return Verdict.NO_VERDICT if self.left_out else super().verdict
+
+    @property
+    def left_out(self) -> str:
+        """Why it has no result and needs none, if that is so."""
+        if self.state == MEASURED or any(finding.prevents_a_pass for finding in self.findings):
+            return ""
+        return OUT_OF_SERVICE if self.state == OUT_OF_SERVICE else "waiver"
+
     def records(self) -> list[dict[str, Any]]:
         return [{**result.record(), "host": self.name} for result in self.headlines]
 
 
 @dataclass(frozen=True, repr=False)
 class FleetReport(Report):
+    """A verdict on many nodes."""
+
     nodes: Sequence[Node] = ()  # Worst first.
 
     def records(self) -> list[dict[str, Any]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable
-from itertools import product
+from itertools import groupby, product
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
@@ -66,3 +66,38 @@ def _bounds(span: str) -> tuple[range, int]:
     """The numbers, and the width that the first is written with."""
     first, _, last = span.partition("-")
     return range(int(first), int(last or first) + 1), len(first)
+
+
+def host_list(names: Iterable[str], most: int = 12) -> str:
+    """The shortest list that `expanded` takes, unless it would have more than `most` ranges."""
+    ranges: list[tuple[str, list[str], str]] = []
+    for name in sorted(set(names), key=_by_number):
+        start, number, end = _parts(name)
+        before, numbers, after = ranges[-1] if ranges else ("", [""], "")
+        following = numbers[0] and f"{int(numbers[-1]) + 1:0{len(numbers[0])}}"
+        if number and (before, following, after) == (start, number, end):
+            numbers.append(number)
+        else:
+            ranges.append((start, [number], end))
+    items = []
+    for (start, end, _), some in groupby(ranges[:most], lambda r: (r[0], r[2], bool(r[1][0]))):
+        spans = ",".join("-".join(dict.fromkeys((one[0], one[-1]))) for _, one, _ in some)
+        items.append(f"{start}{spans if spans.isdigit() or not spans else f'[{spans}]'}{end}")
+    rest = sum(len(numbers) for _, numbers, _ in ranges[most:])
+    return ",".join(items) + (f" and {rest:,} more" if rest else "")
+
+
+def _parts(name: str) -> tuple[str, str, str]:
+    """Around the last number before the domain."""
+    found = re.fullmatch(r"([^.]*?)([0-9]{1,9})([^.0-9]*(?:\..*)?)", name)
+    return (found[1], found[2], found[3]) if found else (name, "", "")
+
+
+def _by_number(name: str) -> tuple[str, str, int, str]:
+    start, number, end = _parts(name)
+    return start, end, len(number), number
+
+
+def by_name(names: Iterable[str]) -> list[str]:
+    """In the order of `host_list`."""
+    return sorted(names, key=_by_number)

@@ -19,7 +19,6 @@ class Scheduler(NamedTuple):
     follower: str  # As module:class, in this package.
     flag: str | None  # The option of `fleet` that chooses it. One scheduler needs none.
     options: tuple[str, ...]  # Its own options of `fleet`, which its follower takes as keywords.
-    runs_pairs: bool  # Whether its follower can start one job on both `members` of a pair.
     show_node: str  # The command that describes NODE.
     drain: tuple[str, ...]  # The words of the command that takes a node out of service.
 
@@ -36,7 +35,6 @@ SCHEDULERS = {
             follower="slurm:SlurmFollower",
             flag=None,
             options=("partition", "sbatch"),
-            runs_pairs=True,
             show_node="scontrol show node NODE",
             drain=("scontrol", "update", "NodeName={node}", "State=DRAIN", "Reason={reason}"),
         ),
@@ -45,7 +43,6 @@ SCHEDULERS = {
             follower="kube:KubernetesFollower",
             flag="kubernetes",
             options=("selector", "namespace", "image", "gpu_resource", "pod_spec"),
-            runs_pairs=False,
             show_node="kubectl describe node NODE",
             drain=("kubectl", "cordon", "{node}"),
         ),

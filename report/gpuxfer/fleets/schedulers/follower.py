@@ -11,7 +11,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from gpuxfer.fleets.schedulers.state import JOINT, Entry, SweepState, with_open_jobs
+from gpuxfer.fleets.schedulers.state import JOINT, Absence, Entry, SweepState, with_open_jobs
 from gpuxfer.measuring.options import BenchOptions
 from gpuxfer.measuring.runner import Control
 from gpuxfer.model import GpuxferError, naming, words
@@ -41,6 +41,12 @@ class ClusterNode(NamedTuple):
     asleep: bool = False  # Whether it is powered down, so that a job would boot it.
     kind: str = ""  # The cluster's words for its GPUs.
     members: tuple[str, ...] = ()  # Of a pair, which takes one job as a node does.
+    out_of_service: bool = False  # Whether its trouble is that someone took it out on purpose.
+
+    def absence(self, job: str | None = None) -> Entry:
+        """Of a node with a trouble."""
+        state: Absence = "out_of_service" if self.out_of_service else "down"
+        return Entry(job=job, state=state, detail=f"the node is {self.trouble}")
 
 
 @dataclass(frozen=True)
@@ -186,7 +192,7 @@ class Follower(ABC):
 
     def _submit(self, host: ClusterNode) -> None:
         if host.trouble:
-            self._state.nodes[host.name] = Entry(state="down", detail=f"the node is {host.trouble}")
+            self._state.nodes[host.name] = host.absence()
             return
         folder = self._state.folder / host.name
         with naming(folder):
@@ -197,7 +203,7 @@ class Follower(ABC):
             self._state.nodes[host.name] = Entry(state="refused", detail=str(error))
             return
         self._jobs[host.name] = Followed(job)
-        self._state.nodes[host.name] = Entry(job=job, open=True)
+        self._state.nodes[host.name] = Entry(job=job, open=True, gpus=host.gpus)
         self._state.save()
 
     def _follow(self, hosts: Sequence[ClusterNode]) -> None:
@@ -219,7 +225,9 @@ class Follower(ABC):
                 job.firsts.setdefault("submitted", began)
                 if entry := self._look(node, job, unanswered):
                     if in_pairs and not entry.run and entry.state in ("down", "died"):
-                        entry.blamed = [*self._troubles(node)]
+                        failed = (h for h in self._troubled(node) if not h.out_of_service)
+                        entry.blamed = [host.name for host in failed]
+                    entry.gpus = self._state.nodes[node].gpus
                     self._state.nodes[node] = entry
                     del self._jobs[node]
             self._state.save()
@@ -227,10 +235,10 @@ class Follower(ABC):
                 self._cancel(self._to_cancel)
                 self._to_cancel.clear()
 
-    def _troubles(self, name: str) -> dict[str, str]:
-        """Why that node, or each of that pair's, is out of service, if it is."""
+    def _troubled(self, name: str) -> list[ClusterNode]:
+        """That node, or those of that pair, if they take no job. Failed nodes come first."""
         known = (self._hosts[node] for node in name.split(JOINT) if node in self._hosts)
-        return {host.name: host.trouble for host in known if host.trouble}
+        return sorted((host for host in known if host.trouble), key=lambda h: h.out_of_service)
 
     def _waited_too_long(self, job: Followed) -> bool:
         return job.seconds_since("submitted") > self.plan.wait.total_seconds()

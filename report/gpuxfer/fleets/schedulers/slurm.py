@@ -65,7 +65,9 @@ _NOT_INHERITED = (
     "NCCL_HOSTID",
     *(launcher.size for launcher in LAUNCHERS),
 )
-_UNUSABLE = ("down", "drain", "fail", "future", "inval", "unknown*")
+# As sinfo's %T begins. A * at its end marks a node that does not respond, and a $ maintenance.
+_TAKEN_OUT = ("drain", "fail", "future", "maint", "reboot")
+_FAILED = ("down", "inval", "unknown*")
 # Powered down, powering down, and about to.
 _ASLEEP = ("~", "%", "!", "powered_down", "powering_down", "power_down")
 
@@ -131,9 +133,9 @@ class SlurmFollower(Follower):
 
     def _look(self, node: str, job: Followed, unanswered: str) -> Entry | None:
         folder, seen = self._state.folder, self._queue.get(job.id, _Queued(_FORGOTTEN, ""))
-        trouble = next(iter(self._troubles(node).values()), None)
+        troubled = next(iter(self._troubled(node)), None)
         if unanswered:
-            seen, trouble = _Queued("UNKNOWN", unanswered), None
+            seen, troubled = _Queued("UNKNOWN", unanswered), None
         if seen.state in _ENDS:
             entry = _result_entry(folder, node, job.id, seen.state)
             lagging = seen.state == "COMPLETED" and not (folder / node / job.id).exists()
@@ -146,24 +148,24 @@ class SlurmFollower(Follower):
             entry := _result_entry(folder, node, job.id, seen.state)
         ):
             return entry
-        if not (reason := self._reason_to_give_up(job, seen, trouble)):
+        if not (reason := self._reason_to_give_up(job, seen, troubled)):
             return None
         self._to_cancel.append(job.id)
         done = _result_entry(folder, node, job.id, seen.state)
         return done or Entry(job=job.id, state=reason[0], detail=reason[1])
 
     def _reason_to_give_up(
-        self, job: Followed, seen: _Queued, trouble: str | None
+        self, job: Followed, seen: _Queued, troubled: ClusterNode | None
     ) -> tuple[Absence, str] | None:
         if seen.state in _HELD:  # Its timings would be worthless.
             return "preempted", f"job {job.id} was {seen.state}"
         if seen.state in _NOT_STARTED or (seen.state == "UNKNOWN" and "started" not in job.firsts):
-            if trouble:
-                return "down", f"the node is {trouble}"
+            if troubled:
+                return troubled.absence().state, troubled.absence().detail
             if self._waited_too_long(job):
                 return "busy", f"job {job.id} was still waiting ({seen.reason})"
-        elif trouble and trouble.startswith("down"):
-            return "died", f"the node is {trouble}"
+        elif troubled and (troubled.trouble or "").startswith("down"):
+            return "died", troubled.absence().detail
         elif self._ran_too_long(job):
             if seen.state == "UNKNOWN":
                 return "silent", seen.reason
@@ -237,13 +239,15 @@ def _listed_nodes(partition: str | None) -> dict[str, ClusterNode]:
         if line.count("|") < 4:
             continue
         name, part, state, resources, reason = line.split("|", 4)
-        trouble = None
-        if state.startswith(_UNUSABLE):
+        trouble, taken_out = None, state.startswith(_TAKEN_OUT)
+        if taken_out or state.startswith(_FAILED):
             trouble = state.rstrip("*") + ("" if reason == "none" else f" ({reason})")
         if name not in found or part.endswith("*"):
             asleep = state.endswith(_ASLEEP)
             gpus, kind = gpus_in(resources), re.sub(r"\([^)]*\)", "", resources)
-            found[name] = ClusterNode(name, gpus, trouble, part.rstrip("*"), asleep, kind)
+            found[name] = ClusterNode(
+                name, gpus, trouble, part.rstrip("*"), asleep, kind, out_of_service=taken_out
+            )
     return found
 
 

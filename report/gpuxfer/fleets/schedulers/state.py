@@ -20,7 +20,7 @@ from gpuxfer.store.text import read_text, write_atomically
 _FILE, _NETWORK_FILE = "sweep.state", "network.state"
 Absence = Literal[
     "down", "died", "hung", "preempted", "cancelled", "refused", "silent", "unreadable", "busy",
-    "pending", "evicted", "oom_killed", "unpullable",
+    "pending", "evicted", "oom_killed", "unpullable", "out_of_service",
 ]  # fmt: skip
 _NO_TURN = ("cancelled", "preempted", "evicted", "refused", "busy", "pending")
 JOINT = "+"  # Between the names of a pair's nodes. No host name has it.
@@ -33,7 +33,8 @@ class Entry(BaseModel):
     # Why there is none. The default holds for a job that nobody saw end.
     state: Absence = "cancelled"
     detail: str = "the sweep was stopped"
-    blamed: list[str] = []  # Of a pair, the nodes that the cluster has taken out of service.
+    blamed: list[str] = []  # Of a pair, the nodes that the cluster reports to have failed.
+    gpus: int = 0  # How many the job asked for, if that is known.
 
     @property
     def waits(self) -> bool:
@@ -41,12 +42,10 @@ class Entry(BaseModel):
         return not self.run and self.state in _NO_TURN
 
 
-class SweepState(BaseModel):
+class _Sweep(BaseModel):
     format: Literal[1] = 1
     started: AwareDatetime
-    measuring: list[str]
     scheduler: str = "Slurm"
-    nodes: dict[str, Entry] = {}
     folder: Path = Field(default=Path(), exclude=True)
 
     @field_validator("scheduler")
@@ -55,6 +54,11 @@ class SweepState(BaseModel):
         if name not in SCHEDULERS:
             raise ValueError(f"gpuxfer knows no scheduler named {name!r}")
         return name
+
+
+class SweepState(_Sweep):
+    measuring: list[str]
+    nodes: dict[str, Entry] = {}
 
     def save(self) -> None:
         write_atomically(self.folder / _FILE, self.model_dump_json(indent=1))
@@ -71,13 +75,11 @@ class SweepState(BaseModel):
         return HostFiles(node, (path,)) if path else HostFiles(node, (), absence=absence)
 
 
-class NetworkState(BaseModel):
-    format: Literal[1] = 1
-    started: AwareDatetime
-    nodes: dict[str, str | None]  # Each with why it took no job, if it was out of service.
+class NetworkState(_Sweep):
+    nodes: dict[str, str | None]  # Each with why it took no job, if it could take none.
+    out_of_service: list[str] = []  # Those of them that were taken out on purpose.
     # Only nodes of one kind are paired. Older sweeps did not record the kinds.
     kinds: list[list[str]] | None = None
-    folder: Path = Field(default=Path(), exclude=True)
 
     def save(self) -> None:
         write_atomically(self.folder / _NETWORK_FILE, self.model_dump_json(indent=1))

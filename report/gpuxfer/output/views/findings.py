@@ -100,7 +100,7 @@ def _paragraph(run: Run, group: Sequence[Finding], repeats: bool) -> Paragraph:
     gpus = in_order(gpu for finding in group for gpu in finding.devices)
     modes = [finding.mode for finding in group if finding.mode]
     if changes := [change for finding in group for change in finding.changes]:
-        change = _headline(group)
+        change = headline(group)
         clear = [one for one in changes if one.now.case.traits.main_copy]
         first = next(finding for finding in group if change in finding.changes)
         labelled = first.kind in (Kind.WARNING, Kind.INCOMPARABLE)
@@ -148,7 +148,7 @@ def _paragraph(run: Run, group: Sequence[Finding], repeats: bool) -> Paragraph:
     return Paragraph(lead, text, tone_of(first), (), [*filter(None, details)], points)
 
 
-def _headline(group: Sequence[Finding]) -> Change:
+def headline(group: Sequence[Finding]) -> Change:
     """The plainest copy is the clearest. A loss of latency must not hide one of bandwidth."""
     kinds = Counter(finding.part for finding in group if finding.changes)
 

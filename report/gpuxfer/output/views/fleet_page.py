@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from gpuxfer.fleets.pairs import NetworkReport
 from gpuxfer.model import FleetReport, Node, Verdict, words
 from gpuxfer.model.report import MEASURED
 from gpuxfer.output.plots import nodes as nodes_plot
@@ -34,6 +35,7 @@ from gpuxfer.output.view import (
     with_below_the_heading,
 )
 from gpuxfer.output.views.fleet import fleet_view, node_table
+from gpuxfer.output.views.network import pair_plots
 from gpuxfer.output.views.verdict import differing, paragraphs, title_of
 
 _MOST_DRAWN = 10  # Nodes whose report has plots, which cost a hundred times as much as the rest.
@@ -42,6 +44,8 @@ _Speeds = Mapping[str, Sequence[Speed]]  # By mode.
 
 
 def fleet_page(fleet: FleetReport) -> View:
+    if isinstance(fleet, NetworkReport):
+        return [*fleet_view(fleet), *pair_plots(fleet)]
     speeds: dict[str, list[Speed]] = defaultdict(list)
     for node in fleet.nodes:
         for row in headline_rows(node):

@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
 
-from gpuxfer.fleets.pairs import NetworkReport
 from gpuxfer.model import Case, FleetReport, Report, Run, RunReport, words
 from gpuxfer.output.plots import history as history_plot
-from gpuxfer.output.plots import rounds
 from gpuxfer.output.plots.choice import leading_modes, run_plots
 from gpuxfer.output.plots.culprits import Culprits
 from gpuxfer.output.rows import rows_of
@@ -24,7 +22,6 @@ from gpuxfer.output.view import (
     stamped,
     with_below_the_heading,
 )
-from gpuxfer.output.views.fleet import fleet_view
 from gpuxfer.output.views.fleet_page import fleet_page
 from gpuxfer.output.views.machine import machine_view
 from gpuxfer.output.views.measurements import case_grid, skipped
@@ -39,17 +36,8 @@ _MOST_UNFOLDED = 2
 
 def page_view(report: Report, *, brief: bool = False) -> View:
     """A brief one has only the leading modes' plots."""
-    if isinstance(report, NetworkReport) and any(trial.speed for trial in report.trials):
-        view, draw = fleet_view(report), partial(rounds.draw, report.trials)
-        subject = stamped("The pairs of each round", max(report.trials, key=lambda t: t.speed).run)
-        tables = next(index for index, block in enumerate(view) if isinstance(block, Grid))
-        return [
-            *view[:tables],
-            Plot("pairs", "The speed of each pair", draw, subject),
-            *view[tables:],
-        ]
     if isinstance(report, FleetReport):
-        return fleet_view(report) if isinstance(report, NetworkReport) else fleet_page(report)
+        return fleet_page(report)
     if isinstance(report, TrendReport):
         return [*_newest_only(trend_view(report, partial(_over_time, report)))]
     assert isinstance(report, RunReport)
