@@ -73,6 +73,8 @@ class Gpu(Counting):
     id: str = ""  # A hash of its UUID.
     serial: str | None = Field(default=None, exclude=True)  # Only `info` reads it.
     pci_address: str = ""
+    node: str | None = None  # These two are of a log that lists the GPUs of several hosts.
+    number_on_node: Integer | None = None
     architecture: Integer = 0
     multiprocessors: Integer = 0
     memory: Integer = 0
@@ -107,6 +109,8 @@ class Gpu(Counting):
     @property
     def label(self) -> str:
         """The number is gpuxfer's own, and the address is what other tools know the GPU by."""
+        if self.node:
+            return f"{self.name} (device {self.number_on_node} of {self.node})"
         return f"{self.name} ({self.pci_address})" if self.pci_address else self.name
 
     @cached_property
