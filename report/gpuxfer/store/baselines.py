@@ -16,6 +16,7 @@ from gpuxfer.collector import collector_paused
 from gpuxfer.model import GpuxferError, Hardware, Run, naming
 from gpuxfer.store.baseline_file import run_by_run, text_of
 from gpuxfer.store.files import parse_runs
+from gpuxfer.store.identity import Identity
 from gpuxfer.store.text import may_be_read, read_text, write_atomically
 
 SHIPPED = Path(__file__).parent.parent / "reference"
@@ -57,6 +58,11 @@ def _runs_in(path: Path, gpu_ids: Collection[str] | None) -> list[Run]:
 
 def all_runs(folder: Path) -> list[Run]:
     return [run for runs in load(folder).values() for run in runs]
+
+
+def machines(folder: Path) -> list[Identity]:
+    """Each machine's `host` and `gpu_ids`. Jobs on several nodes are left out."""
+    return [who for who in dict.fromkeys(map(Identity.of, all_runs(folder))) if not who.nodes]
 
 
 def runs_for(folder: Path, run: Run) -> list[Run]:
