@@ -10,7 +10,7 @@ from gpuxfer.logs.reader import run_of_log
 from gpuxfer.model import GpuxferError, Run, naming
 from gpuxfer.model.document import refuse_deep_nesting
 from gpuxfer.model.evidence import FORMAT
-from gpuxfer.store import baseline_file, run_file
+from gpuxfer.store import baseline_file, machine_file, run_file
 from gpuxfer.store.run_file import documents
 from gpuxfer.store.run_matrix import Matrix, as_a_matrix
 from gpuxfer.store.text import read_text
@@ -36,9 +36,10 @@ def _runs_of(
     block = content.get("gpuxfer")
     header = block if isinstance(block, dict) else {}
     version = header.get("format")
-    if isinstance(version, int) and version > FORMAT:
+    known = machine_file.FORMAT if header.get("kind") == "baseline" else FORMAT
+    if isinstance(version, int) and version > known:
         raise GpuxferError(
-            f"{source}: the file has format {version}, and this release reads format {FORMAT}. "
+            f"{source}: the file has format {version}, and this release reads format {known}. "
             "Upgrade gpuxfer."
         )
     with naming(source):

@@ -20,6 +20,7 @@ from gpuxfer.collector import collector_paused
 from gpuxfer.logs.reader import LARGEST_LOG, holds_log
 from gpuxfer.model import GpuxferError, Run, naming, pooled
 from gpuxfer.model.hardware import alike_models
+from gpuxfer.store import machine_folder
 from gpuxfer.store.files import read_file
 from gpuxfer.store.results_folder import moment_of
 from gpuxfer.store.text import may_be_read, read_text
@@ -92,6 +93,8 @@ def files_in(path: Path, *, may_be_empty: bool = False) -> list[Path]:
             file
             for file in sorted(path.rglob("*"))
             if not any(part.startswith(".") for part in file.relative_to(path).parts)
+            # A baseline's own file says which of its machines' files count.
+            and (file.parent == path or file.parent.suffix != machine_folder.ENDING)
             and may_be_read(file)
             and (file.name.lower().endswith(_ENDINGS) or _is_log(file))
         ]
