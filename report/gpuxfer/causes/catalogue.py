@@ -267,6 +267,10 @@ class Cause(Keyword):
         "The route between two healthy nodes is slow.",
         "Check the switches and cables between the two nodes, and look for other jobs on that "
         "route.")
+    NETWORK_FABRIC = ("network_fabric", _SLOW,
+        "Several routes between nodes are slow or fail, and no one node explains it.",
+        "Look at what those routes share: switches, uplinks, routing, congestion control and other "
+        "jobs' traffic.")
     NETWORK_UNDECIDED = ("network_undecided", _SLOW,
         "Too few healthy partners were measured to tell which node is at fault.",
         "Run `gpuxfer fleet --network --nodes LIST` again, with more healthy nodes in the list.")
@@ -486,6 +490,10 @@ class Cause(Keyword):
         "kubectl get events --all-namespaces --field-selector reason=Failed")
     NODE_PENDING = ("node_pending", _UNSURE, "The check's pod did not start in time.",
         "Check the node's taints and the namespace's quota, or allow the pod a longer wait.",
+        _KUBERNETES_NODE)
+    NODE_SHARED = ("node_shared", _UNSURE,
+        "The node's GPUs are shared between pods, so the check cannot have them to itself.",
+        "Turn off time slicing or MPS on the node, or leave it out with --selector or --exclude.",
         _KUBERNETES_NODE)
     NODE_BUSY = ("node_busy", _UNSURE, "The job did not start in time.",
         "Check the node again when it is free, or allow the job a longer wait.", _SLURM_NODE)
