@@ -206,15 +206,36 @@ def test_a_good_machine_does_not_hide_a_bad_one_of_the_same_name(node, fleet):
     assert "one host name but different GPUs" in reply.json["notes"][0]
 
 
-def test_an_old_result_is_pointed_out_or_counts_as_none(node, fleet):
-    twin(node("a"), "b")
+def test_a_result_that_is_days_older_than_the_others_gives_no_verdict(node, fleet):
+    twin(node("a"), "b", hours_ago=25)
     node("old", hours_ago=72)
-    assert (fleet().code, "of old are more than a day older" in fleet().json["notes"][0]) == (
-        0,
-        True,
-    )
-    reply = fleet("--max-age", "1d")
-    assert (reply.code, causes(reply, "old")) == (4, {("missing", "node_stale")})
+    assert (fleet().code, failing(fleet())) == (4, [("old", "no_verdict")])
+    assert causes(fleet(), "old") == {("missing", "node_stale")}
+    assert fleet("--max-age", "4d").code == 0
+    assert {f["host"] for f in fleet("--max-age", "1d").findings(cause="node_stale")} == {
+        "b",
+        "old",
+    }
+    twin(Path("fleet/a.json"), "old", hours_ago=-1000)  # A wrong clock makes no other node stale.
+    assert fleet().code == 0
+
+
+def test_an_archive_is_judged_and_its_heading_gives_its_age(node, fleet):
+    twin(node("a", hours_ago=24 * 371), "b", hours_ago=24 * 371)
+    reply = fleet(text=True)
+    assert (reply.code, "2 of 2 nodes passed, 371 days ago" in reply.out) == (0, True)
+
+
+def test_the_machines_of_a_fleets_baseline_are_expected(node, fleet, gpuxfer):
+    gpuxfer("baseline", "accept", *(node(name) for name in ("a", "b", "gone")))
+    shutil.move("fleet/gone.json", "gone.json")
+    assert (fleet().code, causes(fleet(), "gone")) == (4, {("missing", "node_silent")})
+    assert (fleet("--exclude", "gone").code, fleet("--nodes", "a,b").code) == (0, 0)
+    twin(Path("gone.json"), "renamed")
+    assert fleet().code == 0
+    shutil.rmtree("fleet")
+    node("stranger")
+    assert (fleet().code, len(fleet().json["nodes"])) == (0, 1)
 
 
 def test_bare_bench_files_are_processes_of_their_host(machine, fleet):
@@ -249,7 +270,7 @@ def test_damaged_files_never_pass_their_nodes_and_hold_up_no_other(node, fleet):
     assert causes(reply, "cut") == {("unfinished", None)}
     assert "garbled.json: damaged at line" in reply.findings(host="garbled")[0]["message"]
     assert not any(n["drain"] for n in reply.json["nodes"])
-    assert "empty (unreadable): " in fleet(text=True).out
+    assert "both,empty,garbled" in fleet(text=True).out
 
 
 @pytest.mark.parametrize(

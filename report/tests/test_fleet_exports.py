@@ -126,7 +126,7 @@ def test_csv_has_a_line_for_each_mode_of_each_node(gpuxfer, nodes):
 def test_markdown_has_each_bad_node_s_cause_under_its_name(gpuxfer, nodes):
     edit(Path("nodes/narrow.json"), lambda run: run["context"].update(host_name="<b>*x*"))
     text = gpuxfer("fleet", "nodes", "-w", "gone", "--format", "markdown", text=True).out
-    order = ["## BROKEN", "SIMULATED", r"### &lt;b&gt;\*x\*: REGRESSION", "ran at x8", "without a"]
+    order = ["## BROKEN", "SIMULATED", "### gone", r"### &lt;b&gt;\*x\*: REGRESSION", "ran at x8"]
     assert [*map(text.index, order)] == sorted(map(text.index, order))
     assert text.startswith(order[0])
 
@@ -139,4 +139,5 @@ def test_a_folder_gets_every_format_of_a_fleet(gpuxfer, nodes):
         ".md",
         ".png",
         ".prom",
+        ".xml",
     ]

@@ -59,6 +59,12 @@ if TYPE_CHECKING:
     default="gpuxfer-fleet",
     show_default=True,
 )
+@options.valued(
+    "--keep",
+    "Keep only the newest N sweeps of this kind and partition.  [default: all]",
+    type=click.IntRange(1),
+    metavar="N",
+)
 @options.path(
     "-o --output targets",
     f"Also write the verdict to this {options.any_of(FLEET_ENDINGS)} file.",
@@ -69,7 +75,7 @@ if TYPE_CHECKING:
 @options.bench_option
 @options.nccl_option
 @options.choices
-@options.fleet_options
+@options.verdict_options
 def fleet(
     folder: Path | None,
     targets: tuple[Path, ...],
@@ -85,7 +91,9 @@ def fleet(
     compared with its baseline and with the other nodes.
     """
     from gpuxfer.fleets import checking as api
+    from gpuxfer.fleets.schedulers.pruning import prune
     from gpuxfer.model import GpuxferError
+    from gpuxfer.model.report import MEASURED
     from gpuxfer.output.no_result import superseding
     from gpuxfer.output.publish import check_targets, write_report
     from gpuxfer.output.views.fleet import fleet_view
@@ -100,6 +108,9 @@ def fleet(
         )
     else:
         found = _swept(given, place("baselines", baselines), config, max_age)
+        # While nothing can be measured, the last results are worth more than the new sweeps.
+        if given["keep"] and any(node.state == MEASURED for node in found.nodes):
+            found = found.plus(*prune(Path(found.files["sweep"]), given["keep"]))
         if not any(target.suffix.lower() == ".html" for target in targets):
             targets += (Path(found.files["sweep"], "report.html"),)
     for target in targets:

@@ -14,7 +14,7 @@ import click
 from click.core import ParameterSource
 
 from gpuxfer.choices import DEFAULTS, FAILING_VERDICTS, NUMBERS, PROCESSES
-from gpuxfer.output.formats import FLEET_FORMATS, FORMATS
+from gpuxfer.output.formats import FORMATS
 
 Command = Callable[..., Any]
 Option = Callable[[Command], Command]
@@ -152,9 +152,8 @@ def _place(name: str, help_text: str) -> Option:
     return path(f"--{name}", f"{help_text}  [default: {DEFAULTS[name]}]")
 
 
-# Each passes the command an `output`. The last two can also print for pull requests and machines.
+# Each passes the command an `output`. The last can also print for pull requests and machines.
 output_options = functools.partial(_with_output, ["text", "json"])
-fleet_options = functools.partial(_with_output, ["text", "json", *FLEET_FORMATS])
 verdict_options = functools.partial(_with_output, ["text", "json", *FORMATS])
 _WHAT = (
     _items(

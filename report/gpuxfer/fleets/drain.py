@@ -5,9 +5,9 @@ from __future__ import annotations
 import shlex
 from collections.abc import Sequence
 
-from gpuxfer.causes.catalogue import Cause
+from gpuxfer.fleets.blame import faults_of, is_certain
 from gpuxfer.fleets.schedulers import SCHEDULERS
-from gpuxfer.model import Finding, Kind, Node, Verdict, words
+from gpuxfer.model import Finding, Kind, Node, words
 
 # These findings name every GPU, so that they can be waived, but blame none.
 _OF_THE_HOST = frozenset(("gpus", "host_memory", "driver", "ports"))
@@ -15,7 +15,7 @@ _OF_THE_HOST = frozenset(("gpus", "host_memory", "driver", "ports"))
 
 def drain_command(node: Node, scheduler: str) -> str | None:
     """Of a job on several nodes, nothing says which is at fault."""
-    faults = [finding for finding in node.findings if _blames_the_node(finding, node)]
+    faults = [fault for fault in faults_of(node) if is_certain(fault)]
     return None if node.run.hardware.nodes > 1 else command_for(node, faults, scheduler)
 
 
@@ -33,13 +33,3 @@ def command_for(node: Node, faults: Sequence[Finding], scheduler: str) -> str | 
         reason = "gpuxfer"
     command = SCHEDULERS[scheduler].drain
     return shlex.join(word.format(node=node.name, reason=reason) for word in command)
-
-
-def _blames_the_node(finding: Finding, node: Node) -> bool:
-    """A job that was stopped, or a file that was cut short, says nothing against a node."""
-    if finding.waived or finding.verdict not in (Verdict.REGRESSION, Verdict.BROKEN):
-        return False
-    if finding.cause is Cause.NODE_UNREADABLE or not node.run.processes:
-        return finding.cause is Cause.NODE_HUNG
-    hung = any(failure.kind == "hang" for failure in node.run.failures)
-    return finding.kind is not Kind.UNFINISHED or hung

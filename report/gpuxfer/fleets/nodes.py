@@ -33,7 +33,7 @@ from gpuxfer.verdict.align import pair_gpus, same_slots
 from gpuxfer.verdict.baseline import coverage_of
 from gpuxfer.verdict.facts import differences
 from gpuxfer.verdict.host import Host, host_beside, log_medians
-from gpuxfer.verdict.reference import Deviation, Mask, Reference, Source, compare
+from gpuxfer.verdict.reference import Deviation, Label, Mask, Reference, Source, compare
 from gpuxfer.verdict.siblings import FAR_BELOW
 from gpuxfer.verdict.spreads import thresholds
 from gpuxfer.verdict.statistics import SEVERAL
@@ -124,6 +124,11 @@ class _Fleet:
         none, against = np.zeros(len(bar)), ["on other nodes"] * len(bar)
         table = replace(self.table, seconds=own)
         return Reference(Source.NODES, table, self.usual, bar, none, none, against)
+
+    def deviations_of(self, row: int, run: Run, host: Host, config: Config) -> Sequence[Deviation]:
+        excused, doubted = host.margins(self.table.cases)
+        reference = replace(self.reference_for(row, run, config), excused=excused, doubted=doubted)
+        return compare(run, reference).deviations
 
     def host_of(self, run: Run, typical: Run) -> Host:
         """Other guests slow a virtual machine's memory, and nothing but a fault a real one's."""
@@ -232,14 +237,27 @@ def _compared(nodes: Sequence[Candidate], config: Config, rerun: Rerun) -> Itera
         run, before = node.run, node.findings
         if slow[row] or links_of(run) != links_of(typical.run):
             host = fleet.host_of(run, typical.run)
-            excused, doubted = host.margins(fleet.table.cases)
-            reference = fleet.reference_for(row, run, config)
-            reference = replace(reference, excused=excused, doubted=doubted)
             beside = Situation(run, node.routes, [typical.run], host, typical.name)
-            node = _concluded(node, beside, compare(run, reference).deviations, config, rerun)
+            found = fleet.deviations_of(row, run, host, config)
+            node = _concluded(node, beside, found, config, rerun)
         node = _with(node, _lacking(node, typical, by_majority), config)
         unlike = differences(typical.run.machine, run.machine) if node.findings != before else []
         yield replace(node, peers=peers, differences=unlike, typical=typical.name)
+
+
+def slower_than_the_rest(nodes: Sequence[Node], config: Config) -> dict[str, set[str]]:
+    """Each node's modes in which it is an outlier among these, which have one hardware."""
+    modes: dict[str, set[str]] = defaultdict(set)
+    usable = [node for node in nodes if node.run.cases and _is_usable(node)]
+    if not any(one.changes and one.fails for node in usable for one in node.findings):
+        return modes
+    fleet, typical = _Fleet(usable), usable[most_typical([node.run for node in usable])].run
+    for row, node in enumerate(usable):
+        run, failed = node.run, node.verdict is Verdict.REGRESSION
+        if failed and compare(run, fleet.reference_for(row, run, config)).deviations:
+            found = fleet.deviations_of(row, run, fleet.host_of(run, typical), config)
+            modes[node.name] = {d.change.now.curve.mode for d in found if d.label is Label.SLOWER}
+    return modes
 
 
 def _concluded(

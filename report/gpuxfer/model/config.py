@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from gpuxfer.model.cases import Case
+from gpuxfer.model.errors import GpuxferError
 from gpuxfer.model.expectation import Expectation, Tables, combined
 from gpuxfer.model.finding import Finding
 from gpuxfer.model.run import Run
-from gpuxfer.model.settings import Items, Strict, host_forms
+from gpuxfer.model.settings import Items, Strict, expanded, host_forms
 from gpuxfer.model.words import parse_size
 
 # Wrong bytes, and a run that is unfinished or disturbed, cannot be waived.
@@ -30,11 +34,29 @@ _USUAL_LIMITS = {
 }
 
 
+def _hosts(given: object) -> tuple[str, ...]:
+    """Each item is a pattern, or else one of Slurm's host lists, which may have commas."""
+    texts = map(str, given if isinstance(given, (list, tuple)) else [given])
+    items = [item.strip() for text in texts for item in re.split(r",(?![^\[]*\])", text)]
+    if not any(items):
+        raise ValueError("the list is empty")
+    return tuple(filter(None, items))
+
+
+@cache
+def _listed_hosts(items: tuple[str, ...]) -> frozenset[str]:
+    names: set[str] = set()
+    for item in items:
+        with suppress(GpuxferError):  # A pattern may have letters in brackets.
+            names.update(expanded(item))
+    return frozenset(names)
+
+
 class Rule(Strict):
     reason: str = Field(min_length=1)
     until: date | None = None  # The last day on which it applies.
     mode: Items | None = None  # In modes and hosts, * stands for anything.
-    host: Items | None = None
+    host: Annotated[tuple[str, ...], BeforeValidator(_hosts)] | None = None
     devices: Items | None = None
     max_size: Annotated[int, BeforeValidator(parse_size)] | None = None
 
@@ -43,7 +65,8 @@ class Rule(Strict):
         return self.until is not None and self.until < date.today()
 
     def applies_on(self, host: str | None) -> bool:
-        return any(_named(name, self.host) for name in host_forms(host or ""))
+        listed = _listed_hosts(self.host or ())
+        return any(name in listed or _named(name, self.host) for name in host_forms(host or ""))
 
     def covers(self, mode: str | None, devices: Iterable[str], size: int | None) -> bool:
         if not _named(mode, self.mode):

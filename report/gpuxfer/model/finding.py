@@ -160,6 +160,7 @@ class Finding:
     own_trouble: bool = field(default=False, repr=False)
     # Whether a recorded fact shows the fault, so that no other timing could clear the machine.
     by_fact: bool = field(default=False, repr=False)
+    shared: bool = field(default=False, repr=False)  # Whether the nodes of a fleet have it alike.
     expected: tuple[str, ...] = field(default=(), repr=False)  # The keys of [expect] it is about.
 
     @property

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -18,6 +19,7 @@ from gpuxfer.model.run import Run
 AnyReport = TypeVar("AnyReport", bound="Report")
 AnyRunReport = TypeVar("AnyRunReport", bound="RunReport")
 MEASURED, OUT_OF_SERVICE = "measured", "out_of_service"
+MISSED_A_NIGHT = timedelta(hours=36)  # A nightly result is never this old.
 
 
 class Asked(NamedTuple):

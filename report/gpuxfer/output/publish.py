@@ -11,7 +11,7 @@ from pathlib import Path
 from gpuxfer.collector import collector_paused
 from gpuxfer.model import FleetReport, GpuxferError, Report, RunReport, words
 from gpuxfer.model.report import AnyReport
-from gpuxfer.output.formats import FLEET_FORMATS, FORMATS, PAGE, PAGE_ENDINGS
+from gpuxfer.output.formats import FORMATS, PAGE, PAGE_ENDINGS
 from gpuxfer.output.no_result import is_folder, superseding
 from gpuxfer.output.view import MACHINE, Plot, View
 from gpuxfer.store.text import check_writable, write_atomically
@@ -22,8 +22,8 @@ def write_report(
 ) -> AnyReport:
     """Writes each file in the format that its ending names, or a folder of all formats.
 
-    A trend has only a page and pictures, and a fleet has no JUnit. The report that
-    comes back lists what was written under `files`.
+    A trend has only a page and pictures. The report that comes back lists what was written under
+    `files`.
     """
     paths, page = [Path(target) for target in targets], lazy_page(report)
     if plots not in ("png", "svg"):
@@ -39,8 +39,7 @@ def _endings_of(report: Report | None) -> dict[str, str]:
     """By format, of those that such a report can be exported in."""
     if not isinstance(report, (RunReport, FleetReport)):
         return {}
-    formats = FLEET_FORMATS if isinstance(report, FleetReport) else FORMATS
-    return {name: one.ending for name, one in formats.items()}
+    return {name: one.ending for name, one in FORMATS.items()}
 
 
 def text_in(form: str, what: Report | None) -> str:

@@ -75,6 +75,20 @@ class Grid(NamedTuple):
     marks: Sequence[str] | None = None  # Each row's status, in the grid that can be filtered.
     numbers: Sequence[int] = ()  # The columns of that grid that are sorted as numbers.
     links: Sequence[str] = ()  # For each of its rows, the Section that the first cell opens.
+    tones: Sequence[str] = ()  # Each row's, in a grid that sums up a verdict.
+
+
+class Tile(NamedTuple):
+    name: str
+    status: str
+    tone: str
+    link: str = ""  # The Section that it opens.
+
+
+class Tiles(NamedTuple):
+    """A fleet's nodes at a glance. Only the page has them."""
+
+    tiles: Sequence[Tile]
 
 
 class Folded(NamedTuple):
@@ -114,7 +128,7 @@ class Plot:
         return self.images[kind]
 
 
-Block = Union[Stamp, Heading, Paragraph, Lines, Grid, Folded, Section, Link, Plot]
+Block = Union[Stamp, Heading, Paragraph, Lines, Grid, Folded, Section, Link, Plot, Tiles]
 View = list[Block]
 
 

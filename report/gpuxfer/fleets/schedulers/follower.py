@@ -77,7 +77,7 @@ class CheckJob:
 @dataclass
 class Followed:
     id: str
-    firsts: dict[str, float] = field(default_factory=dict)
+    firsts: dict[str, float] = field(default_factory=lambda: {"submitted": time.monotonic()})
 
     def seconds_since(self, event: str) -> float:
         """The first call for an event is when it was seen."""
@@ -92,7 +92,8 @@ class Follower(ABC):
 
     def __init__(self, plan: Selection, job: CheckJob, control: Control) -> None:
         self.plan, self._check = plan, job
-        self._stop, self._progress = control.stop, control.progress
+        self.control, self._stop = control, control.stop
+        self._unsubmitted: list[ClusterNode] = []  # The cluster takes no more jobs for now.
         self._jobs: dict[str, Followed] = {}
         self._hosts: dict[str, ClusterNode] = {}  # As `_refresh` last saw them.
         self._to_cancel: list[str] = []
@@ -140,6 +141,14 @@ class Follower(ABC):
     def _cancel_command(self, jobs: Sequence[str]) -> str:
         """For the user to run, where cancelling has failed."""
 
+    def _is_full(self, refusal: str) -> bool:
+        """Whether that is only a limit on the number of jobs, so that it may be taken later."""
+        return False
+
+    def _gpus_asked(self, host: ClusterNode) -> int:
+        """How many its run should have, or 0 if that is not for the sweep to check."""
+        return host.gpus
+
     def cancel_abandoned(self, taken_over: Collection[str | None] = ()) -> None:
         """Cancels the jobs that killed sweeps left. The folder of results must be reserved."""
         self._refresh()
@@ -170,8 +179,8 @@ class Follower(ABC):
 
     def run(self, state: SweepState, hosts: Sequence[ClusterNode]) -> None:
         """However this ends, every host has an entry, and its jobs are cancelled."""
-        self._state, self._to_cancel = state, []
-        wanted = [host for host in hosts if not state.result_of(host.name)]
+        self._state, self._to_cancel, self._unsubmitted = state, [], []
+        wanted = [host for host in hosts if host.trouble or not state.result_of(host.name)]
         self._refresh()
         for host in wanted:
             state.nodes.setdefault(host.name, Entry())
@@ -179,8 +188,11 @@ class Follower(ABC):
             for host in wanted:
                 entry = state.nodes[host.name]
                 resumed = entry.job and entry.open and self._resume(host.name, entry.job)
-                if not (resumed or self._stop.is_set()):
-                    self._submit(host)
+                if host.trouble and not resumed:
+                    state.nodes[host.name] = host.absence()
+                elif not resumed:
+                    self._unsubmitted.append(host)
+            self._submit_what_fits()
             self._follow(hosts)
         finally:
             self._to_cancel += [job.id for job in self._jobs.values()]
@@ -190,30 +202,40 @@ class Follower(ABC):
                 self.notes.append(f"{error} Run: {self._cancel_command(self._to_cancel)}")
             state.save()
 
-    def _submit(self, host: ClusterNode) -> None:
-        if host.trouble:
-            self._state.nodes[host.name] = host.absence()
-            return
-        folder = self._state.folder / host.name
-        with naming(folder):
-            folder.mkdir(exist_ok=True)
-        try:
-            job = self._start(host)
-        except ClusterError as error:
-            self._state.nodes[host.name] = Entry(state="refused", detail=str(error))
-            return
-        self._jobs[host.name] = Followed(job)
-        self._state.nodes[host.name] = Entry(job=job, open=True, gpus=host.gpus)
-        self._state.save()
+    def _submit_what_fits(self) -> None:
+        while self._unsubmitted and not self._stop.is_set():
+            host = self._unsubmitted[0]
+            folder = self._state.folder / host.name
+            with naming(folder):
+                folder.mkdir(exist_ok=True)
+            try:
+                job = self._start(host)
+            except ClusterError as error:
+                if self._is_full(str(error)):
+                    for waiting in self._unsubmitted:
+                        self._state.nodes[waiting.name] = Entry(state="busy", detail=str(error))
+                    return
+                self._state.nodes[host.name] = Entry(state="refused", detail=str(error))
+            else:
+                self._jobs[host.name] = Followed(job)
+                self._state.nodes[host.name] = Entry(
+                    job=job, open=True, gpus=self._gpus_asked(host)
+                )
+                self._state.save()
+            del self._unsubmitted[0]
 
     def _follow(self, hosts: Sequence[ClusterNode]) -> None:
-        began, announced = time.monotonic(), 0
-        in_pairs = any(host.members for host in hosts)
+        began = had_a_job = time.monotonic()
+        in_pairs, announced = any(host.members for host in hosts), 0
         whole = f"{len(hosts):,} {'pairs' if in_pairs else 'nodes'}"
-        while self._jobs:
-            if announced != len(self._jobs):
-                announced = len(self._jobs)
-                self._progress(f"Waiting for {announced:,} of {whole}.", None)
+        while left := len(self._jobs) + len(self._unsubmitted):
+            if self._jobs:
+                had_a_job = time.monotonic()
+            elif time.monotonic() - had_a_job > self.plan.wait.total_seconds():
+                return
+            if announced != left:
+                announced = left
+                self.control.progress(f"Waiting for {left:,} of {whole}.", None)
             waited, unanswered = time.monotonic() - began, ""
             if self._stop.wait(min(max(waited / 20, _SHORTEST_PAUSE), _LONGEST_PAUSE)):
                 return
@@ -222,7 +244,6 @@ class Follower(ABC):
             except ClusterError as error:  # The controller may be restarting, and the jobs go on.
                 unanswered = str(error)
             for node, job in list(self._jobs.items()):
-                job.firsts.setdefault("submitted", began)
                 if entry := self._look(node, job, unanswered):
                     if in_pairs and not entry.run and entry.state in ("down", "died"):
                         failed = (h for h in self._troubled(node) if not h.out_of_service)
@@ -234,6 +255,8 @@ class Follower(ABC):
             with suppress(ClusterError):  # They are tried again.
                 self._cancel(self._to_cancel)
                 self._to_cancel.clear()
+            if not unanswered:
+                self._submit_what_fits()
 
     def _troubled(self, name: str) -> list[ClusterNode]:
         """That node, or those of that pair, if they take no job. Failed nodes come first."""

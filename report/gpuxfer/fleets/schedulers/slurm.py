@@ -65,9 +65,12 @@ _NOT_INHERITED = (
     "NCCL_HOSTID",
     *(launcher.size for launcher in LAUNCHERS),
 )
-# As sinfo's %T begins. A * at its end marks a node that does not respond, and a $ maintenance.
-_TAKEN_OUT = ("drain", "fail", "future", "maint", "reboot")
-_FAILED = ("down", "inval", "unknown*")
+# As sinfo's %T begins. At its end, * means that the node does not respond, ^ that it is rebooting,
+# and $ that it is in a maintenance reservation.
+_TAKEN_OUT = ("drain", "fail", "future", "reboot")
+_FAILED = ("down", "inval")
+_MUTE = "not responding"
+_PING = 5  # Seconds. A node that has just been resumed counts as not responding until it is pinged.
 # Powered down, powering down, and about to.
 _ASLEEP = ("~", "%", "!", "powered_down", "powering_down", "power_down")
 
@@ -97,14 +100,55 @@ class SlurmFollower(Follower):
         return f"partition {self._partition}" if self._partition else "any partition"
 
     def hosts(self) -> dict[str, ClusterNode]:
-        if known := _listed_nodes(self._partition):
+        known = self._listed_nodes(self._partition, mute_fails=True)
+        if any(host.trouble == _MUTE for host in known.values()):
+            self._stop.wait(_PING)
+            known = self._listed_nodes(self._partition, mute_fails=True)
+        if known:
             return known
         raise GpuxferError(
             f"Slurm has no nodes in partition {self._partition!r}. `sinfo` lists them."
         )
 
     def _refresh(self) -> None:
-        self._queue, self._hosts = _listed_jobs(), _listed_nodes(None)
+        self._queue, self._hosts = _listed_jobs(), self._listed_nodes(None, mute_fails=False)
+
+    def _listed_nodes(self, partition: str | None, *, mute_fails: bool) -> dict[str, ClusterNode]:
+        """A node in several partitions is given with the default one, or else with its first.
+
+        A node with a job may miss a ping, and Slurm marks it as down if that goes on.
+        """
+        # A job that names a maintenance reservation can run in it.
+        reserved = os.environ.get("SBATCH_RESERVATION") or any(
+            option.startswith("--reserv") for option in self._own_options
+        )
+        command = ["sinfo", "--noheader", "--Node", "--format=%N|%P|%T|%G|%E"]
+        command.append(f"--partition={partition}" if partition else "--all")
+        found: dict[str, ClusterNode] = {}
+        for line in (line for line in _ask(command).splitlines() if line.count("|") >= 4):
+            name, part, state, resources, reason = line.split("|", 4)
+            maintained = (state.startswith("maint") or state.endswith("$")) and not reserved
+            taken_out = maintained or state.startswith(_TAKEN_OUT) or state.endswith("^")
+            trouble = None
+            if taken_out or state.startswith(_FAILED):
+                trouble = "in maintenance" if maintained else state.rstrip("*$")
+                trouble = "rebooting" if "reboot" in state or state.endswith("^") else trouble
+                trouble += "" if reason == "none" else f" ({reason})"
+            elif state.endswith("*") and mute_fails:
+                trouble = _MUTE
+            if name not in found or part.endswith("*"):
+                gpus, kind = gpus_in(resources), re.sub(r"\([^)]*\)", "", resources)
+                node = ClusterNode(name, gpus, trouble, part.rstrip("*"), state.endswith(_ASLEEP))
+                found[name] = node._replace(kind=kind, out_of_service=taken_out)
+        return found
+
+    def _is_full(self, refusal: str) -> bool:
+        """Every limit of an account has one message. Slurm may give the limit's name before it."""
+        unnamed = "job submit limit" in refusal and bool(self._jobs)
+        return unnamed or "SubmitJob" in refusal or "job queue full" in refusal
+
+    def _gpus_asked(self, host: ClusterNode) -> int:
+        return 0  # The run records what Slurm has given its job.
 
     def _resume(self, node: str, job: str) -> bool:
         state = self._queue[job].state if job in self._queue else _FORGOTTEN
@@ -229,26 +273,6 @@ def _empty_entry(sweep: Path, node: str, job: str, state: str) -> Entry:
         except GpuxferError:
             detail += f" and left no log, so the node may be unable to write to {sweep}"
     return Entry(job=job, state=_ENDS[state], detail=detail)
-
-
-def _listed_nodes(partition: str | None) -> dict[str, ClusterNode]:
-    """A node in several partitions is given with the default one, or else with its first."""
-    command = ["sinfo", "--noheader", "--Node", "--format=%N|%P|%T|%G|%E"]
-    found: dict[str, ClusterNode] = {}
-    for line in _ask([*command, f"--partition={partition}" if partition else "--all"]).splitlines():
-        if line.count("|") < 4:
-            continue
-        name, part, state, resources, reason = line.split("|", 4)
-        trouble, taken_out = None, state.startswith(_TAKEN_OUT)
-        if taken_out or state.startswith(_FAILED):
-            trouble = state.rstrip("*") + ("" if reason == "none" else f" ({reason})")
-        if name not in found or part.endswith("*"):
-            asleep = state.endswith(_ASLEEP)
-            gpus, kind = gpus_in(resources), re.sub(r"\([^)]*\)", "", resources)
-            found[name] = ClusterNode(
-                name, gpus, trouble, part.rstrip("*"), asleep, kind, out_of_service=taken_out
-            )
-    return found
 
 
 def gpus_in(resources: str) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import ClassVar, Literal, TypeVar
 
 from pydantic import AwareDatetime, BaseModel, Field, field_validator
 
@@ -23,6 +23,7 @@ Absence = Literal[
     "pending", "evicted", "oom_killed", "unpullable", "out_of_service",
 ]  # fmt: skip
 _NO_TURN = ("cancelled", "preempted", "evicted", "refused", "busy", "pending")
+SECOND_ROUND = "round-2"
 JOINT = "+"  # Between the names of a pair's nodes. No host name has it.
 
 
@@ -43,9 +44,11 @@ class Entry(BaseModel):
 
 
 class _Sweep(BaseModel):
+    name: ClassVar[str]  # Of its file.
     format: Literal[1] = 1
     started: AwareDatetime
     scheduler: str = "Slurm"
+    where: str | None = None  # Which of the cluster's nodes it is of, as in "partition gpu".
     folder: Path = Field(default=Path(), exclude=True)
 
     @field_validator("scheduler")
@@ -55,13 +58,22 @@ class _Sweep(BaseModel):
             raise ValueError(f"gpuxfer knows no scheduler named {name!r}")
         return name
 
+    @property
+    def file(self) -> Path:
+        return self.folder / self.name
+
+    def save(self) -> None:
+        write_atomically(self.file, self.model_dump_json(indent=1))
+
 
 class SweepState(_Sweep):
+    name = _FILE
     measuring: list[str]
     nodes: dict[str, Entry] = {}
 
-    def save(self) -> None:
-        write_atomically(self.folder / _FILE, self.model_dump_json(indent=1))
+    def second_round(self) -> SweepState | None:
+        """The jobs that measured its suspects again."""
+        return next(_states_in(self.folder / SECOND_ROUND, SweepState, within=False), None)
 
     def result_of(self, node: str) -> Path | None:
         entry = self.nodes.get(node)
@@ -76,13 +88,11 @@ class SweepState(_Sweep):
 
 
 class NetworkState(_Sweep):
+    name = _NETWORK_FILE
     nodes: dict[str, str | None]  # Each with why it took no job, if it could take none.
     out_of_service: list[str] = []  # Those of them that were taken out on purpose.
     # Only nodes of one kind are paired. Older sweeps did not record the kinds.
     kinds: list[list[str]] | None = None
-
-    def save(self) -> None:
-        write_atomically(self.folder / _NETWORK_FILE, self.model_dump_json(indent=1))
 
     def folder_of(self, round_number: int) -> Path:
         return self.folder / f"round-{round_number}"
@@ -91,24 +101,29 @@ class NetworkState(_Sweep):
         return [*sweeps_in(self.folder)][::-1]
 
 
-_State = TypeVar("_State", SweepState, NetworkState)
+_State = TypeVar("_State", bound=_Sweep)
 
 
 def sweeps_in(folder: Path) -> Iterator[SweepState]:
     """The sweep that this folder is, or else those that it holds, newest first."""
-    return _states_in(folder, SweepState, _FILE, within=True)
+    return _states_in(folder, SweepState, within=True)
 
 
 def network_sweeps_in(folder: Path, *, within: bool) -> Iterator[NetworkState]:
     """The sweep of pairs that this folder is, or else those `within` it, newest first."""
-    return _states_in(folder, NetworkState, _NETWORK_FILE, within=within)
+    return _states_in(folder, NetworkState, within=within)
 
 
-def _states_in(folder: Path, kind: type[_State], name: str, *, within: bool) -> Iterator[_State]:
+def state_in(folder: Path) -> SweepState | NetworkState | None:
+    pairs = next(network_sweeps_in(folder, within=False), None)
+    return pairs or next(_states_in(folder, SweepState, within=False), None)
+
+
+def _states_in(folder: Path, kind: type[_State], *, within: bool) -> Iterator[_State]:
     with naming(folder):
-        files = [*folder.glob(name)]
+        files = [*folder.glob(kind.name)]
         if within and not files:
-            files = sorted(folder.glob(f"*/{name}"), reverse=True)
+            files = sorted(folder.glob(f"*/{kind.name}"), reverse=True)
     for file in filter(Path.is_file, files):
         with naming(file):
             state = kind.model_validate_json(read_text(file))

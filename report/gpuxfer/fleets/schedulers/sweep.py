@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -10,30 +10,53 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from gpuxfer.fleets.schedulers import state
-from gpuxfer.fleets.schedulers.follower import ClusterNode, Follower
+from gpuxfer.fleets.schedulers.follower import ClusterError, ClusterNode, Follower
 from gpuxfer.model import GpuxferError, naming, words
-from gpuxfer.model.settings import expanded
+from gpuxfer.model.settings import expanded, host_list
 
 
-def sweep(follower: Follower, max_age: timedelta) -> tuple[state.SweepState, list[str], list[str]]:
-    """Gives the sweep, the nodes that were chosen, and notes."""
+@contextmanager
+def sweep(
+    follower: Follower, max_age: timedelta
+) -> Iterator[tuple[state.SweepState, list[ClusterNode]]]:
+    """Gives the sweep and the nodes that were chosen, with the folder of results reserved."""
     plan, (hosts, notes) = follower.plan, chosen(follower)
+    follower.notes += notes
     names = [host.name for host in hosts]
     with reserved(plan.results):
         age = timedelta() if plan.fresh else max_age
         swept = state.continued(plan.results, follower.measuring(), names, age)
         follower.cancel_abandoned({swept.nodes[n].job for n in names if n in swept.nodes})
-        swept.scheduler = follower.scheduler
-        if kept := [name for name in names if swept.result_of(name)]:
-            notes.append(
+        swept.scheduler, swept.where = follower.scheduler, follower.where
+        if kept := [host for host in hosts if swept.result_of(host.name) and not host.trouble]:
+            follower.notes.append(
                 f"gpuxfer reused the results of {words.counted(len(kept), 'node')} from the "
                 f"unfinished sweep that began at {swept.started:%Y-%m-%d %H:%M} UTC. To measure "
                 "every node again, add --fresh."
             )
         follower.run(swept, hosts)
+        check_accepted([swept.nodes[name] for name in names])
+        yield swept, hosts
 
-    check_accepted([swept.nodes[name] for name in names])
-    return swept, names, [*notes, *follower.notes]
+
+def measure_again(
+    follower: Follower, swept: state.SweepState, suspects: Sequence[ClusterNode]
+) -> state.SweepState | None:
+    """Gives each suspect a job of its own once more, unless the sweep has been stopped."""
+    second = swept.second_round()
+    if follower.control.stop.is_set():
+        return second
+    second = second or swept.model_copy(
+        update={"nodes": {}, "folder": swept.folder / state.SECOND_ROUND}
+    )
+    second.save()
+    names = host_list(host.name for host in suspects)
+    follower.control.progress(f"Measuring {names} again, to confirm a slowdown.", None)
+    try:
+        follower.run(second, suspects)
+    except ClusterError as error:  # The first results stand.
+        follower.notes.append(f"{names} could not be measured again. {error}")
+    return second
 
 
 @contextmanager
@@ -71,13 +94,13 @@ def chosen(follower: Follower) -> tuple[list[ClusterNode], list[str]]:
     bare = [host.name for host in hosts if not host.gpus]
     if 0 < len(bare) < len(hosts):  # A cluster that counts no GPUs at all may still have them.
         notes.append(
-            f"Left out because {follower.scheduler} lists no GPU for them: {words.listed(bare)}."
+            f"Left out because {follower.scheduler} lists no GPU for them: {host_list(bare)}."
         )
         hosts = [host for host in hosts if host.gpus]
     if asleep := [host.name for host in hosts if host.asleep and not host.trouble]:
         notes.append(
             "Left out because they are powered down and a check would boot them: "
-            f"{words.listed(asleep)}. Name them with --nodes to check them."
+            f"{host_list(asleep)}. Name them with --nodes to check them."
         )
         hosts = [host for host in hosts if host.name not in asleep]
     if not hosts:

@@ -29,7 +29,6 @@ class NoResult(NamedTuple):
 
 class Format(NamedTuple):
     ending: str
-    for_fleets: bool
     # What replaces an exported verdict when there is no new one. Without it, the file is removed.
     no_result: Callable[[NoResult], str] | None = None
 
@@ -73,18 +72,17 @@ def _prometheus(failed: NoResult) -> str:
     return "".join(lines)
 
 
-PAGE = Format(".html", for_fleets=True, no_result=_html)  # It draws a view, and not a report.
+PAGE = Format(".html", no_result=_html)  # It draws a view, and not a report.
 PICTURE_ENDINGS = (".png", ".svg")
 # By the name of the module, which is also the value of --format.
 FORMATS = {
-    "markdown": Format(".md", for_fleets=True, no_result=_markdown),
-    "junit": Format(".xml", for_fleets=False, no_result=_junit),
-    "csv": Format(".csv", for_fleets=True, no_result=_csv),
-    "prometheus": Format(".prom", for_fleets=True, no_result=_prometheus),
+    "markdown": Format(".md", no_result=_markdown),
+    "junit": Format(".xml", no_result=_junit),
+    "csv": Format(".csv", no_result=_csv),
+    "prometheus": Format(".prom", no_result=_prometheus),
 }
-FLEET_FORMATS = {name: one for name, one in FORMATS.items() if one.for_fleets}
 
 # The endings of the files that a trend or a replay, a run, and a fleet can be written to.
 PAGE_ENDINGS = (PAGE.ending, *PICTURE_ENDINGS)
 REPORT_ENDINGS = (*PAGE_ENDINGS, *(one.ending for one in FORMATS.values()))
-FLEET_ENDINGS = (PAGE.ending, *(one.ending for one in FLEET_FORMATS.values()))
+FLEET_ENDINGS = (PAGE.ending, *(one.ending for one in FORMATS.values()))

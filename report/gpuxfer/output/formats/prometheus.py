@@ -98,7 +98,8 @@ def _of_the_curves(report: RunReport) -> Iterator[_Sample]:
 def _of_a_node(node: Node) -> Iterator[_Sample]:
     """Another GPU may be the slowest each night, so naming it would start new series."""
     yield from _of_the_run(node) if node.state == MEASURED else ()
-    yield from _of_the_verdict(node)
+    for sample in _of_the_verdict(node):  # No alert is to fire for a node that is out of service.
+        yield sample._replace(value=0) if node.left_out else sample
     yield _Sample("node_state", 1, {"state": node.state})
     rows = sorted(headline_rows(node), key=lambda row: (row.now.size or 0, row.now.seconds))
     slowest = {row.now.curve.mode: row for row in rows if row.now.case.traits.leading}

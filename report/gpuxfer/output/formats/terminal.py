@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 
 from rich.console import Console, JustifyMethod, RenderableType
 from rich.padding import Padding
@@ -22,6 +23,7 @@ from gpuxfer.output.view import (
 )
 
 _COLOURS = {"good": "green", "unsure": "yellow", "bad": "red", "waived": "dim", "plain": ""}
+_COLOURS |= {"broken": "red", "wrong": "red reverse"}
 
 
 class Terminal:
@@ -96,8 +98,11 @@ class Terminal:
         for index, head in enumerate(grid.heads):
             side: JustifyMethod = "left" if index < grid.left else "right"
             table.add_column(Text(head), justify=side, overflow="fold")
-        for row in grid.rows:
-            table.add_row(*(Text(printable(cell)) for cell in row))
+        for row, tone in zip(grid.rows, grid.tones or repeat("plain")):
+            cells = [Text(printable(cell)) for cell in row]
+            if grid.tones:
+                cells[1].stylize(f"bold {_COLOURS[tone]}")
+            table.add_row(*cells)
         self._print(table)
 
     def _print(self, block: RenderableType) -> None:

@@ -8,10 +8,11 @@ from itertools import accumulate
 from statistics import median
 from typing import NamedTuple
 
-from gpuxfer.model import Hardware, Node, Result, words
+from gpuxfer.model import Hardware, Kind, Node, Result, words
 from gpuxfer.output.plots.chart import Chart, Frame, cells
 from gpuxfer.output.plots.picture import (
     DASHED,
+    INK,
     MUTED,
     NOW,
     SLOWER,
@@ -23,6 +24,7 @@ from gpuxfer.output.plots.picture import (
 from gpuxfer.output.plots.titles import route_of
 
 _NODE, _SLOW = Key("a node's slowest GPU or pair", NOW, "round", 0), Key("slow", SLOWER, "down", 0)
+_WRONG = Key("wrong data", INK, "square", 0)
 _MEDIAN = Key("median of the same hardware", MUTED, width=1, dashes=DASHED)
 _MOST_NAMED = 8  # In one panel.
 _MOST_TICKS = 8
@@ -67,16 +69,21 @@ def _panel(picture: Picture, cell: Frame, kinds: Sequence[Sequence[Speed]]) -> N
     ticks = dict.fromkeys([0, last, *range(0, last, 1 + last // _MOST_TICKS)])
     chart.x_axis((n, Text(0, 0, speeds[n].node.name).within(120).text) for n in ticks)
 
-    healthy = [(n, value) for n, value in enumerate(values) if not speeds[n].slow]
+    points = [*enumerate(values)]
+    wrong = [
+        p for p in points if any(f.kind is Kind.WRONG_DATA for f in speeds[p[0]].node.findings)
+    ]
+    healthy = [point for point in points if not (speeds[point[0]].slow or point in wrong)]
     picture.dots(chart.at(healthy), NOW, radius=3.5 if len(speeds) < 100 else 1.5)
     for kind, end in zip(kinds, accumulate(map(len, kinds))):
         level = median(values[end - len(kind) : end])
         ends = chart.at([(end - len(kind) - 0.4, level), (end - 0.6, level)])
         picture.add(Stroke([ends], MUTED, 1, DASHED))
-    slow = [(n, value) for n, value in enumerate(values) if speeds[n].slow]
+    slow = [point for point in points if speeds[point[0]].slow and point not in wrong]
     slow.sort(key=lambda point: point[1], reverse=timed)
     picture.dots(chart.at(slow), SLOWER, _SLOW.marker, 4)
-    picture.keys += [_SLOW] * bool(slow)
+    picture.dots(chart.at(wrong), INK, _WRONG.marker, 5)
+    picture.keys += [key for key, some in ((_SLOW, slow), (_WRONG, wrong)) if some]
     for n, value in slow[:_MOST_NAMED]:
         told = f"{speeds[n].node.name}: {words.number(value)}"
         text = Text(chart.x(n), chart.y(value), told, SLOWER, 10, 0.5, True)

@@ -1,4 +1,4 @@
-"""A fleet's page: its speeds, the worst nodes, a table of all, and a report for each node.
+"""A fleet's page: its problems, a grid of its nodes, their speeds, and a report for each node.
 
 The nodes' reports are parts of the one file, so their links open wherever it is copied to.
 """
@@ -15,6 +15,7 @@ from statistics import median
 from gpuxfer.fleets.pairs import NetworkReport
 from gpuxfer.model import FleetReport, Node, Verdict, words
 from gpuxfer.model.report import MEASURED
+from gpuxfer.model.settings import by_name
 from gpuxfer.output.plots import nodes as nodes_plot
 from gpuxfer.output.plots.choice import leading_modes, run_plots
 from gpuxfer.output.plots.culprits import Culprits
@@ -29,14 +30,16 @@ from gpuxfer.output.view import (
     Link,
     Plot,
     Section,
+    Tile,
+    Tiles,
     View,
     stamped,
     stamps,
-    with_below_the_heading,
 )
-from gpuxfer.output.views.fleet import fleet_view, node_table
-from gpuxfer.output.views.network import pair_plots
-from gpuxfer.output.views.verdict import differing, paragraphs, title_of
+from gpuxfer.output.views.fleet import evidence, node_table, notes, summary
+from gpuxfer.output.views.network import pair_plots, pair_tables
+from gpuxfer.output.views.problems import status_of, tone_of
+from gpuxfer.output.views.verdict import differing, paragraphs
 
 _MOST_DRAWN = 10  # Nodes whose report has plots, which cost a hundred times as much as the rest.
 _MOST_PANELS, _MOST_COLUMNS, _MOST_ROWS = 6, 4, 12
@@ -45,7 +48,8 @@ _Speeds = Mapping[str, Sequence[Speed]]  # By mode.
 
 def fleet_page(fleet: FleetReport) -> View:
     if isinstance(fleet, NetworkReport):
-        return [*fleet_view(fleet), *pair_plots(fleet)]
+        top = [*summary(fleet), _tiles(fleet.nodes, {}), *evidence(fleet)]
+        return [*top, *pair_plots(fleet), *pair_tables(fleet, everything=True), notes(fleet)]
     speeds: dict[str, list[Speed]] = defaultdict(list)
     for node in fleet.nodes:
         for row in headline_rows(node):
@@ -64,15 +68,21 @@ def fleet_page(fleet: FleetReport) -> View:
         plots.append(Plot("nodes", "The speed of each node", draw, subject))
     tables = _speed_tables(main(_MOST_ROWS))
     # One healthy node is enough to compare the others with, unless there is room for all.
-    bad = sum(node.verdict is not Verdict.PASS for node in fleet.nodes)
+    bad = sum(node.verdict is not Verdict.PASS and not node.left_out for node in fleet.nodes)
     drawn = min(_MOST_DRAWN, bad + 1) if fleet.nodes[_MOST_DRAWN:] else _MOST_DRAWN
     sections = [
         Section(f"node-{n + 1}", [*_node_report(node, tables[node.name], drawn=n < drawn)])
         for n, node in enumerate(fleet.nodes)
     ]
     table = _table(fleet.nodes, main(_MOST_COLUMNS), sections)
-    view = fleet_view(fleet, everything=False, with_table=False)
-    return [*with_below_the_heading(view, *plots, table), *sections]
+    tiles = _tiles(fleet.nodes, {node.name: one.name for node, one in zip(fleet.nodes, sections)})
+    return [*summary(fleet), tiles, *evidence(fleet), *plots, table, notes(fleet), *sections]
+
+
+def _tiles(nodes: Sequence[Node], links: Mapping[str, str]) -> Tiles:
+    """By name, so that a bad rack shows as a run of tiles."""
+    tiles = {n.name: Tile(n.name, status_of(n), tone_of(n), links.get(n.name, "")) for n in nodes}
+    return Tiles([tiles[name] for name in by_name(tiles)])
 
 
 def _table(nodes: Sequence[Node], speeds: _Speeds, sections: Sequence[Section]) -> Grid:
@@ -93,7 +103,7 @@ def _table(nodes: Sequence[Node], speeds: _Speeds, sections: Sequence[Section]) 
         [*grid.heads[:3], *columns, "driver", *grid.heads[3:]],
         rows,
         "Every node, worst first",
-        marks=[TONES[node.verdict] for node in nodes],
+        marks=[*map(tone_of, nodes)],
         numbers=range(3, 3 + len(columns)),
         links=[section.name for section in sections],
     )
@@ -124,7 +134,7 @@ def _node_report(node: Node, speeds: Sequence[Sequence[str]], *, drawn: bool) ->
     run = node.run
     yield from stamps(run)
     name = f"{node.name} ({run.hardware})" if run.hardware.gpus else node.name
-    yield Heading(title_of(node), f"on {name}", TONES[node.verdict], main=False)
+    yield Heading(status_of(node).upper(), f"on {name}", TONES[node.verdict], main=False)
     machine, plots = run_plots(node, rows_of(node), name, brief=True) if drawn else ([], [])
     yield from machine
     yield from paragraphs(node)
