@@ -49,12 +49,16 @@ class Candidate(Node):
 def judge_node(
     runs: Sequence[Run], candidates: Sequence[Run], config: Config, rerun: Rerun
 ) -> list[Candidate]:
+    return [_condensed(*judged(Candidate(run=r), candidates, config, rerun)) for r in latest(runs)]
+
+
+def latest(runs: Sequence[Run]) -> list[Run]:
     """Newest first, without the runs whose GPUs and cases a later one has measured again."""
     kept: list[Run] = []
     for run in reversed(runs):
         if not any(_replaces(later, run) for later in kept):
             kept.append(run)
-    return [_condensed(*judged(Candidate(run=run), candidates, config, rerun)) for run in kept]
+    return kept
 
 
 def _replaces(later: Run, run: Run) -> bool:

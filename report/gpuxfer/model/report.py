@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from gpuxfer.choices import EXIT_OWN_TROUBLE
@@ -179,6 +180,7 @@ class Node(RunReport):
 
     name: str = ""
     state: str = MEASURED  # Or why it has no result, such as "down".
+    inputs: Sequence[Path] = ()  # The files that its runs were read from.
     headlines: Sequence[Result] = ()  # Each mode's slowest case at its largest size.
     # The baseline's seconds, for the headlines that were judged against it.
     usual: Mapping[str, float] = field(default_factory=dict)

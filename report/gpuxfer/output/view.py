@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Union
 
@@ -122,9 +121,9 @@ class Plot:
         return self.draw().finished(self.subject)
 
     def image(self, kind: str) -> bytes:
-        """As "svg" or "png". Only the second loads matplotlib."""
+        """As "svg" or "png"."""
         if kind not in self.images:
-            self.images[kind] = import_module(f"gpuxfer.output.plots.{kind}").image_of(self.picture)
+            self.images[kind] = self.picture.image(kind)
         return self.images[kind]
 
 

@@ -20,7 +20,7 @@ from gpuxfer.store.text import read_text, write_atomically
 _FILE, _NETWORK_FILE = "sweep.state", "network.state"
 Absence = Literal[
     "down", "died", "hung", "preempted", "cancelled", "refused", "silent", "unreadable", "busy",
-    "pending", "evicted", "oom_killed", "unpullable", "out_of_service",
+    "pending", "evicted", "oom_killed", "unpullable", "out_of_service", "shared",
 ]  # fmt: skip
 _NO_TURN = ("cancelled", "preempted", "evicted", "refused", "busy", "pending")
 SECOND_ROUND = "round-2"

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from importlib import import_module
 from typing import NamedTuple, Union
 
 from gpuxfer.output.text import publishable
@@ -162,6 +163,11 @@ class Picture:
             if (mark.text if isinstance(mark, Text) else len(mark[0]))
         ]
         return whole
+
+    def image(self, kind: str) -> bytes:
+        """As "svg" or "png". Only the second loads matplotlib."""
+        image: bytes = import_module(f"gpuxfer.output.plots.{kind}").image_of(self)
+        return image
 
 
 def legend_width(keys: Iterable[Key]) -> float:
