@@ -18,7 +18,8 @@ import numpy as np
 
 from gpuxfer.model import Run
 from gpuxfer.store.files import parse_runs
-from gpuxfer.trends.history import Step, histories
+from gpuxfer.trends.history import Step
+from gpuxfer.trends.machines import histories
 from gpuxfer.trends.series import moves
 from gpuxfer.trends.steps import steps_in
 from gpuxfer.verdict.spreads import ESTIMATES, log_time

@@ -108,6 +108,7 @@ def report(
 @options.targets_option(
     "gpuxfer-trend", "The .html, .png or .svg file to write. A folder gets the page and its plots."
 )
+@options.valued("-w --nodes", "Only these nodes, such as 'gpu[01-16],big1'.", metavar="LIST")
 @options.baselines_option
 @options.config_option
 @options.output_options
@@ -115,11 +116,15 @@ def trend(targets: tuple[Path, ...], plots: str, output: Output, **given: Any) -
     """Plot a folder of runs over time.
 
     It also lists each sudden or gradual change of speed, with what else changed on the machine.
+    For the runs or sweeps of many nodes, it states once what they share.
     """
     from gpuxfer.output.publish import write_report
+    from gpuxfer.output.views.fleet_trend import fleet_trend_view
     from gpuxfer.output.views.trend import trend_view
     from gpuxfer.trends import report as trends
 
     found = trends.trend(parallel=True, **given)
     found = write_report(found, *(targets or ["gpuxfer-trend"]), plots=plots)
+    if fleet := found.attendance:
+        output.emit(found, lambda: fleet_trend_view(found, fleet, everything=output.everything))
     output.emit(found, lambda: trend_view(found))

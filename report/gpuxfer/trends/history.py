@@ -1,14 +1,11 @@
-"""Sorts runs into histories, and notes what changed about the machine from night to night."""
+"""One machine's nights, with what was found in them, and the report on a whole folder."""
 
 from __future__ import annotations
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import timedelta
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +13,6 @@ from gpuxfer.model import (
     Change,
     Difference,
     Finding,
-    Hardware,
     Report,
     Result,
     Run,
@@ -25,10 +21,15 @@ from gpuxfer.model import (
     words,
 )
 from gpuxfer.model.table import Floats, Table, stacked
-from gpuxfer.store.results_folder import moment_of
-from gpuxfer.verdict.facts import between, differences
+from gpuxfer.verdict.facts import NCCL_VERSION
 from gpuxfer.verdict.host import is_held_back
 from gpuxfer.verdict.spreads import thresholds
+
+if TYPE_CHECKING:
+    from gpuxfer.trends.attendance import Attendance
+    from gpuxfer.trends.statements import Statement
+
+MACHINE = "machine"  # The fact that differs when other GPUs, or another host, take over.
 
 
 class Step(NamedTuple):
@@ -44,12 +45,12 @@ class Step(NamedTuple):
 class History:
     nights: Sequence[Run]  # Condensed, and oldest first.
     machine: str = ""  # Given where its hardware has several histories.
+    node: str = ""  # Its name in a fleet. Hosts that replace each other have none.
     # What was different about the machine, by the first night on which it was.
     events: Mapping[int, Sequence[Difference]] = field(default_factory=dict)
     steps: list[tuple[Step, Finding]] = field(default_factory=list)
     # Red nights and flapping links, each with its night.
     incidents: list[tuple[int, Finding]] = field(default_factory=list)
-    baseline: Sequence[Run] = ()  # What `check` holds its newest run against. It is only drawn.
 
     @cached_property
     def table(self) -> Table:
@@ -73,6 +74,36 @@ class History:
             host = f"{len(self.nights)} hosts"
         what = str(hardware) if hardware.gpus or not host else host
         return f"{what} ({self.machine})" if self.machine else what
+
+    @property
+    def name(self) -> str:
+        return self.node or self.title
+
+    @property
+    def subject(self) -> str:
+        """The node with its hardware, for a heading."""
+        if not (self.node and self.nights[0].hardware.gpus):
+            return self.title
+        return f"{self.node} ({self.nights[0].hardware})"
+
+    @cached_property
+    def undisturbed(self) -> list[int]:
+        return [index for index, night in enumerate(self.nights) if not night.disturbed]
+
+    def previous(self, night: int) -> int:
+        """The last night before that one whose speeds count, or the first of all."""
+        return max((index for index in self.undisturbed if index < night), default=0)
+
+    def events_before(self, night: int) -> list[Difference]:
+        """What changed since the last night whose speeds count."""
+        since = range(self.previous(night) + 1, night + 1)
+        return [event for index in since for event in self.events.get(index, ())]
+
+    def upgrades(self, events: Sequence[Difference]) -> list[Difference]:
+        """Those that are new versions of software."""
+        last = self.nights[-1]
+        software = {*last.machine.software, *last.software, NCCL_VERSION}
+        return [event for event in events if event.fact in software]
 
     def thresholds(self, rules: Sequence[Tolerance]) -> Floats:
         """A row for one machine, and one for a night on which another took over."""
@@ -114,6 +145,11 @@ class TrendReport(Report):
     histories: Sequence[History] = ()
     faults: Sequence[tuple[Run, Finding]] = ()  # What the runs record as broken.
     unreadable: Mapping[str, str] = field(default_factory=dict)  # The message for each file.
+    folder: str = ""
+    baselines: Sequence[Run] = ()  # They are only drawn.
+    # These two are of a fleet.
+    attendance: Attendance | None = None
+    statements: Sequence[Statement] = ()  # The most important first.
 
     def counts(self, finding: Finding) -> bool:
         """A night without a verdict takes nothing from the others."""
@@ -128,109 +164,3 @@ class TrendReport(Report):
             for night in history.nights
             for result in night.results
         ]
-
-
-# A machine with this many runs, between those of another, has a history of its own.
-_OWN_HISTORY = 6
-_ONE_SWEEP = timedelta(hours=2)  # At most, between the runs of one sweep over many nodes.
-
-
-def histories(nights: Sequence[Run]) -> tuple[list[History], list[Run]]:
-    """Also gives the nights without a date that have no place among dated ones."""
-    by_hardware: dict[tuple[Hardware, str], list[Run]] = defaultdict(list)
-    for night in sorted(nights, key=_order):
-        by_hardware[night.hardware, _caches(night)].append(night)
-    found: list[History] = []
-    undated = []
-    kinds = Counter(hardware for hardware, _ in by_hardware)
-    for (hardware, caches), some in by_hardware.items():
-        dated = [night for night in some if night.date]
-        undated += [night for night in some if dated and not night.date]
-        for history in _by_machine(dated or some):
-            names = [
-                history.machine,
-                f"CPU with {caches}" if caches and kinds[hardware] > 1 else "",
-            ]
-            found.append(replace(history, machine=", ".join(filter(None, names))))
-    return sorted(found, key=lambda history: -len(history.nights)), undated
-
-
-def _caches(night: Run) -> str:
-    """In a file without evidence, they are all that tells one model of CPU from another."""
-    caches = {} if night.evidence else night.caches
-    return ", ".join(f"{name} {words.size(size)}" for name, size in caches.items())
-
-
-def _order(night: Run) -> tuple[float, str]:
-    """By date, and then by name, with night-9 before night-10."""
-    name = re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), night.source)
-    moment = moment_of(night.source, night.date)
-    return moment.timestamp() if moment else 0, name
-
-
-def _by_machine(nights: list[Run]) -> Iterator[History]:
-    """Machines that run side by side would hide each other's steps. Successors share a history."""
-    turns = defaultdict(list)
-    for index, night in enumerate(nights):
-        turns[night.gpu_ids or night.host].append(index)
-    regular = [some for some in turns.values() if len(some) >= _OWN_HISTORY]
-    beside = _side_by_side(nights)
-    apart = [
-        a
-        for machine, a in turns.items()
-        if machine in beside
-        or (
-            len(a) >= _OWN_HISTORY
-            and any(b is not a and b[0] < a[-1] and a[0] < b[-1] for b in regular)
-        )
-    ]
-    for some in apart:
-        yield _history([nights[index] for index in some], _machine_name(nights[some[-1]]))
-    taken = {index for some in apart for index in some}
-    if rest := [night for index, night in enumerate(nights) if index not in taken]:
-        yield _history(rest, "other machines" if apart else "")
-
-
-def _side_by_side(nights: list[Run]) -> set[object]:
-    """The machines that were measured in the same sweeps as others.
-
-    A cloud runner may follow another within minutes, but the two share a host name and neither
-    comes back. So it takes most runs in sweeps of several hosts, or two sweeps with one machine.
-    """
-    sweeps: list[list[Run]] = []
-    for night in nights:
-        last = sweeps[-1][-1].date if sweeps else None
-        if not (last and night.date and abs(night.date - last) <= _ONE_SWEEP):
-            sweeps.append([])
-        sweeps[-1].append(night)
-    shared = [sweep for sweep in sweeps if len({n.gpu_ids or n.host for n in sweep}) > 1]
-    times = Counter(machine for sweep in shared for machine in {n.gpu_ids or n.host for n in sweep})
-    of_hosts = [n for sweep in shared if len({n.host for n in sweep}) > 1 for n in sweep]
-    mostly = {n.gpu_ids or n.host for n in of_hosts if 2 * len(of_hosts) > len(nights)}
-    return {*mostly, *(machine for machine, count in times.items() if count > 1)}
-
-
-def _history(nights: list[Run], machine: str) -> History:
-    # A host name that is new each night, as on hosted runners, explains no step.
-    fleeting = len({night.host for night in nights}) == len(nights) >= _OWN_HISTORY
-    pairs = enumerate(zip(nights, nights[1:]), 1)
-    events = {night: _events(*pair, by_host=not fleeting) for night, pair in pairs}
-    return History(nights, machine, {night: some for night, some in events.items() if some})
-
-
-def _events(was: Run, now: Run, *, by_host: bool) -> list[Difference]:
-    found = differences(was.machine, now.machine) + between(was.software, now.software)
-    found += between(_methods(was), _methods(now))
-    if (by_host or now.gpu_ids) and (was.gpu_ids or was.host) != (now.gpu_ids or now.host):
-        found.append(Difference("machine", _machine_name(was), _machine_name(now)))
-    return found
-
-
-def _methods(run: Run) -> dict[str, object]:
-    modes = run.evidence.modes if run.evidence else {}
-    return {f"method of {name}": traits.get("method") for name, traits in modes.items()}
-
-
-def _machine_name(run: Run) -> str:
-    gpu = [f"GPU {gpu.id[:8]}" for gpu in run.machine.gpus[:1] if gpu.id]
-    return ", ".join(filter(None, [run.host, *gpu])) or "unnamed"

@@ -1,4 +1,4 @@
-"""The nights that were slow or had a link down, however soon that passed."""
+"""The nights that were slow or had a link down, however soon that passed, and steps' causes."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ import numpy as np
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.confirming import with_commands
 from gpuxfer.causes.situation import Situation
-from gpuxfer.causes.slowness import Speeds, speed_findings
+from gpuxfer.causes.slowness import Speeds, diagnose, speed_findings
 from gpuxfer.model import Change, Config, Finding, Kind, Run, Tolerance, Verdict, words
-from gpuxfer.trends.history import History
+from gpuxfer.trends.history import History, Step
 from gpuxfer.trends.series import NEARBY, SHORTEST_LEVEL, spread_of
 from gpuxfer.verdict.links import peer_routes
 from gpuxfer.verdict.reference import Deviation, Label, Source
@@ -105,3 +105,21 @@ def incidents(history: History, rules: Sequence[Tolerance]) -> Iterator[tuple[in
         )
         finding = Cause.LINK_FLAPPING.finding(Kind.WARNING, text, [gpu])
         yield spells[0], replace(with_commands(run, [finding])[0], host=run.host, date=run.date)
+
+
+def causes_of(history: History, steps: Sequence[Step]) -> list[Cause | None]:
+    """Of each that is a slowdown. What the night before it showed as well is no cause."""
+    slower = [step for step in steps if step.until is None and step.change.amount < 0]
+    causes: dict[int, Cause | None] = {}
+    for night in {step.night for step in slower}:
+        run, before = history.nights[night], history.nights[history.previous(night)]
+        some = [step for step in slower if step.night == night]
+        situation = Situation(run, peer_routes(run), [before], changes=[s.change for s in some])
+        found = diagnose(situation)
+        earlier = diagnose(Situation(before, peer_routes(before))) if found else []
+        old = {subject for why in earlier for subject in why.subjects}
+        new = [why for why in found if not why.subjects <= old]
+        for step in some:
+            fitting = (why.cause for why in new if why.explains(step.change, situation.host))
+            causes[id(step)] = next(fitting, None)
+    return [causes.get(id(step)) for step in steps]

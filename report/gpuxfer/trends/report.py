@@ -1,78 +1,64 @@
 """Makes one report of a folder's nights."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from gpuxfer.causes.failures import failure_findings
 from gpuxfer.causes.rules import rule_notes
-from gpuxfer.model import (
-    Config,
-    Finding,
-    GpuxferError,
-    Kind,
-    Run,
-    Verdict,
-    in_order,
-    words,
-)
+from gpuxfer.collector import collector_paused
+from gpuxfer.model import Config, Finding, GpuxferError, Kind, Run, Verdict, in_order, words
+from gpuxfer.model.settings import expanded
 from gpuxfer.store import baselines as store
-from gpuxfer.store.digest import digested
-from gpuxfer.store.folders import files_in, read_groups
 from gpuxfer.store.places import AnyPath, Place, place, read_config
-from gpuxfer.trends.history import History, Step, TrendReport, histories
-from gpuxfer.trends.incidents import incidents
+from gpuxfer.trends.agreement import agreed
+from gpuxfer.trends.attendance import attendance, named
+from gpuxfer.trends.history import History, Step, TrendReport
+from gpuxfer.trends.incidents import causes_of, incidents
+from gpuxfer.trends.machines import histories
+from gpuxfer.trends.reading import Reading, read_folder
 from gpuxfer.trends.series import SHORTEST_LEVEL
+from gpuxfer.trends.statements import statements
 from gpuxfer.trends.steps import steps_in
-from gpuxfer.verdict.align import baseline_for
 
 
 def trend(
-    folder: AnyPath, *, baselines: Place = None, config: Place = None, parallel: bool = False
+    folder: AnyPath,
+    *,
+    baselines: Place = None,
+    config: Place = None,
+    nodes: str | Iterable[str] | None = None,
+    parallel: bool = False,
 ) -> TrendReport:
-    """Finds the steps and drifts in a folder of runs. `parallel` reads in several processes.
+    """Finds the steps and drifts in a folder of runs, or of a fleet's sweeps.
 
-    The baselines are only drawn, and do not change what is found.
+    `nodes` chooses some of them, as in "n[0-19]". `parallel` reads in several processes. The
+    baselines are only drawn, and do not change what is found.
     """
-    rules, files = read_config(config), files_in(Path(folder))
-    nights = {file: [night] for file in files if (night := digested(file))}
-    rest, unreadable = [file for file in files if file not in nights], {}
-    for (runs, bad), file in zip(
-        read_groups([[f] for f in rest], _condensed, parallel=parallel), rest
-    ):
-        nights[file] = runs
-        unreadable.update(bad)
-    if not any(nights.values()):
-        raise GpuxferError(next(iter(unreadable.values())))
-    report = judge_nights([night for file in files for night in nights[file]], unreadable, rules)
-    return _with_baselines(report, place("baselines", baselines))
-
-
-def _with_baselines(report: TrendReport, folder: Path) -> TrendReport:
+    chosen = nodes if nodes is None or isinstance(nodes, str) else ",".join(map(str, nodes))
+    rules, names = read_config(config), [] if chosen is None else expanded(chosen)
+    with collector_paused():
+        report = judge_nights(read_folder(Path(folder), {*names}, parallel=parallel), rules)
+    report = replace(report, folder=str(folder))
     try:
-        stored = store.all_runs(folder)
+        return replace(report, baselines=store.all_runs(place("baselines", baselines)))
     except GpuxferError as error:
         return report.plus(f"The plots show no baseline. {error}")
-    found = [(one, baseline_for(one.nights[-1], stored)) for one in report.histories]
-    histories = [replace(one, baseline=base.runs) if base else one for one, base in found]
-    return replace(report, histories=histories)
 
 
-def _condensed(runs: list[Run]) -> list[Run]:
-    return [run.condensed() for run in runs]
-
-
-def judge_nights(
-    nights: Sequence[Run], unreadable: Mapping[str, str], rules: Config
-) -> TrendReport:
-    found, undated = histories([night for night in nights if night.cases])
-    for history in found:
+def judge_nights(reading: Reading, rules: Config) -> TrendReport:
+    nights, swept = reading.nights, reading.swept
+    found, undated = histories([night for night in nights if night.cases], swept)
+    several = len({history.node for history in found if history.node} | swept) > 1
+    fleet = attendance(found, reading) if several else None
+    steps = [steps_in(one, rules.tolerances_on(one.nights[-1].host)) for one in found]
+    for history, some in zip(found, agreed(found, steps, fleet, rules) if fleet else steps):
+        for step, cause in zip(some, causes_of(history, some)):
+            finding = _finding(history, step, cause)
+            history.steps.append((step, rules.waived(finding, finding.host)))
         tolerances = rules.tolerances_on(history.nights[-1].host)
-        steps = steps_in(history, tolerances)
-        history.steps.extend(
-            (step, rules.waived(_finding(history, step), history.nights[step.night].host))
-            for step in steps
-        )
         history.incidents.extend(
             (night, rules.waived(one, one.host)) for night, one in incidents(history, tolerances)
         )
@@ -84,15 +70,23 @@ def judge_nights(
     findings = [finding for history in found for _, finding in history.steps]
     findings += [finding for history in found for _, finding in history.incidents]
     findings += [finding for _, finding in faults]
-    notes = [f"Left out because it cannot be read: {message}" for message in unreadable.values()]
-    notes += [*_notes(nights, undated, found)]
+    notes = [f"Left out because it cannot be read: {why}" for why in reading.unreadable.values()]
+    notes += [*reading.notes, *_notes(nights, undated, found, fleet=several)]
     judged: list[tuple[Run, list[Finding]]] = [(night, []) for night in nights]
     by_host = {night.host: night for night in nights}
     notes += rule_notes(rules, [*judged, *((by_host[f.host], [f]) for f in findings)])
-    return TrendReport(findings, notes, histories=found, faults=faults, unreadable=unreadable)
+    return TrendReport(
+        findings,
+        notes,
+        histories=found,
+        faults=faults,
+        unreadable=reading.unreadable,
+        attendance=fleet,
+        statements=statements(found, fleet) if fleet else (),
+    )
 
 
-def _finding(history: History, step: Step) -> Finding:
+def _finding(history: History, step: Step, cause: str | None) -> Finding:
     change, night, stepped = step.change, history.nights[step.night], step.until is None
     return Finding(
         Kind.CHANGE if stepped else Kind.DRIFT,
@@ -100,6 +94,7 @@ def _finding(history: History, step: Step) -> Finding:
         history.evidence(step),
         change.now.curve.mode,
         in_order(gpu for case in change.cases for gpu in case.curve.gpus),
+        cause,
         explanation=history.circumstances(step),
         changes=(change,),
         host=night.host,
@@ -108,7 +103,7 @@ def _finding(history: History, step: Step) -> Finding:
 
 
 def _notes(
-    nights: Sequence[Run], undated: Sequence[Run], found: Sequence[History]
+    nights: Sequence[Run], undated: Sequence[Run], found: Sequence[History], *, fleet: bool
 ) -> Iterator[str]:
     for why, some in (
         ("because no date is recorded", undated),
@@ -119,12 +114,16 @@ def _notes(
         ("because nothing was measured", [night for night in nights if not night.cases]),
     ):
         if some:
-            yield f"Left out {why}: {words.listed((night.source for night in some), 8)}."
-    for history in found:
-        if not history.nights[0].date:
-            yield f"The runs of {history.title} have no dates, so they are ordered by file name."
-        if len(history.nights) < 2 * SHORTEST_LEVEL:
-            yield (
-                f"Finding a lasting change takes at least {2 * SHORTEST_LEVEL} runs, and "
-                f"{history.title} has fewer."
-            )
+            sources = words.listed((night.source for night in some), 2 if fleet else 8)
+            yield f"Left out {why}: {sources}."
+
+    def names(some: Sequence[History]) -> str:
+        return named(h.name for h in some) if fleet else words.listed(h.subject for h in some)
+
+    if without_dates := [history for history in found if not history.nights[0].date]:
+        yield f"The runs of {names(without_dates)} have no dates, so they are ordered by file name."
+    if short := [history for history in found if len(history.nights) < 2 * SHORTEST_LEVEL]:
+        yield (
+            f"Finding a lasting change takes at least {2 * SHORTEST_LEVEL} runs, and "
+            f"{names(short)} {words.agreeing(len(short), 'has', 'have')} fewer."
+        )

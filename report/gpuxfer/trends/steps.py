@@ -19,6 +19,7 @@ from gpuxfer.verdict.statistics import pieces, windows
 
 # Curves of one mode that step one way within this many nights of each other took the same step.
 _SAME_STEP = 2
+CLEAR = 0.7  # A case with this share of the largest change shows it about as well.
 
 
 class _Sighting(NamedTuple):
@@ -110,7 +111,7 @@ def _step(history: History, group: Sequence[_Sighting], votes: Counter[int]) -> 
     largest = max(abs(seen.move.size) for seen in group)
     latest = history.latest
     # Of those that show it about as well as any, the largest size is the steadiest.
-    clear = [seen for seen in group if abs(seen.move.size) >= 0.7 * largest]
+    clear = [seen for seen in group if abs(seen.move.size) >= CLEAR * largest]
     best = max(
         clear, key=lambda s: (latest[s.columns[-1]].size or 0, -len(s.columns), abs(s.move.size))
     )

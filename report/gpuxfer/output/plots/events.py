@@ -10,7 +10,6 @@ from gpuxfer.model import Floats
 from gpuxfer.output.plots.chart import LINE, Chart
 from gpuxfer.output.plots.picture import DASHED, EVENT, HEADER, WIDTH, Key, Picture, Text
 from gpuxfer.trends.history import History
-from gpuxfer.verdict.facts import NCCL_VERSION
 
 MARGINS = (60, 52, 14, 34)  # Of a panel. The names of the changes go just above its frame.
 _FEW = 5
@@ -22,11 +21,9 @@ class Events:
     """Each is named at its line. Where names would collide, they are numbered and listed."""
 
     def __init__(self, history: History, times: Floats) -> None:
-        last = history.nights[-1]
-        software = {*last.machine.software, *last.software, NCCL_VERSION}
         self.history, self.times, self.names = history, times, {}
         for night, events in history.events.items():
-            upgrades = [event for event in events if event.fact in software]
+            upgrades = history.upgrades(events)
             # Where a fact flickers from night to night, its marks would bury the upgrades.
             if upgrades or len(history.events) <= _FEW:
                 first = (upgrades or events)[0]

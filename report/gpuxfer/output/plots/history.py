@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuxfer.model import Floats, stacked, words
+from gpuxfer.model import Floats, Run, stacked, words
 from gpuxfer.model.cases import SMALL
 from gpuxfer.output.plots import events
 from gpuxfer.output.plots.chart import LINE, Chart, Frame, cells
@@ -50,7 +50,9 @@ class _Shared(NamedTuple):
     events: events.Events
 
 
-def draw(history: History, modes: Sequence[str], culprits: Culprits) -> Picture:
+def draw(
+    history: History, baseline: Sequence[Run], modes: Sequence[str], culprits: Culprits
+) -> Picture:
     """A line of two panels for each mode."""
     dates = [night.date for night in history.nights]
     times = np.array([date.timestamp() if date else 0.0 for date in dates])
@@ -59,7 +61,7 @@ def draw(history: History, modes: Sequence[str], culprits: Culprits) -> Picture:
     marked = events.Events(history, times)
     wanted = [panel for mode in modes for panel in _panels(history, mode)]
     picture, frames = cells(len(wanted), 2, 210, HEADER + marked.height)
-    name, reference = _reference(history)
+    name, reference = _reference(history, baseline)
     picture.keys += [_EACH_RUN, Key(name, tint(BAND, 0.7), width=8)]
     marked.explain(picture)
     for cell, panel in zip(frames, wanted):
@@ -68,12 +70,12 @@ def draw(history: History, modes: Sequence[str], culprits: Culprits) -> Picture:
     return picture
 
 
-def _reference(history: History) -> tuple[str, Floats]:
+def _reference(history: History, baseline: Sequence[Run]) -> tuple[str, Floats]:
     """Without a stored baseline, the first runs show where the history began."""
-    if not history.baseline:
+    if not baseline:
         first = history.seconds[:SHORTEST_LEVEL]
         return f"first {words.counted(len(first), 'run')} (no baseline found)", first
-    table, date = stacked([run.table for run in history.baseline]), history.baseline[-1].date
+    table, date = stacked([run.table for run in baseline]), baseline[-1].date
     cases = history.table.cases
     methods = {case.name: case.traits.method for case in table.cases}
     names = [case.name * (methods.get(case.name) == case.traits.method) for case in cases]

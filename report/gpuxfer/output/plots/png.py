@@ -1,9 +1,11 @@
-"""Paints a picture as PNG. Nothing else imports matplotlib."""
+"""Paints a picture as PNG, and holds the style of all that matplotlib draws."""
 
 import io
 import logging
 import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
@@ -27,13 +29,17 @@ _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # Names from files are text.
     "text.usetex": False,
     "lines.scale_dashes": False,
+    "svg.fonttype": "none",  # Text stays text.
+    "svg.hashsalt": "gpuxfer",  # So that one picture always gives the same bytes.
+    "svg.image_inline": True,
 }
 _ANCHORS = {0: "left", 0.5: "center", 1: "right"}
 _ONE_AT_A_TIME = threading.Lock()  # matplotlib's style is global.
 logging.getLogger("matplotlib").setLevel(logging.ERROR)
 
 
-def image_of(picture: Picture) -> bytes:
+@contextmanager
+def styled() -> Iterator[None]:
     with (
         _ONE_AT_A_TIME,
         matplotlib.rc_context(_STYLE),
@@ -41,6 +47,11 @@ def image_of(picture: Picture) -> bytes:
         collector_paused(),
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def image_of(picture: Picture) -> bytes:
+    with styled():
         size = WIDTH / _POINTS, picture.height / _POINTS
         figure = Figure(size, _POINTS * _SCALE, facecolor=PAPER)
         from_the_top = Affine2D().translate(0, -picture.height).scale(_SCALE, -_SCALE)

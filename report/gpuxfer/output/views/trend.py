@@ -1,9 +1,9 @@
 """A folder's steps and drifts, by the night on which they came."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from gpuxfer.model import Finding, words
+from gpuxfer.model import Finding, Run, words
 from gpuxfer.output.view import (
     TONES,
     Block,
@@ -24,9 +24,16 @@ _MOST_MODES, _MOST_BROKEN = 6, 3
 def trend_view(
     report: TrendReport, more: Callable[[History], Iterable[Block]] = lambda _: ()
 ) -> View:
-    view = stamps(*(history.nights[0] for history in report.histories))
-    first = {night.source: fault for night, fault in reversed(report.faults)}  # Newest first.
-    broken = [
+    """Of one machine, or of several that replace each other."""
+    view = [*stamps(*(history.nights[0] for history in report.histories)), *broken(report.faults)]
+    for history in report.histories:
+        view += [Heading("TREND", extent(history)), *findings_in(history), *more(history)]
+    return [*view, Lines(report.notes)]
+
+
+def broken(faults: Sequence[tuple[Run, Finding]]) -> View:
+    first = {night.source: fault for night, fault in reversed(faults)}  # Newest first.
+    paragraphs = [
         Paragraph(
             f"{f.verdict.upper().replace('_', ' ')}:",
             f.message,
@@ -34,19 +41,14 @@ def trend_view(
         )
         for f in first.values()
     ]
-    view += folded(broken, _MOST_BROKEN)
-    for history in report.histories:
-        title = f"simulated {history.title}" if history.nights[0].simulated else history.title
-        view += [
-            Heading("TREND", f"of {title}: {_extent(history)}"),
-            *_occasions(history),
-            *_incidents(history),
-            *more(history),
-        ]
-    return [*view, Lines(report.notes)]
+    return folded(paragraphs, _MOST_BROKEN)
 
 
-def _extent(history: History) -> str:
+def findings_in(history: History) -> View:
+    return [*_occasions(history), *_incidents(history)]
+
+
+def extent(history: History) -> str:
     steps = len({step.night for step, _ in history.steps if step.until is None})
     drifts = sum(step.until is not None for step, _ in history.steps)
     found = [f"lasting changes on {words.counted(steps, 'night')}"] if steps else []
@@ -54,7 +56,9 @@ def _extent(history: History) -> str:
         found.append(f"a gradual drift in {words.counted(drifts, 'mode')}")
     span = " to ".join(dict.fromkeys(map(history.when, (0, len(history.nights) - 1))))
     runs = words.counted(len(history.nights), "run")
-    return f"{runs}, {span}, with {' and '.join(found) or 'no lasting change of speed'}"
+    subject = f"simulated {history.subject}" if history.nights[0].simulated else history.subject
+    changes = " and ".join(found) or "no lasting change of speed"
+    return f"of {subject}: {runs}, {span}, with {changes}"
 
 
 def _incidents(history: History) -> Iterator[Block]:

@@ -1,0 +1,183 @@
+"""A fleet's nodes by its nights. Colour is speed, and everything else has a pattern or a sign."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuxfer.model import Floats, words
+from gpuxfer.output.plots.drawing import Drawing
+from gpuxfer.output.plots.picture import INK, MUTED, NOW, PAPER, SLOWER, WIDTH, Text, tint
+from gpuxfer.output.text import publishable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+UPGRADE, BROKEN, WRONG = 1, 2, 3  # In rising order of importance.
+# From the slowest up, with the speed at which each ends. Darker is worse, whatever the hue.
+_SHADES = (
+    (-0.3, "#7f2f00", "30% or more slower"),
+    (-0.1, SLOWER, "10–30% slower"),
+    (-1e-9, tint(SLOWER, 0.45), "up to 10% slower"),
+    (1e-9, "#ececec", "as before"),
+    (math.inf, tint(NOW, 0.5), "faster"),
+)
+_SIGNS = {WRONG: ("X", "wrong data"), BROKEN: ("o", "broken")}
+_HATCH = {"facecolor": PAPER, "edgecolor": "#999999", "hatch": "////", "linewidth": 0}
+_MOST_NAMED, _MOST_SINGLED_OUT = 64, 20
+_MOST_ROWS, _MOST_COLUMNS = 250, 400  # Beyond these, a cell shows the worst of several.
+_TOP, _TITLE, _DATES = 54, 22, 24
+_LONGEST_NAME = 190
+
+
+@dataclass(frozen=True)
+class Cells:
+    nodes: Sequence[str]
+    nights: Sequence[str]
+    speeds: Floats  # -0.5 is half as fast, and NaN is no measurement.
+    marks: NDArray[np.int_]
+
+    @staticmethod
+    def empty(nodes: Sequence[str], nights: Sequence[str]) -> Cells:
+        shape = len(nodes), len(nights)
+        return Cells(nodes, nights, np.full(shape, np.nan), np.zeros(shape, int))
+
+    @cached_property
+    def row(self) -> dict[str, int]:
+        return {node: row for row, node in enumerate(self.nodes)}
+
+    def measured(self, node: str, night: int, speed: float) -> None:
+        if not self.speeds[self.row[node], night] <= speed:
+            self.speeds[self.row[node], night] = speed
+
+    def mark(self, node: str, night: int, mark: int) -> None:
+        self.marks[self.row[node], night] = max(mark, self.marks[self.row[node], night])
+
+    def of(self, nodes: Sequence[str]) -> Cells:
+        rows = [self.row[node] for node in nodes]
+        return Cells(nodes, self.nights, self.speeds[rows], self.marks[rows])
+
+    def within(self, rows: int, columns: int) -> Cells:
+        """Each is named after the first node and night that it stands for."""
+        down, across = math.ceil(len(self.nodes) / rows), math.ceil(len(self.nights) / columns)
+        speeds, marks = self.speeds, self.marks
+        for axis, step in enumerate((down, across)):
+            starts = range(0, speeds.shape[axis], step)
+            slowest, fastest = (end.reduceat(speeds, starts, axis) for end in (np.fmin, np.fmax))
+            speeds = np.where(slowest < 0, slowest, fastest)
+            marks = np.maximum.reduceat(marks, starts, axis)
+        return Cells(self.nodes[::down], self.nights[::across], speeds, marks)
+
+
+class _Panel(NamedTuple):
+    title: str
+    cells: Cells
+    row_height: float
+
+    @property
+    def height(self) -> float:
+        return self.row_height * len(self.cells.nodes)
+
+    @property
+    def above(self) -> float:
+        return _DATES + (_TITLE if self.title else 0)
+
+
+def draw(cells: Cells, telling: Sequence[str]) -> Drawing:
+    """In a fleet with no room for every name, the first of the `telling` nodes get named rows."""
+    count = len(cells.nodes)
+    if count <= _MOST_NAMED:
+        panels = [_Panel("", cells.within(count, _MOST_COLUMNS), 22 if count <= 24 else 14)]
+    else:
+        whole = cells.within(_MOST_ROWS, _MOST_COLUMNS)
+        each = math.ceil(count / _MOST_ROWS)
+        title = f"All {count:,} nodes, in order of name"
+        title += f". Each line shows the worst of {each}" if each > 1 else ""
+        panels = [_Panel(title, whole, max(2, 400 // len(whole.nodes)))]
+        if some := telling[:_MOST_SINGLED_OUT]:
+            named = cells.of(some).within(len(some), _MOST_COLUMNS)
+            panels.insert(0, _Panel("Nodes from each finding", named, 16))
+    height = _TOP + sum(panel.above + panel.height + 12 for panel in panels)
+    return Drawing(height, focus=WIDTH, paint=partial(_paint, panels, height))
+
+
+def _paint(panels: Sequence[_Panel], height: float, figure: Figure) -> None:
+    names = (Text(0, 0, name).width for panel in panels for name in panel.cells.nodes)
+    margin = max(min(max(names), _LONGEST_NAME) + 12, 45)
+    width, top = WIDTH - 2 * margin, float(_TOP)
+    for panel in panels:
+        top += panel.above + panel.height
+        box = margin / WIDTH, 1 - top / height, width / WIDTH, panel.height / height
+        _fill(figure.add_axes(box), panel, width / len(panel.cells.nights))
+        top += 12
+    _legend(figure, {mark for panel in panels for mark in np.unique(panel.cells.marks)}, height)
+
+
+def _fill(axes: Axes, panel: _Panel, cell_width: float) -> None:
+    from matplotlib.colors import to_rgba_array
+    from matplotlib.patches import Rectangle
+
+    cells, (rows, columns) = panel.cells, panel.cells.speeds.shape
+    named, broken = panel.row_height >= 12, cells.marks >= BROKEN
+    palette = to_rgba_array([*(colour for _, colour, _ in _SHADES), "none", INK])
+    shades = np.searchsorted([end for end, *_ in _SHADES], cells.speeds)  # NaN sorts last.
+    axes.add_patch(Rectangle((-0.5, -0.5), columns, rows, zorder=-1, **_HATCH))  # type: ignore[arg-type]
+    axes.imshow(palette[np.where(broken, -1, shades)], aspect="auto", interpolation="none")
+    if named:
+        axes.hlines(np.arange(rows) + 0.5, -0.5, columns - 0.5, colors=PAPER, linewidth=1.5)
+    if cell_width >= 8:
+        axes.vlines(np.arange(columns) + 0.5, -0.5, rows - 0.5, colors=PAPER, linewidth=1.5)
+    ys, xs = np.nonzero(cells.marks == UPGRADE)
+    axes.vlines(xs - 0.5, ys - 0.5, ys + 0.5, colors=INK, linewidth=min(2.5, cell_width / 2))
+    for mark, (sign, _) in reversed(_SIGNS.items()):
+        ys, xs = np.nonzero(cells.marks == mark)
+        axes.scatter(xs, ys, 110, PAPER, marker=sign, edgecolors=INK, zorder=3, clip_on=False)
+    if named and cell_width >= 30:
+        for y, x in np.argwhere((np.abs(cells.speeds) > 0) & ~broken).tolist():
+            speed = float(cells.speeds[y, x])
+            text = words.signed(speed) if cell_width >= 44 else f"{speed:+.0%}"
+            colour = PAPER if speed <= _SHADES[1][0] else INK
+            axes.text(x, y, text, color=colour, size=10, ha="center", va="center_baseline")
+
+    ticks = range(0, rows, math.ceil(12 / panel.row_height) * (1 if named else 2))
+    labels = (Text(0, 0, publishable(cells.nodes[row])).within(_LONGEST_NAME) for row in ticks)
+    axes.set_yticks(ticks, [label.text for label in labels], size=11)
+    room = max(Text(0, 0, night, size=10).width for night in cells.nights) + 4
+    ticks = range(columns - 1, -1, -math.ceil(room / cell_width))
+    axes.set_xticks(ticks, [cells.nights[column] for column in ticks], size=10, color=MUTED)
+    # A phone shows only the newest nights, so the names are on both sides.
+    axes.tick_params(top=True, bottom=False, labeltop=True, labelbottom=False, color=MUTED)
+    axes.tick_params("y", labelright=True, right=True, length=0 if named else 3)
+    axes.set(xlim=(-0.5, columns - 0.5), ylim=(rows - 0.5, -0.5), frame_on=False)
+    axes.set_title(panel.title, loc="right", size=12, weight="bold", pad=_DATES + 2, y=1)
+
+
+def _legend(figure: Figure, marks: set[int], height: float) -> None:
+    from matplotlib.artist import Artist
+    from matplotlib.lines import Line2D
+    from matplotlib.patches import Patch
+
+    keys: list[Artist] = [Patch(facecolor=colour, label=name) for _, colour, name in _SHADES]
+    keys.append(Patch(label="not measured", **_HATCH))  # type: ignore[arg-type]
+    for mark, (sign, name) in {**_SIGNS, UPGRADE: ("|", "new software")}.items():
+        if mark in marks:
+            edge = 2.5 if mark == UPGRADE else 1
+            keys.append(Line2D([], [], ls="", marker=sign, ms=10, mfc=PAPER, mec=INK, mew=edge))
+            keys[-1].set_label(name)
+    figure.legend(
+        handles=keys,
+        loc="upper right",
+        bbox_to_anchor=(1, 1 - 22 / height),
+        ncols=len(keys),
+        frameon=False,
+        fontsize=10,
+        columnspacing=1.2,
+        handletextpad=0.5,
+    )

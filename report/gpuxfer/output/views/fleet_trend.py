@@ -1,0 +1,182 @@
+"""The trend of a fleet: what broke, what changed and on which nodes, and who was not measured."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from gpuxfer.model import Finding, Kind, Run, Verdict, words
+from gpuxfer.output.view import Folded, Heading, Lines, Paragraph, Point, View, stamps
+from gpuxfer.output.views.findings import points_of
+from gpuxfer.output.views.statements import gist_of, paragraph_of
+from gpuxfer.trends.attendance import Attendance, named
+from gpuxfer.trends.history import History, TrendReport
+from gpuxfer.trends.series import SHORTEST_LEVEL
+
+_MOST_IN_FULL, _MOST_IN_BRIEF, _MOST_REMARKS = 3, 6, 8
+_MOST_RANGES = 6
+_FAULTS = {Kind.WRONG_DATA: "wrong data", Kind.UNFINISHED: "a check that did not finish"}
+
+
+class Item(NamedTuple):
+    nodes: Sequence[str]
+    gist: str  # A few words, for a table of nodes.
+    paragraph: Paragraph
+
+
+def fleet_trend_view(report: TrendReport, fleet: Attendance, *, everything: bool = False) -> View:
+    return [*leading(report, fleet, everything=everything), *remarks(report, fleet)]
+
+
+def leading(report: TrendReport, fleet: Attendance, *, everything: bool = False) -> View:
+    """The heading, the first items with their evidence, and a line for each of the next."""
+    view = stamps(*(history.nights[0] for history in report.histories))
+    view.append(Heading("TREND", _extent(report, fleet)))
+    found = [item.paragraph for item in items(report, fleet)]
+    if everything:
+        return [*view, *found]
+    view += found[:_MOST_IN_FULL]
+    if rest := found[_MOST_IN_FULL:]:
+        brief = [f"{one.lead} {one.text}" for one in rest[:_MOST_IN_BRIEF]]
+        more = len(rest) - len(brief)
+        title = (
+            f"the evidence and {words.counted(more, 'more finding')}" if more else "the evidence"
+        )
+        view += [Lines(brief, "Other findings"), Folded(title, rest)]
+    return view
+
+
+def items(report: TrendReport, fleet: Attendance) -> list[Item]:
+    """The most important first."""
+    changes = [Item(one.nodes, gist_of(one), paragraph_of(one)) for one in report.statements]
+    every = [*_faults(report, fleet), *_new_hardware(report, fleet), *changes]
+    every += _flapping(report.histories)
+    order = ("bad", "unsure", "plain", "waived")
+    return sorted(every, key=lambda item: order.index(item.paragraph.tone))
+
+
+def worst_faults(report: TrendReport) -> dict[int, tuple[Run, Finding]]:
+    """Of each broken run, by its id."""
+    broken = [(run, one) for run, one in report.faults if one.verdict is Verdict.BROKEN]
+    broken.sort(key=lambda pair: (not pair[1].waived, pair[1].kind is Kind.WRONG_DATA))
+    broken.sort(key=lambda pair: (not pair[1].waived, pair[1].kind is not Kind.UNFINISHED))
+    return {id(run): (run, fault) for run, fault in broken}
+
+
+def _extent(report: TrendReport, fleet: Attendance) -> str:
+    nodes = words.counted(len(fleet.visits), "node")
+    nights = {night for visits in fleet.visits.values() for night in visits}
+    span = " to ".join(dict.fromkeys((fleet.nights[0], fleet.nights[-1])))
+    lasting = sum(not one.typical.is_bad_night for one in report.statements)
+    found = [f"{words.counted(lasting, 'lasting change')} of speed"] if lasting else []
+    if broken := sum(not fault.waived for _, fault in worst_faults(report).values()):
+        found = [words.counted(broken, "broken run"), *(found or ["no lasting change of speed"])]
+    what = " and ".join(found) or "no lasting change of speed"
+    return f"of {nodes}: {words.counted(len(nights), fleet.unit)}, {span}, with {what}"
+
+
+def _faults(report: TrendReport, fleet: Attendance) -> Iterator[Item]:
+    groups = defaultdict(list)
+    for run, fault in worst_faults(report).values():
+        node, night = fleet.place_of(run)
+        groups[fault.kind, fault.cause, fault.waived].append((night, node, fault))
+
+    def importance(some: list[tuple[int, str, Finding]]) -> tuple[bool, int]:
+        return some[0][2].kind is Kind.WRONG_DATA, max(night for night, *_ in some)
+
+    for some in sorted(groups.values(), key=importance, reverse=True):
+        some.sort(key=lambda one: -one[0])
+        newest, nodes = some[0][2], [node for _, node, _ in some]
+        nights = words.listed(fleet.nights[night] for night, *_ in some)
+        what = _FAULTS.get(newest.kind, "a check that failed")
+        points = [Point("Seen", newest.observation), *points_of(newest)]
+        tone = "waived" if newest.waived else "bad"
+        yield Item(
+            nodes, what, Paragraph(f"{named(nodes)}:", f"{what} on {nights}.", tone, points=points)
+        )
+
+
+def _new_hardware(report: TrendReport, fleet: Attendance) -> Iterator[Item]:
+    """Such as a GPU that is lost. Its runs begin another history, so no step would tell of it."""
+    by_node = defaultdict(list)
+    for history in report.histories:
+        by_node[history.name].append(history)
+    groups = defaultdict(list)
+    for node, some in by_node.items():
+        first, *others = sorted(some, key=lambda history: fleet.night_of(history.nights[0]))
+        for other in others:
+            was, now = first.nights[0].hardware, other.nights[0].hardware
+            names = (str(was), str(now)) if str(was) != str(now) else (was.with_cpu, now.with_cpu)
+            start, end = (fleet.night_of(other.nights[place]) for place in (0, -1))
+            lasts = end >= max(fleet.night_of(history.nights[-1]) for history in some)
+            span = " to ".join(dict.fromkeys((fleet.nights[start], fleet.nights[end])))
+            text = (
+                f"the hardware is {names[1]} since {fleet.nights[start]}, and was {names[0]}."
+                if lasts
+                else f"the hardware was {names[1]} on {span}, and {names[0]} before."
+            )
+            fewer = len(now.gpus) < len(was.gpus)
+            if names[0] != names[1]:
+                groups[text, "plain" if not fewer else "bad" if lasts else "unsure"].append(node)
+    for (text, tone), nodes in groups.items():
+        yield Item(nodes, "other hardware", Paragraph(f"{named(nodes)}:", text, tone))
+
+
+def _flapping(histories: Sequence[History]) -> Iterator[Item]:
+    found = [(h.name, one) for h in histories for _, one in h.incidents if not one.changes]
+    if found:
+        nodes, (node, first) = [node for node, _ in found], found[0]
+        seen = f"{node}: {first.observation}" if len({*nodes}) > 1 else first.observation
+        points = [Point("Seen", seen), *points_of(first)[1:]]
+        text = f"a link went down and came back. [{first.cause}]"
+        yield Item(
+            nodes, "a flapping link", Paragraph(f"{named(nodes)}:", text, "unsure", points=points)
+        )
+
+
+def remarks(report: TrendReport, fleet: Attendance) -> View:
+    told = {node for item in items(report, fleet) for node in item.nodes}
+    long = {h.name for h in report.histories if len(h.undisturbed) >= 2 * SHORTEST_LEVEL}
+    lines = [f"No change on {named(long - told)}."] if told and long - told else []
+    lines += [*_comings_and_goings(fleet), *report.notes]
+    if len(lines) <= _MOST_REMARKS + 1:
+        return [Lines(lines)]
+    rest = lines[_MOST_REMARKS:]
+    return [Lines(lines[:_MOST_REMARKS]), Folded(f"{len(rest):,} more notes", [Lines(rest)])]
+
+
+def _comings_and_goings(fleet: Attendance) -> Iterator[str]:
+    dated = {
+        node: {night: some for night, some in visits.items() if some[0].moment}
+        for node, visits in fleet.visits.items()
+    }
+    held = sorted({night for visits in dated.values() for night in visits})
+    new, gone, gaps = dict[str, int](), dict[str, dict[str, int]](), dict[str, dict[str, int]]()
+    for node, visits in ((node, visits) for node, visits in dated.items() if visits):
+        ran = [night for night, some in visits.items() if any(visit.run for visit in some)]
+        if min(visits) > held[0]:
+            new[node] = min(visits)
+        for night in (night for night in held if night >= min(visits) and night not in ran):
+            why = visits[night][-1].absence if night in visits else ""
+            if night < max(ran, default=-1):
+                counts = gaps.setdefault(why, {})
+                counts[node] = counts.get(node, 0) + 1
+            elif night == held[-1]:
+                since = next(night for night in held if night > max(ran, default=min(visits) - 1))
+                gone.setdefault(why, {})[node] = since
+
+    def dates(nights: dict[str, int]) -> str:
+        return " to ".join(dict.fromkeys(fleet.nights[end(nights.values())] for end in (min, max)))
+
+    def reason(why: str) -> str:
+        return f" ({why.replace('_', ' ')})" if why else ""
+
+    for why, nights in gone.items():
+        yield f"No run from {dates(nights)} on{reason(why)}: {named(nights, _MOST_RANGES)}."
+    for why, counts in gaps.items():
+        most = max(counts.values())
+        count = "up to " * (min(counts.values()) < most) + words.counted(most, fleet.unit)
+        yield f"Missed {count}{reason(why)}: {named(counts, _MOST_RANGES)}."
+    if new:
+        yield f"New since {dates(new)}: {named(new, _MOST_RANGES)}."

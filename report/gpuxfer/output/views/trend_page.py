@@ -1,0 +1,194 @@
+"""The page of a trend. A fleet's has one picture of all nodes, and a page within it for each."""
+
+from __future__ import annotations
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import groupby, zip_longest
+
+from gpuxfer.model import Case, Kind, words
+from gpuxfer.output.plots import history as history_plot
+from gpuxfer.output.plots import nights as nights_plot
+from gpuxfer.output.plots.choice import leading_modes
+from gpuxfer.output.plots.culprits import Culprits
+from gpuxfer.output.plots.drawing import Drawing
+from gpuxfer.output.rows import speed_of
+from gpuxfer.output.view import (
+    Block,
+    Folded,
+    Grid,
+    Heading,
+    Lines,
+    Paragraph,
+    Plot,
+    Section,
+    View,
+    stamped,
+    stamps,
+)
+from gpuxfer.output.views.fleet_trend import Item, items, leading, remarks, worst_faults
+from gpuxfer.output.views.trend import broken, extent, findings_in, trend_view
+from gpuxfer.trends.attendance import Attendance
+from gpuxfer.trends.history import History, TrendReport
+from gpuxfer.trends.levels import levels, then_and_now
+from gpuxfer.verdict.align import baseline_for
+
+_MODES_IN_A_PICTURE, _MODES_OF_A_NODE = 9, 4
+_MOST_PICTURES = 13
+_MOST_UNFOLDED = 2
+_MOST_DRAWN = 16  # Nodes whose page has plots, which cost fifty times as much as the rest of it.
+_MOST_ROWS = 12  # In each of a node's tables.
+
+
+def trend_page(report: TrendReport) -> View:
+    if report.attendance:
+        return _of_a_fleet(report, report.attendance)
+    return [*_newest_only(trend_view(report, partial(_over_time, report)))]
+
+
+def _newest_only(view: Sequence[Block]) -> Iterator[Block]:
+    """Folds a long list of changes after its first, so that the first screen has a plot."""
+    for listed, group in groupby(view, lambda block: isinstance(block, (Paragraph, Folded))):
+        blocks = [*group]
+        starts = [n for n, block in enumerate(blocks) if isinstance(block, Paragraph)]
+        if listed and len(starts) > _MOST_UNFOLDED:
+            title = words.counted(len(starts) - 1, "more finding")
+            blocks[starts[1] :] = [Folded(title, blocks[starts[1] :])]
+        yield from blocks
+
+
+def _over_time(report: TrendReport, history: History) -> Iterator[Block]:
+    yield from _events(history)
+    place = [one is history for one in report.histories].index(True) + 1
+    name = f"trend-{place}" if report.histories[1:] else "trend"
+    yield from _plots(report, history, name, _MODES_IN_A_PICTURE)[:_MOST_PICTURES]
+
+
+def _events(history: History, most: int | None = None) -> Iterator[Block]:
+    rows = [(history.when(n), *event) for n, some in history.events.items() for event in some]
+    if rows:
+        title = f"The machine changed on {words.counted(len(history.events), 'night')}"
+        if most and rows[most:]:
+            title, rows = f"{title}: the last {most} changes", rows[-most:]
+        yield Folded(title, [Grid(("Night", "Fact", "Was", "Became"), rows)])
+
+
+def _plots(report: TrendReport, history: History, name: str, most: int) -> list[Plot]:
+    """Each has that many modes."""
+    found = [finding for _, finding in (*history.steps, *history.incidents)]
+    culprits = Culprits((c for one in found for c in one.changes), history.table.cases.curves)
+    cases: dict[str, list[Case]] = {}
+    for case in history.table.cases:
+        cases.setdefault(case.curve.mode, []).append(case)
+    modes, rest = leading_modes(cases, culprits, most)
+    groups = [modes, *(rest[start : start + most] for start in range(0, len(rest), most))]
+    baseline = baseline_for(history.nights[-1], report.baselines)
+    return [
+        Plot(
+            f"{name}-more-{number}" if number else name,
+            f"More modes: {', '.join(some)}" if number else "Bandwidth and latency over time",
+            partial(history_plot.draw, history, baseline.runs if baseline else (), some, culprits),
+            stamped(history.subject, history.nights[0]),
+            folded=number > 0,
+        )
+        for number, some in enumerate(groups)
+    ]
+
+
+def _of_a_fleet(report: TrendReport, fleet: Attendance) -> View:
+    found = items(report, fleet)
+    firsts: dict[str, Item] = {}  # The most important item on each node.
+    for item in found:
+        firsts |= {node: item for node in item.nodes if node not in firsts}
+    nodes = [*dict.fromkeys([*firsts, *fleet.visits])]
+    # Every finding has a node with plots before any has two.
+    turns = (node for turn in zip_longest(*(item.nodes for item in found)) for node in turn if node)
+    telling = [*dict.fromkeys(turns)]
+    drawn = [*dict.fromkeys([*telling, *nodes])][:_MOST_DRAWN]
+    histories = defaultdict(list)
+    for history in report.histories:
+        histories[history.name].append(history)
+    faults = defaultdict(list)
+    for run, fault in report.faults:
+        faults[fleet.place_of(run)[0]].append((run, fault))
+
+    sections = []
+    for number, node in enumerate(nodes):
+        pages = (_of_a_node(report, one, drawn=node in drawn) for one in histories[node])
+        blocks = [block for page in pages for block in page]
+        heading, *rest = blocks or [Heading("TREND", f"of {node}: no run measured anything")]
+        marks = stamps(*(history.nights[0] for history in histories[node]))
+        sections.append(
+            Section(f"node-{number + 1}", [*marks, heading, *broken(faults[node]), *rest])
+        )
+    table = Grid(
+        ("node", "finding", "runs", "last run", "driver", "hardware"),
+        [_row(fleet, node, firsts.get(node), histories[node]) for node in nodes],
+        "Every node, worst first",
+        marks=[firsts[node].paragraph.tone if node in firsts else "plain" for node in nodes],
+        numbers=[2],
+        links=[section.name for section in sections],
+    )
+    firsts_of = (history.nights[0] for history in report.histories)
+    subject = stamped(words.counted(len(nodes), "node"), *firsts_of)
+    draw = partial(_picture, report, fleet, telling)
+    plot = Plot("trend", "Each node's speed, against its own earlier level", draw, subject)
+    return [*leading(report, fleet), plot, *remarks(report, fleet), table, *sections]
+
+
+def _picture(report: TrendReport, fleet: Attendance, telling: Sequence[str]) -> Drawing:
+    cells = nights_plot.Cells.empty([*fleet.visits], fleet.nights)
+    for history in report.histories:
+        speeds = levels(history).tolist()
+        for night in history.undisturbed:
+            cells.measured(*fleet.place_of(history.nights[night]), speeds[night])
+        for night, events in history.events.items():
+            if history.upgrades(events):
+                cells.mark(*fleet.place_of(history.nights[night]), nights_plot.UPGRADE)
+    for run, fault in worst_faults(report).values():
+        wrong = fault.kind is Kind.WRONG_DATA
+        cells.mark(*fleet.place_of(run), nights_plot.WRONG if wrong else nights_plot.BROKEN)
+    return nights_plot.draw(cells, telling)
+
+
+def _row(
+    fleet: Attendance, node: str, item: Item | None, histories: Sequence[History]
+) -> list[str]:
+    runs = [night for history in histories for night in history.nights]
+    last = max(runs, key=fleet.night_of, default=None)
+    return [
+        node,
+        item.gist if item else "",
+        f"{len(runs):,}",
+        fleet.nights[fleet.night_of(last)] if last else "",
+        (last and last.machine.driver) or "",
+        str(last.hardware) if last and last.hardware.gpus else "",
+    ]
+
+
+def _of_a_node(report: TrendReport, history: History, *, drawn: bool) -> Iterator[Block]:
+    yield Heading("TREND", extent(history), main=False)
+    yield from _newest_only([*findings_in(history)])
+    yield from _events(history, _MOST_ROWS)
+    if drawn:
+        yield _plots(report, history, "node", _MODES_OF_A_NODE)[0]
+    rows = [
+        (
+            now.curve.mode,
+            *(
+                f"{speed_of(one)} {one.unit}" if one.payload else words.duration(one.seconds)
+                for one in (was, now)
+            ),
+            words.signed(was.seconds / now.seconds - 1),
+            now.curve.ends if now.curve.src else "",
+            words.size(now.size) if now.size else "",
+        )
+        for was, now in then_and_now(history)
+    ]
+    heads = ("Mode", "First runs", "Last run", "Change", "Path", "Size")
+    yield Grid(heads, rows[:_MOST_ROWS], "Its last run, beside its first ones")
+    if history.node and history.node == history.nights[-1].host:
+        command = shlex.join(["gpuxfer", "trend", report.folder, "--nodes", history.node])
+        yield Lines([command], "For every plot of this node", verbatim=True)
