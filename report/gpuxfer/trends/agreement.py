@@ -9,17 +9,21 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Union
 
 import numpy as np
 
-from gpuxfer.model import Change, Config
+from gpuxfer.model import Change, Config, Tolerance
 from gpuxfer.trends.attendance import Attendance
 from gpuxfer.trends.history import History, Step
 from gpuxfer.trends.series import NEARBY, spread_of
 
 _STANDARD_ERRORS = 2.0  # Of a step that the other nodes bear out.
-_WITNESSES = 0.1  # The share of the nodes that must show a step by themselves, and at least two.
+_WITNESSES = 0.1  # The share of the nodes that must show a step by themselves.
+
+_Occasion = Union[
+    tuple[str, str], int
+]  # Software and its new version, or one of the fleet's nights.
 
 
 class Shift(NamedTuple):
@@ -29,9 +33,11 @@ class Shift(NamedTuple):
     share: float  # That difference, as a share of the change that other nodes had.
 
 
-class _Found(NamedTuple):
+class _Node(NamedTuple):
     history: History
     steps: list[Step]
+    tolerances: Sequence[Tolerance]
+    borne_out: set[tuple[int | None, bool]]  # The sides of the steps that other nodes took too.
 
 
 def shift_at(history: History, night: int, like: Change, steps: Sequence[int] = ()) -> Shift | None:
@@ -55,80 +61,117 @@ def agreed(
     histories: Sequence[History], steps: Sequence[list[Step]], attendance: Attendance, rules: Config
 ) -> list[list[Step]]:
     """Each history's steps, once it has been held beside those of the same hardware."""
-    found = [_Found(history, [*some]) for history, some in zip(histories, steps)]
+    found = [
+        _Node(h, [*some], rules.tolerances_on(h.nights[-1].host), set())
+        for h, some in zip(histories, steps)
+    ]
     by_hardware = defaultdict(list)
-    for one in found:
-        by_hardware[one.history.nights[0].hardware].append(one)
+    for node in found:
+        by_hardware[node.history.nights[0].hardware].append(node)
     for alike in by_hardware.values():
+        exposed: dict[_Occasion, list[tuple[_Node, int]]] = {}
         for occasion, witnesses in _occasions(alike, attendance):
-            if len(witnesses) > 1:
-                _complete(alike, occasion, witnesses, attendance, rules)
-    return [sorted(one.steps, key=lambda step: (step.night, step.change.amount)) for one in found]
+            if occasion not in exposed:
+                nights = ((node, _night_of(node.history, occasion, attendance)) for node in alike)
+                exposed[occasion] = [(node, night) for node, night in nights if night]
+            # One node is enough for an upgrade that only a few have had.
+            least = max(_WITNESSES * len(exposed[occasion]), 2 if isinstance(occasion, int) else 1)
+            if len(witnesses) >= least:
+                for node, step in witnesses:
+                    node.borne_out.add(_side(step))
+                _complete(exposed[occasion], [step.change for _, step in witnesses])
+    return [_standing(node) for node in found]
+
+
+def _side(step: Step) -> tuple[int | None, bool]:
+    """The steps that a node took one way on one night stand or fall together, as its drifts do."""
+    return step.night if step.until is None else None, step.change.amount < 0
+
+
+def _standing(node: _Node) -> list[Step]:
+    sides = node.borne_out | {_side(step) for step in node.steps if _stands_alone(node, step)}
+    kept = (step for step in node.steps if _side(step) in sides)
+    return sorted(kept, key=lambda step: (step.night, step.change.amount))
+
+
+def _stands_alone(node: _Node, step: Step) -> bool:
+    """By chance, about one healthy node in a hundred takes a step that is none of these."""
+    history, change = node.history, step.change
+    cases = history.table.cases
+    main = [case for case in change.cases if case.traits.main_copy or case.traits.path is None]
+    between_machines = history.thresholds(node.tolerances)[1, cases.column[change.now.case.name]]
+    return bool(
+        any(case.name == cases[cases.curves[case.curve][-1]].name for case in main)
+        or abs(math.log1p(change.amount)) >= between_machines
+        or (step.until is None and len(history.upgrades(step.events)) < len(step.events))
+    )
 
 
 def _occasions(
-    alike: Sequence[_Found], attendance: Attendance
-) -> Iterator[tuple[tuple[str, str] | int, list[Step]]]:
+    alike: Sequence[_Node], attendance: Attendance
+) -> Iterator[tuple[_Occasion, list[tuple[_Node, Step]]]]:
     """Each upgrade, or else each night, with the steps that one mode took one way at it."""
-    groups: dict[tuple[tuple[str, str] | int, str, bool], list[Step]] = defaultdict(list)
-    for history, steps in alike:
-        for step in (step for step in steps if step.until is None):
-            upgrades = history.upgrades(step.events)
-            night = attendance.night_of(history.nights[step.night])
+    groups: dict[tuple[_Occasion, str, bool], list[tuple[_Node, Step]]] = defaultdict(list)
+    for node in alike:
+        for step in (step for step in node.steps if step.until is None):
+            upgrades = node.history.upgrades(step.events)
+            night = attendance.night_of(node.history.nights[step.night])
             occasion = (upgrades[0].fact, upgrades[0].now) if upgrades else night
-            groups[occasion, step.change.now.curve.mode, step.change.amount < 0].append(step)
-    for key, steps in sorted(groups.items(), key=lambda group: -len(group[1])):
+            groups[occasion, step.change.now.curve.mode, step.change.amount < 0].append(
+                (node, step)
+            )
+    # Upgrades come last, so that they have the last word on a step's night.
+    for key, steps in sorted(groups.items(), key=lambda g: (isinstance(g[0][0], tuple), len(g[1]))):
         yield key[0], steps
 
 
-def _night_of(history: History, occasion: tuple[str, str] | int, attendance: Attendance) -> int:
+def _night_of(history: History, occasion: _Occasion, attendance: Attendance) -> int:
     """The first of the history's nights after it, or 0."""
     if isinstance(occasion, int):
         nights = history.undisturbed
         return next((n for n in nights if attendance.night_of(history.nights[n]) >= occasion), 0)
-    upgraded = (n for n, some in history.events.items() if occasion in [e[::2] for e in some])
-    first = next(upgraded, 0)
+    first = history.night_of_upgrade(*occasion)
     return first and next((night for night in history.undisturbed if night >= first), 0)
 
 
-def _complete(
-    alike: Sequence[_Found],
-    occasion: tuple[str, str] | int,
-    witnesses: Sequence[Step],
-    attendance: Attendance,
-    rules: Config,
-) -> None:
+def _complete(exposed: Sequence[tuple[_Node, int]], changes: Sequence[Change]) -> None:
     """Where most nodes moved, gives the step to those too noisy or too new to show it alone."""
-    if isinstance(occasion, int) and len(witnesses) < _WITNESSES * len(alike):
-        return
-    like = sorted((step.change for step in witnesses), key=lambda c: c.amount)[len(witnesses) // 2]
+    like = sorted(changes, key=lambda change: change.amount)[len(changes) // 2]
     shifts = []
-    for one in alike:
-        if night := _night_of(one.history, occasion, attendance):
-            others = [s.night for s in _of_its_mode(one.steps, like) if abs(s.night - night) > 1]
-            if shift := shift_at(one.history, night, like, others):
-                shifts.append((one, night, shift))
-    if 2 * sum(shift.share >= 0.5 for *_, shift in shifts) <= len(shifts):
+    for node, night in exposed if changes[1:] else ():
+        steps = (step for step in _of_its_mode(node, like) if step.until is None)
+        others = [step.night for step in steps if abs(step.night - night) > 1]
+        if shift := shift_at(node.history, night, like, others):
+            shifts.append((node, night, shift))
+    moved = [(node, night, shift) for node, night, shift in shifts if shift.share >= 0.5]
+    for node, night, shift in moved if 2 * len(moved) > len(shifts) else ():
+        _give(node, night, shift, like)
+
+
+def _give(node: _Node, night: int, shift: Shift, like: Change) -> None:
+    history, slower = node.history, like.amount < 0
+    column = history.table.cases.column[like.now.case.name]
+    tolerated = any(rule.matches(like.now.case) for rule in node.tolerances)
+    least = history.thresholds(node.tolerances)[0, column] if tolerated else 0
+    if abs(shift.after - shift.before) < max(least, _STANDARD_ERRORS * shift.error):
         return
-    for (history, steps), night, shift in shifts:
-        events = history.events_before(night)
-        near = [s for s in _of_its_mode(steps, like) if abs(s.night - night) <= 1]
-        size = abs(shift.after - shift.before)
-        tolerances = rules.tolerances_on(history.nights[-1].host)
-        column = history.table.cases.column[like.now.case.name]
-        tolerated = any(rule.matches(like.now.case) for rule in tolerances)
-        least = history.thresholds(tolerances)[0, column] if tolerated else 0
-        if shift.share < 0.5 or size < max(least, _STANDARD_ERRORS * shift.error):
-            continue
-        if not near:
-            was, now = (history.table.result(column, math.exp(level)) for level in shift[:2])
-            cases = tuple(case for case in like.cases if case.name in history.table.cases.column)
-            steps.append(Step(night, None, replace(like, was=was, now=now, cases=cases), events))
-        for step in near:  # Noise can put a step one night off.
-            if (step.change.amount < 0) == (like.amount < 0) and not step.events:
-                steps[steps.index(step)] = step._replace(night=night, events=events)
+    # By itself, a noisy node can put the step one night off, or take it for a drift.
+    own = [
+        step
+        for step in _of_its_mode(node, like)
+        if (step.change.amount < 0) == slower
+        and (abs(step.night - night) <= 1 if step.until is None else step.night <= night)
+    ]
+    stepped = [step for step in own if step.until is None]
+    if any(step.events for step in stepped):
+        return
+    was, now = (history.table.result(column, math.exp(level)) for level in shift[:2])
+    cases = tuple(case for case in like.cases if case.name in history.table.cases.column)
+    change = stepped[0].change if stepped else replace(like, was=was, now=now, cases=cases)
+    node.steps[:] = [step for step in node.steps if step not in (stepped[:1] or own)]
+    node.steps.append(Step(night, None, change, history.events_before(night)))
+    node.borne_out.add((night, slower))
 
 
-def _of_its_mode(steps: Sequence[Step], like: Change) -> list[Step]:
-    mode = like.now.curve.mode
-    return [step for step in steps if step.until is None and step.change.now.curve.mode == mode]
+def _of_its_mode(node: _Node, like: Change) -> list[Step]:
+    return [step for step in node.steps if step.change.now.curve.mode == like.now.curve.mode]

@@ -105,6 +105,11 @@ class History:
         software = {*last.machine.software, *last.software, NCCL_VERSION}
         return [event for event in events if event.fact in software]
 
+    def night_of_upgrade(self, software: str, version: str) -> int:
+        """0 if it never had that upgrade."""
+        events = ((night, event) for night, some in self.events.items() for event in some)
+        return next((n for n, event in events if (event.fact, event.now) == (software, version)), 0)
+
     def thresholds(self, rules: Sequence[Tolerance]) -> Floats:
         """A row for one machine, and one for a night on which another took over."""
         first = self.nights[0]

@@ -14,7 +14,7 @@ from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.confirming import with_commands
 from gpuxfer.causes.situation import Situation
 from gpuxfer.causes.slowness import Speeds, diagnose, speed_findings
-from gpuxfer.model import Change, Config, Finding, Kind, Run, Tolerance, Verdict, words
+from gpuxfer.model import Change, Config, Finding, Kind, Run, Table, Tolerance, Verdict, words
 from gpuxfer.trends.history import History, Step
 from gpuxfer.trends.series import NEARBY, SHORTEST_LEVEL, spread_of
 from gpuxfer.verdict.links import peer_routes
@@ -34,7 +34,8 @@ class Flapping(NamedTuple):
 
 def red_nights(history: History, rules: Sequence[Tolerance]) -> dict[int, list[Change]]:
     """Those far slower than the nights before, without the nights of a step that is told."""
-    table, found = replace(history.table, seconds=history.seconds), defaultdict(list)
+    table = replace(history.table, seconds=history.seconds)
+    found: dict[int, list[Change]] = defaultdict(list)
     least = history.thresholds(rules)
     alone = len({night.gpu_ids or night.host for night in history.nights}) == 1
     stepped = defaultdict(list)
@@ -54,12 +55,22 @@ def red_nights(history: History, rules: Sequence[Tolerance]) -> dict[int, list[C
             start = max([place - NEARBY, 0, *steps[steps <= place]])
             end = min([max(place, start + NEARBY), len(values), *steps[steps > place]])
             if values[place] - median(values[start:end].tolist()) > bar:
-                times = table.seconds[nights, column]
-                was, now = median(times[start:end].tolist()), times[place]
-                cases = tuple(table.cases[one] for one in columns)
-                change = Change(table.result(column, was), table.result(column, now), cases)
-                found[int(nights[place])].append(replace(change, to_the_end=True))
-    return dict(sorted(found.items()))
+                change = _slowdown(table, columns, nights[start:end].tolist(), nights[place], bar)
+                found[int(nights[place])] += [change] if change else []
+    return {night: changes for night, changes in sorted(found.items()) if changes}
+
+
+def _slowdown(
+    table: Table, columns: list[int], usual: list[int], night: int, bar: float
+) -> Change | None:
+    """None for a night that stands out only because slow host memory excused the others."""
+    was, now = np.median(table.seconds[usual][:, columns], 0), table.seconds[night, columns]
+    lags = np.log(now / was)
+    if lags.mean() <= bar:
+        return None
+    size = np.flatnonzero(lags >= lags.mean() / 2)[-1]
+    before, after = (table.result(columns[size], times[size]) for times in (was, now))
+    return Change(before, after, tuple(table.cases[one] for one in columns), to_the_end=True)
 
 
 def flapping_links(nights: Sequence[Run]) -> Iterator[Flapping]:

@@ -145,7 +145,7 @@ def _condensed(runs: list[Run]) -> list[Run]:
 
 
 def _enter(sweep: Sweep, host: HostFiles, runs: Sequence[Run]) -> None:
-    """A node that was measured twice has one night: the first run, unless only the second is broken."""
+    """A node that was measured twice has one night: the first run, unless the second is worse."""
     if runs:
         faulty = [run for run in runs if any(not one.from_outside for one in run.failures)]
         whole = [run for run in runs if run.complete and not run.disturbed]

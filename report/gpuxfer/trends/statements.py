@@ -9,6 +9,8 @@ from functools import cached_property
 from statistics import median
 from typing import Any
 
+import numpy as np
+
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.model import Difference, Finding, Kind
 from gpuxfer.model.settings import by_name
@@ -129,9 +131,9 @@ def by_night(
 
 def _window(attendance: Attendance, episode: Episode, night: int) -> Window:
     history = episode.history
-    before, last = (
-        attendance.night_of(history.nights[n]) for n in (history.previous(night), night)
-    )
+    column = history.table.cases.column[episode.change.now.case.name]
+    previous = max(np.flatnonzero(np.isfinite(history.seconds[:night, column])).tolist(), default=0)
+    before, last = (attendance.night_of(history.nights[n]) for n in (previous, night))
     return last if episode.is_bad_night else min(before + 1, last), last
 
 
@@ -237,11 +239,11 @@ def _add_the_others(
         since = statement.attendance.night_of(last) >= min(statement.onsets)
         if history.name in changed or last.hardware not in kinds or not since:
             continue
-        nights = [n for n, some in history.events.items() if upgrade in [e[::2] for e in some]]
-        if nights and _kept_its_speed(history, nights[0], typical):
+        night = history.night_of_upgrade(*upgrade)
+        if night and _kept_its_speed(history, night, typical):
             statement.spared.append(history.name)
         version = {**last.software, **last.machine.software}.get(upgrade[0])
-        if not nights and version not in (None, upgrade[1]):
+        if not night and version not in (None, upgrade[1]):
             statement.not_upgraded.append(history.name)
 
 

@@ -37,7 +37,9 @@ def steps_in(history: History, tolerances: Sequence[Tolerance]) -> list[Step]:
             if not _is_blurred_step(seen, sightings):
                 # A gain must not hide a loss at another size or on another GPU.
                 alike[curve.mode, seen.move.end is None, seen.move.size > 0].append(seen)
-    votes = Counter(s.move.start for some in alike.values() for s in some if s.move.end is None)
+    # A series with a gap may have stepped on any night of it.
+    steps = (seen for some in alike.values() for seen in some if seen.move.end is None)
+    votes = Counter(night for s in steps for night in range(s.previous + 1, s.move.start + 1))
     found = []
     for (_, stepped, _), sightings in alike.items():
         groups = list(_by_night(sightings)) if stepped else [sightings]

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +30,12 @@ _SHADES = (
     (math.inf, tint(NOW, 0.5), "faster"),
 )
 _SIGNS = {WRONG: ("X", "wrong data"), BROKEN: ("o", "broken")}
-_HATCH = {"facecolor": PAPER, "edgecolor": "#999999", "hatch": "////", "linewidth": 0}
+_HATCH: dict[str, Any] = {
+    "facecolor": PAPER,
+    "edgecolor": "#999999",
+    "hatch": "////",
+    "linewidth": 0,
+}
 _MOST_NAMED, _MOST_SINGLED_OUT = 64, 20
 _MOST_ROWS, _MOST_COLUMNS = 250, 400  # Beyond these, a cell shows the worst of several.
 _TOP, _TITLE, _DATES = 54, 22, 24
@@ -128,7 +133,7 @@ def _fill(axes: Axes, panel: _Panel, cell_width: float) -> None:
     named, broken = panel.row_height >= 12, cells.marks >= BROKEN
     palette = to_rgba_array([*(colour for _, colour, _ in _SHADES), "none", INK])
     shades = np.searchsorted([end for end, *_ in _SHADES], cells.speeds)  # NaN sorts last.
-    axes.add_patch(Rectangle((-0.5, -0.5), columns, rows, zorder=-1, **_HATCH))  # type: ignore[arg-type]
+    axes.add_patch(Rectangle((-0.5, -0.5), columns, rows, zorder=-1, **_HATCH))
     axes.imshow(palette[np.where(broken, -1, shades)], aspect="auto", interpolation="none")
     if named:
         axes.hlines(np.arange(rows) + 0.5, -0.5, columns - 0.5, colors=PAPER, linewidth=1.5)
@@ -160,19 +165,18 @@ def _fill(axes: Axes, panel: _Panel, cell_width: float) -> None:
 
 
 def _legend(figure: Figure, marks: set[int], height: float) -> None:
-    from matplotlib.artist import Artist
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
 
-    keys: list[Artist] = [Patch(facecolor=colour, label=name) for _, colour, name in _SHADES]
-    keys.append(Patch(label="not measured", **_HATCH))  # type: ignore[arg-type]
-    for mark, (sign, name) in {**_SIGNS, UPGRADE: ("|", "new software")}.items():
-        if mark in marks:
-            edge = 2.5 if mark == UPGRADE else 1
-            keys.append(Line2D([], [], ls="", marker=sign, ms=10, mfc=PAPER, mec=INK, mew=edge))
-            keys[-1].set_label(name)
+    keys: dict[str, Any] = {name: Patch(facecolor=colour) for _, colour, name in _SHADES}
+    keys["not measured"] = Patch(**_HATCH)
+    for sign, name in (look for mark, look in _SIGNS.items() if mark in marks):
+        keys[name] = Patch(color=INK), Line2D([], [], ls="", marker=sign, mfc=PAPER, mew=0, ms=7)
+    if UPGRADE in marks:
+        keys["new software"] = Line2D([], [], ls="", marker="|", ms=10, mec=INK, mew=2.5)
     figure.legend(
-        handles=keys,
+        keys.values(),
+        keys.keys(),
         loc="upper right",
         bbox_to_anchor=(1, 1 - 22 / height),
         ncols=len(keys),

@@ -59,8 +59,8 @@ def items(report: TrendReport, fleet: Attendance) -> list[Item]:
 def worst_faults(report: TrendReport) -> dict[int, tuple[Run, Finding]]:
     """Of each broken run, by its id."""
     broken = [(run, one) for run, one in report.faults if one.verdict is Verdict.BROKEN]
-    broken.sort(key=lambda pair: (not pair[1].waived, pair[1].kind is Kind.WRONG_DATA))
-    broken.sort(key=lambda pair: (not pair[1].waived, pair[1].kind is not Kind.UNFINISHED))
+    ranks = {Kind.WRONG_DATA: 2, Kind.UNFINISHED: 0}  # A run ends early for one of the others.
+    broken.sort(key=lambda pair: (not pair[1].waived, ranks.get(pair[1].kind, 1)))
     return {id(run): (run, fault) for run, fault in broken}
 
 
@@ -91,10 +91,17 @@ def _faults(report: TrendReport, fleet: Attendance) -> Iterator[Item]:
         nights = words.listed(fleet.nights[night] for night, *_ in some)
         what = _FAULTS.get(newest.kind, "a check that failed")
         points = [Point("Seen", newest.observation), *points_of(newest)]
-        tone = "waived" if newest.waived else "bad"
+        # A node that has run well since is less urgent than a slow one, unless it lost data.
+        past = all(_last_run(fleet, node) > night for night, node, _ in some)
+        urgent = newest.kind is Kind.WRONG_DATA or not past
+        tone = "waived" if newest.waived else "bad" if urgent else "unsure"
         yield Item(
             nodes, what, Paragraph(f"{named(nodes)}:", f"{what} on {nights}.", tone, points=points)
         )
+
+
+def _last_run(fleet: Attendance, node: str) -> int:
+    return max(night for night, some in fleet.visits[node].items() if any(v.run for v in some))
 
 
 def _new_hardware(report: TrendReport, fleet: Attendance) -> Iterator[Item]:
@@ -141,9 +148,12 @@ def remarks(report: TrendReport, fleet: Attendance) -> View:
     lines = [f"No change on {named(long - told)}."] if told and long - told else []
     lines += [*_comings_and_goings(fleet), *report.notes]
     if len(lines) <= _MOST_REMARKS + 1:
-        return [Lines(lines)]
+        return [Lines(lines, "Notes")] if lines else []
     rest = lines[_MOST_REMARKS:]
-    return [Lines(lines[:_MOST_REMARKS]), Folded(f"{len(rest):,} more notes", [Lines(rest)])]
+    return [
+        Lines(lines[:_MOST_REMARKS], "Notes"),
+        Folded(f"{len(rest):,} more notes", [Lines(rest)]),
+    ]
 
 
 def _comings_and_goings(fleet: Attendance) -> Iterator[str]:
@@ -163,8 +173,7 @@ def _comings_and_goings(fleet: Attendance) -> Iterator[str]:
                 counts = gaps.setdefault(why, {})
                 counts[node] = counts.get(node, 0) + 1
             elif night == held[-1]:
-                since = next(night for night in held if night > max(ran, default=min(visits) - 1))
-                gone.setdefault(why, {})[node] = since
+                gone.setdefault(why, {})[node] = max(ran, default=min(visits))
 
     def dates(nights: dict[str, int]) -> str:
         return " to ".join(dict.fromkeys(fleet.nights[end(nights.values())] for end in (min, max)))
@@ -173,7 +182,7 @@ def _comings_and_goings(fleet: Attendance) -> Iterator[str]:
         return f" ({why.replace('_', ' ')})" if why else ""
 
     for why, nights in gone.items():
-        yield f"No run from {dates(nights)} on{reason(why)}: {named(nights, _MOST_RANGES)}."
+        yield f"Not measured since {dates(nights)}{reason(why)}: {named(nights, _MOST_RANGES)}."
     for why, counts in gaps.items():
         most = max(counts.values())
         count = "up to " * (min(counts.values()) < most) + words.counted(most, fleet.unit)

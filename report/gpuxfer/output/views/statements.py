@@ -20,7 +20,7 @@ _PARTS: dict[Part | str, str] = {
     Part.PCIE_PEER: "peer copies over PCIe",
     Part.COLLECTIVE: "NCCL",
 }
-_ALIKE = 0.25  # Changes within this share of their median are told as one number.
+_ALIKE = 0.25  # Both of the median change, and of the nodes that may be further from it.
 _MOST_RANGES = 6  # In a host list that is not the subject.
 
 
@@ -89,8 +89,9 @@ def _subject(statement: Statement) -> tuple[str, int]:
 
 
 def _amount(statement: Statement) -> str:
+    """One number, unless that would misstate many of the nodes."""
     sizes, middle = [abs(one.change.amount) for one in statement.episodes], abs(statement.amount)
-    alike = all(abs(size - middle) <= _ALIKE * middle for size in sizes)
+    alike = sum(abs(size - middle) > _ALIKE * middle for size in sizes) <= _ALIKE * len(sizes)
     ends = dict.fromkeys(map(words.percent, [middle] if alike else [min(sizes), max(sizes)]))
     return f"{' to '.join(ends)} {'slower' if statement.typical.slower else 'faster'}"
 

@@ -13,7 +13,6 @@ from gpuxfer.output.plots import history as history_plot
 from gpuxfer.output.plots import nights as nights_plot
 from gpuxfer.output.plots.choice import leading_modes
 from gpuxfer.output.plots.culprits import Culprits
-from gpuxfer.output.plots.drawing import Drawing
 from gpuxfer.output.rows import speed_of
 from gpuxfer.output.view import (
     Block,
@@ -133,12 +132,12 @@ def _of_a_fleet(report: TrendReport, fleet: Attendance) -> View:
     )
     firsts_of = (history.nights[0] for history in report.histories)
     subject = stamped(words.counted(len(nodes), "node"), *firsts_of)
-    draw = partial(_picture, report, fleet, telling)
-    plot = Plot("trend", "Each node's speed, against its own earlier level", draw, subject)
+    title = "Each node's speed, against its own earlier level"
+    plot = Plot("trend", title, lambda: nights_plot.draw(cells_of(report, fleet), telling), subject)
     return [*leading(report, fleet), plot, *remarks(report, fleet), table, *sections]
 
 
-def _picture(report: TrendReport, fleet: Attendance, telling: Sequence[str]) -> Drawing:
+def cells_of(report: TrendReport, fleet: Attendance) -> nights_plot.Cells:
     cells = nights_plot.Cells.empty([*fleet.visits], fleet.nights)
     for history in report.histories:
         speeds = levels(history).tolist()
@@ -150,7 +149,7 @@ def _picture(report: TrendReport, fleet: Attendance, telling: Sequence[str]) -> 
     for run, fault in worst_faults(report).values():
         wrong = fault.kind is Kind.WRONG_DATA
         cells.mark(*fleet.place_of(run), nights_plot.WRONG if wrong else nights_plot.BROKEN)
-    return nights_plot.draw(cells, telling)
+    return cells
 
 
 def _row(
