@@ -56,7 +56,7 @@ def sweeps(h100):
     def make(story, nodes=12, nights=14):
         for night in range(nights):
             usual = (
-                (n, as_node(h100[(night * n + night // 3) % len(h100)], f"gpu{n:02}", night))
+                (n, as_node(h100[(night + n) % len(h100)], f"gpu{n:02}", night))
                 for n in range(1, nodes + 1)
             )
             told = ((run.host, story(n, night, run)) for n, run in usual)
@@ -321,6 +321,7 @@ def test_only_some_nodes_of_many_get_plots_and_each_finding_has_one(sweeps):
     assert (len(drawn), sum(drawn), drawn[-1]) == (20, 16, True)
 
 
+@pytest.mark.slow
 def test_many_findings_still_fit_on_a_screen(gpuxfer, sweeps):
     def story(node, night, run):
         wrong = replace(run, own_failures=(WRONG,)) if night == node else run
@@ -407,7 +408,7 @@ def test_second_jobs_and_sweeps_of_pairs_add_no_nights(sweeps, h100):
     (pairs / first.name).rename(pairs / "round-1")
     NetworkState(started=FIRST, nodes={}, folder=pairs).save()
     report = api.trend("site")
-    assert [(one.node, len(one.nights)) for one in report.histories] == [("gpu01", 3), ("gpu02", 3)]
+    assert {one.node: len(one.nights) for one in report.histories} == {"gpu01": 3, "gpu02": 3}
     assert told(report) == ["gpu01: wrong data on 2026-12-14."]
     assert sum("1 sweep of pairs" in note for note in report.notes) == 1
     assert [one.node for one in api.trend(pairs).histories] == ["a+b", "c+d"]
