@@ -22,6 +22,7 @@ pytestmark = pytest.mark.compiled
 
 QUICK = ("--profile", "quick")
 STUCK = "sleep 600"
+OUT_OF_SERVICE = ("out_of_service", "no_verdict")
 
 
 @pytest.fixture
@@ -82,15 +83,15 @@ def test_a_sweep_names_the_bad_nodes_and_the_next_measures_them_all_again(cluste
     assert list(states(report).items()) == [
         ("corrupt", ("measured", "broken")),
         ("dying", ("died", "broken")),
-        ("drained", ("down", "broken")),
         ("narrow", ("measured", "regression")),
         ("good", ("measured", "pass")),
+        ("drained", OUT_OF_SERVICE),
     ]
     found = {(f["host"], f["kind"], f["cause"], *f["devices"]) for f in report["findings"]}
     assert ("narrow", "outlier", "pcie_link_narrow", "gpu1") in found
     assert ("corrupt", "wrong_data", "one_path_corrupts", "gpu0", "gpu1") in found
     assert any("drained (a|fan)" in finding["message"] for finding in report["findings"])
-    assert "no GPU for them: cpu" in report["notes"][0]
+    assert "no GPU for them: cpu" in " ".join(report["notes"])
     assert "SIMULATED" in Path(report["files"]["report"]).read_text()
     ((job, gpus),) = cluster.jobs_on("good").items()
     asked = cluster.ask("scontrol", "show", "job", job)
@@ -110,7 +111,7 @@ def test_a_sweep_names_the_bad_nodes_and_the_next_measures_them_all_again(cluste
     until(lambda: cluster.state_of("dying") == "idle", "the node to come back")
     again = gpuxfer("fleet", *QUICK, "--partition", "gpu", *results).json
     back = dict.fromkeys(("dying", "drained"), ("measured", "pass"))
-    assert states(again) == {**states(report), **back, "narrow": ("down", "broken")}
+    assert states(again) == {**states(report), **back, "narrow": OUT_OF_SERVICE}
     assert (len(cluster.jobs_on("good")), "reused" in " ".join(again["notes"])) == (2, False)
 
 
@@ -159,6 +160,40 @@ def test_the_command_that_confirms_a_slowdown_uses_the_sweeps_benchmark(cluster_
     assert {command in finding["message"] for finding in slow} == {True}
 
 
+def test_a_suspect_gets_a_second_job_before_a_drain_command(cluster_of, gpuxfer):
+    cluster = cluster_of("good", "fine", "slow", "once")
+    asked = ("fleet", *QUICK, "--partition=gpu", "--modes=d2d_memcpy", "--keep=1")
+    first = Path(gpuxfer(*asked).json["files"]["sweep"])
+    assert gpuxfer("baseline", "accept", *(first / node for node in cluster.nodes)).code == 0
+    cluster.install("once")
+    (cluster.folder / "once.json").rename(cluster.folder / "once.healthy")
+    later = '[ "$(sort -u "$node.calls" | wc -l)" = 1 ] || cp "$node.healthy" "$node.json"'
+    for node, before in (("slow", None), ("once", later)):
+        faults = [{"effect": "slow", "factor": 1.1, "path": "local"}]
+        cluster.install(node, before=before, faults=faults)
+    report = gpuxfer(*asked).json
+    assert {node["host"] for node in report["nodes"] if node["drain"]} == {"slow"}
+    assert (states(report)["once"][1], len(cluster.jobs_on("once"))) == ("pass", 2)
+    assert gpuxfer("fleet", "gpuxfer-fleet").json["nodes"] == report["nodes"]
+    assert not first.exists()
+
+
+def test_jobs_beyond_a_submit_limit_wait_for_their_turn(cluster_of, gpuxfer, tmp_path, monkeypatch):
+    cluster = cluster_of("n1", "n2", "n3")
+    script(
+        tmp_path / "limited" / "sbatch",
+        f'[ "$(squeue -h -t pending,running | wc -l)" = 0 ] && exec {cluster.bin}/sbatch "$@"\n'
+        "echo 'sbatch: error: QOSMaxSubmitJobPerUserLimit' >&2; exit 1",
+    )
+    monkeypatch.setenv("PATH", str(tmp_path / "limited"), prepend=":")
+    asked = ("fleet", *QUICK, "--partition=gpu", "--modes=h2d_pinned")
+    assert set(states(gpuxfer(*asked).json).values()) == {("measured", "pass")}
+    cluster.ask("sbatch", "-o", "/dev/null", "--wrap", STUCK)
+    full = gpuxfer(*asked, "--wait=1s")
+    assert (full.code, set(states(full.json).values())) == (4, {("busy", "no_verdict")})
+    assert "QOSMaxSubmitJobPerUserLimit" in full.out
+
+
 def test_nodes_that_give_no_result_are_listed_with_the_reason(cluster_of, gpuxfer):
     cluster = cluster_of("hangs", "preempted", "silent", "busy")
     cluster.install("hangs", before=STUCK)
@@ -181,12 +216,12 @@ def test_nodes_that_give_no_result_are_listed_with_the_reason(cluster_of, gpuxfe
     assert (busy.code, states(busy.json)) == (4, {"busy": ("busy", "no_verdict")})
 
     code, report = ended(running)
-    assert (code, active(cluster)) == (3, "")
+    assert (code, active(cluster)) == (4, "")
     assert states(report) == {
         "preempted": ("preempted", "no_verdict"),
-        "silent": ("silent", "broken"),
+        "silent": ("silent", "no_verdict"),
     }
-    assert "no such mode" in report["findings"][0]["message"]
+    assert any("no such mode" in finding["message"] for finding in report["findings"])
     assert "Comment=night shift" in cluster.ask("scontrol", "show", "job", job)
 
     for arguments, complaint in (
@@ -229,6 +264,25 @@ def test_ctrl_c_cancels_the_jobs_and_a_killed_sweeps_are_taken_over(cluster_of, 
     assert (code, [len(cluster.jobs_on(node)) for node in cluster.nodes]) == (0, [1, 1])
 
 
+@pytest.mark.parametrize(
+    ("listed", "options", "state"),
+    [
+        *((one, [], "out_of_service") for one in ("drained*", "draining", "maint", "mixed$")),
+        *((one, [], "out_of_service") for one in ("reboot^", "allocated^", "down$", "fail")),
+        *((one, [], "down") for one in ("down*", "down", "inval", "idle*", "unknown*")),
+        *((one, [], None) for one in ("idle", "mixed-", "allocated@", "reserved")),
+        ("maint", ["--reservation=maint"], None),
+    ],
+)
+def test_sinfo_s_states(listed, options, state, tmp_path, monkeypatch):
+    script(tmp_path / "sinfo", f"echo 'n1|gpu*|{listed}|gpu:8|none'")
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.setattr("gpuxfer.fleets.schedulers.slurm._PING", 0)
+    plan = Selection(None, None, tmp_path, False, timedelta())
+    host = SlurmFollower(plan, None, Control(), "gpu", options).hosts()["n1"]
+    assert (host.trouble and host.absence().state) == state
+
+
 def test_powered_down_nodes_are_checked_only_if_they_are_named(gpuxfer, tmp_path, monkeypatch):
     states = {"up": "idle", "off": "idle~", "going": "idle%", "booting": "idle#"}
     rows = "".join(f"echo '{node}|cloud*|{state}|gpu:8|none'\n" for node, state in states.items())
@@ -240,7 +294,7 @@ def test_powered_down_nodes_are_checked_only_if_they_are_named(gpuxfer, tmp_path
         return chosen(SlurmFollower(plan, None, Control(), "cloud", ()))
 
     hosts, notes = choose(None)
-    assert ([host.name for host in hosts], "off and going" in notes[0]) == (["up", "booting"], True)
+    assert ([host.name for host in hosts], "going,off" in notes[0]) == (["up", "booting"], True)
     assert [host.name for host in choose("off")[0]] == ["off"]
     reply = gpuxfer("fleet", "--partition", "cloud", "--exclude", "up booting")
     assert (reply.code, "powered down" in reply.err) == (2, True)
@@ -314,7 +368,6 @@ def test_pairs_name_the_slow_node_and_the_hung_one_and_not_their_partners(cluste
     assert (code, report["simulated"]) == (3, True)
     assert [(f["host"], f["cause"]) for f in report["findings"] if f["kind"] != "warning"] == [
         ("n5", "nccl_failed"),
-        ("n8", "node_down"),
         ("n2", "network_port_slow"),
     ]
     assert {node["host"] for node in report["nodes"] if node["drain"]} == {"n2", "n5"}
