@@ -40,6 +40,11 @@ def _tells_each_node_once(content):
     ]
 
 
+def _blames_the_driver(content):
+    for finding in (one for one in content["findings"] if one["kind"] == "change"):
+        finding["cause"] = "driver_change"
+
+
 def _blames_the_load(content):
     content.update(verdict="no_verdict", status=4, typical_drop=0.5)
     for finding in content["findings"]:
@@ -54,6 +59,8 @@ CHANGED = {
     r"^compare .*(gpu_lost|gpu_hidden|narrowed)": _names_the_whole_baseline,
     # The steps are below the thresholds of `check`, or come and go with the host's memory.
     r"^trend real/h200-d": _sets(findings=[]),
+    # A step has the cause that the facts of its night give.
+    r"^trend results": _blames_the_driver,
     # A run with a fault is no pass, although `show` and `report` still exit 0.
     r"^(show|report) runs/(link_narrow|acs_redirect|one_slow).json( --baselines n|$)": _sets(
         verdict="regression"

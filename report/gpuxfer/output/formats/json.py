@@ -19,6 +19,7 @@ from gpuxfer.model import (
     RunReport,
 )
 from gpuxfer.model.report import MEASURED
+from gpuxfer.output.views.statements import sentence
 from gpuxfer.trends.history import History, TrendReport
 
 if TYPE_CHECKING:
@@ -141,8 +142,11 @@ def _trend(report: TrendReport) -> dict[str, Any]:
     return {
         "findings": [*steps, *(_finding(fault, source=run.source) for run, fault in report.faults)],
         "results": [
-            {**r.measurement(), "hardware": kind} for h, kind in hardware for r in h.latest
+            {**result.measurement(), "hardware": kind, "host": history.nights[-1].host}
+            for history, kind in hardware
+            for result in history.latest
         ],
+        "statements": [{**one.record(), "message": sentence(one)} for one in report.statements],
         "histories": [{"hardware": kind, **_history(history)} for history, kind in hardware],
         "simulated": any(history.nights[0].simulated for history in report.histories),
         "unreadable": [{"file": file, "message": why} for file, why in report.unreadable.items()],
@@ -153,6 +157,7 @@ def _history(history: History) -> dict[str, Any]:
     nights, events = history.nights, history.events.items()
     return {
         "machine": history.machine or None,
+        "host": nights[-1].host,
         "simulated": nights[0].simulated,
         "runs": len(nights),
         "first": nights[0].date,
