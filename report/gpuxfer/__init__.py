@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 
 __all__ = [  # noqa: F405
     "Control", "Finding", "FleetReport", "GpuxferError", "Node", "Report", "Run", "Verdict",
-    "accept", "check", "compare", "fleet", "health", "load", "measure", "trend", "write_report",
+    "accept", "check", "compare", "fleet", "health", "load", "measure", "remove", "show_baseline",
+    "trend", "write_report",
 ]  # fmt: skip
 
 

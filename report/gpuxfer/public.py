@@ -1,6 +1,7 @@
 """Gathers the names of `gpuxfer.__all__`."""
 
 from gpuxfer.api.baselines import accept
+from gpuxfer.api.machines import remove, show_baseline
 from gpuxfer.api.measuring import check, health, measure
 from gpuxfer.api.reading import compare, load
 from gpuxfer.fleets.checking import fleet

@@ -3,13 +3,11 @@
 import ctypes
 import resource
 import signal
-from pathlib import Path
 
 import pytest
 
-import gpuxfer as api
 from gpuxfer.causes.notes import beside_others_of_its_gpu
-from gpuxfer.store.baselines import SHIPPED, all_runs, runs_for
+from gpuxfer.store.baselines import SHIPPED, all_runs
 from gpuxfer.store.folders import read_run
 from helpers import ROOT, edit, start
 
@@ -194,46 +192,3 @@ def test_the_recorded_runs_pass_and_say_what_they_are(gpuxfer):
     reply = gpuxfer("compare", *files, text=True)
     assert reply.code == 0
     assert reply.out.startswith("RECORDED")
-
-
-def test_a_large_baseline_gives_a_known_machine_its_own_runs_and_another_all(
-    machine, record, check, monkeypatch
-):
-    monkeypatch.setattr("gpuxfer.store.baselines._LARGE", 0)
-    for number, serial in enumerate("ababc"):
-        machine(serial=serial)
-        api.accept(record(f"{number}.json"), add=True)
-    read = [base.gpu_ids for base in runs_for(Path("baselines"), api.load("0.json"))]
-    assert read == [api.load(f"{number}.json").gpu_ids for number in (0, 2, 4)]
-    for serial, runs in (("a", 2), ("b", 2), ("c", 1), ("d", 5)):
-        machine(serial=serial)
-        reply = check("--no-report")
-        assert (reply.code, len(reply.json["baseline"])) == (0, runs)
-
-    (file,) = Path("baselines").glob("*.json")
-    whole = file.read_text()
-    file.write_text(whole[: whole.rindex("\n},\n{\n") + 99])
-    assert (check().code, "cut short" in check().err) == (2, True)
-
-
-@pytest.mark.parametrize(("serials", "offered"), [("aa", True), ("abc", False), ("bca", False)])
-def test_a_failed_check_offers_its_run_to_a_large_baseline_without_reading_every_machine(
-    machine, record, check, gpuxfer, monkeypatch, serials, offered
-):
-    monkeypatch.setattr("gpuxfer.store.baselines._LARGE", 0)
-    for number, serial in enumerate(serials):
-        machine(serial=serial)
-        api.accept(record(f"{number}.json"), add=True)
-    (file,) = Path("baselines").glob("*.json")
-    whole = file.read_text()
-    if not offered:
-        at = whole.index(min(api.load(f"{serials.index('b')}.json").gpu_ids))
-        file.write_text(whole[:at] + whole[at:].replace('"ns": [', '"ns": [-', 1))
-        assert gpuxfer("baseline", "show").code == 2
-
-    machine(serial="a", faults=[{"effect": "slow", "factor": 1.1, "path": "local"}])
-    reply = check("--no-report")
-    assert reply.code == 1
-    assert any("baseline accept" in note for note in reply.json["notes"]) == offered
-    file.write_text(whole)
-    assert (gpuxfer("baseline", "accept", reply.json["files"]["run"]).code == 0) == offered

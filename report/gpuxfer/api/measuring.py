@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpuxfer.api.baselines import with_way_to_accept
+from gpuxfer.api.baselines import first_baseline, with_way_to_accept
 from gpuxfer.causes.failures import failure_findings
 from gpuxfer.causes.notes import beside_others_of_its_gpu
 from gpuxfer.choices import PROCESSES
@@ -22,6 +22,7 @@ from gpuxfer.model import Config, GpuxferError, HealthReport, Kind, Run, RunRepo
 from gpuxfer.replay import guard
 from gpuxfer.replay.workload import read_workload
 from gpuxfer.store import baselines as store
+from gpuxfer.store.baseline_file import BaselineFile, steadily
 from gpuxfer.store.folders import read_run
 from gpuxfer.store.places import AnyPath, Place, place, read_config
 from gpuxfer.store.results_folder import compress_old_runs, prune, store_run
@@ -54,7 +55,7 @@ def check(
     baselines, results = place("baselines", baselines), place("results", results)
     files = replay if isinstance(replay, Iterable) and not isinstance(replay, str) else [replay]
     workloads = [read_workload(Path(file)) for file in files]
-    known = store.load(baselines, ())  # A damaged baseline should not cost a whole run to find.
+    known = store.opened(baselines)  # A damaged baseline should not cost a whole run to find.
     check_writable(results / "run.json")
     if not choices.get("profile"):
         options = options.but(profile=_profile_of(known, baselines, options))
@@ -82,9 +83,9 @@ def check(
         first = init and _is_first(report) and not _as_new(report, rules, options).exit_status
         with store.changing(baselines) if first else nullcontext() as stored:
             if stored:  # Another machine may have made the baseline meanwhile.
-                candidates = [base for some in stored.values() for base in some]
+                candidates = store.candidates_for(run, stored)
                 report = judged(run).plus(**report.files)
-            report = with_way_to_accept(report, candidates, baselines, rules, config)
+            report = with_way_to_accept(report, baselines, rules, config)
             if _is_first(report):
                 report = report.plus(*beside_others_of_its_gpu(run, store.all_runs(store.SHIPPED)))
                 if init:
@@ -101,7 +102,7 @@ def _rules(config: Place) -> Config:
     return rules
 
 
-def _profile_of(known: dict[Path, list[Run]], folder: Path, options: BenchOptions) -> str:
+def _profile_of(known: Sequence[BaselineFile], folder: Path, options: BenchOptions) -> str:
     """The deepest in this machine's baseline. Only the benchmark can say which baseline that is."""
 
     def profiles(runs: Iterable[Run]) -> set[str]:
@@ -109,7 +110,8 @@ def _profile_of(known: dict[Path, list[Run]], folder: Path, options: BenchOption
         return {run.evidence.request.profile for run in whole if run.evidence}
 
     found: set[str] = set()
-    if profiles(run for some in known.values() for run in some) - {options.profile}:
+    stored = [machine.runs for baseline in known for machine in baseline.machines]
+    if not all(stored) or profiles(r for runs in stored for r in runs or ()) - {options.profile}:
         here = Runner().ask(options, "--info")
         baseline = baseline_for(here, store.runs_for(folder, here)) if here.machine.gpus else None
         found = profiles(baseline.runs if baseline else [])
@@ -131,12 +133,11 @@ def _as_new(report: RunReport, rules: Config, options: BenchOptions) -> RunRepor
 
 
 def _saved_as_the_first(
-    report: RunReport, folder: Path, stored: dict[Path, list[Run]] | None
+    report: RunReport, folder: Path, stored: Sequence[BaselineFile] | None
 ) -> RunReport:
     """`stored` is given where the folder is locked, to take the run."""
     if report.verdict is Verdict.PASS and stored is not None:
-        path, before = store.baseline_in(folder, stored, report.run.hardware)
-        return report.plus(new_baseline=store.save(path, [*before, report.run]))
+        return report.plus(new_baseline=first_baseline(report.run, folder, stored))
     refusal = (
         "This run was not made the baseline, because it would hide this problem from later checks."
     )
@@ -180,10 +181,10 @@ def health(
 def _own_baselines(run: Run, folder: Path) -> tuple[list[Run], list[str]]:
     """With a note if they cannot be read, as `health` can judge without them."""
     try:
-        stored = store.load(folder, run.gpu_ids).values()
+        own = steadily(lambda: store.own_runs(run, store.opened(folder)))
     except GpuxferError as error:
         return [], [f"The GPUs were not counted against a baseline. {error}"]
-    return [base for some in stored for base in some if run.gpu_ids & base.gpu_ids], []
+    return [base for base in own if run.gpu_ids & base.gpu_ids], []
 
 
 def measure(

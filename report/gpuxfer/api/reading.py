@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from gpuxfer.api.machines import hosts_in_words
 from gpuxfer.judge.run import examine, judge, with_rules
 from gpuxfer.measuring.confirm import by_check, by_compare
 from gpuxfer.model import GpuxferError, Run, RunReport
@@ -19,7 +20,11 @@ def load(path: AnyPath) -> Run:
 
 def show(path: AnyPath, *, config: Place = None) -> RunReport:
     rules = read_config(config)
-    return with_rules(replace(examine(load(path), rules), judges_speed=False), rules)
+    report = with_rules(replace(examine(load(path), rules), judges_speed=False), rules)
+    hosts = store.hosts_in(Path(path)) if report.run.from_baseline else set()
+    return (
+        replace(report, run=report.run.named(hosts_in_words(hosts))) if len(hosts) > 1 else report
+    )
 
 
 def info(path: AnyPath) -> RunReport:

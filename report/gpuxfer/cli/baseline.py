@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,12 +24,17 @@ def baseline() -> None:
 )
 @click.argument("files", type=options.PATH, nargs=-1, required=True)
 @options.flag("--add", "Add these runs to the baseline, instead of replacing it.")
+@options.flag("--replace", "Replace only the runs of these machines, and keep the other machines.")
+@options.flag(
+    "--passed",
+    "Take the nodes that `gpuxfer fleet` passes in one sweep or folder, and list the rest.",
+)
 @options.flag("--fewer-gpus", "Accept a machine that has fewer GPUs than its baseline.")
 @options.flag(
     "--force",
-    "Accept the runs even if later checks would then miss more: a slower run with --add, an "
-    "unsteady run, a run from a loaded host, or runs that lack some of the baseline's measurements "
-    "or machines.",
+    "Accept the runs even if later checks would then miss more: a slower or faster run with --add, "
+    "an unsteady run, a run from a loaded host, or runs that lack some of the baseline's "
+    "measurements or machines.",
 )
 @options.baselines_option
 @options.config_option
@@ -39,8 +45,28 @@ def accept(files: tuple[Path, ...], output: Output, **given: Any) -> None:
     A run with a fault is refused, so that the fault does not become normal.
     """
     from gpuxfer.api import baselines as api
+    from gpuxfer.output.views.baseline import accepted_view, baseline_json
 
-    output.conclude(api.accept(*files, **given))
+    report = api.accept(*files, parallel=True, **given)
+    view = partial(accepted_view, report, everything=output.everything)
+    output.emit(report, view, baseline_json(report))
+
+
+@baseline.command(epilog="Example: gpuxfer baseline remove gpu07 'gpu[11-14]'")
+@click.argument("hosts", nargs=-1, required=True, metavar="HOST...")
+@options.baselines_option
+@options.output_options
+def remove(hosts: tuple[str, ...], baselines: Path | None, output: Output) -> None:
+    """Take machines out of the baselines.
+
+    HOST is a host name, a list such as gpu[01-04], or a machine's name from `baseline show`.
+    """
+    from gpuxfer.api import machines as api
+    from gpuxfer.output.view import Lines
+    from gpuxfer.output.views.baseline import baseline_json
+
+    report = api.remove(*hosts, baselines=baselines)
+    output.emit(report, lambda: [Lines(report.notes)], baseline_json(report))
 
 
 @baseline.command("list", epilog="Example: gpuxfer baseline list")
@@ -48,30 +74,13 @@ def accept(files: tuple[Path, ...], output: Output, **given: Any) -> None:
 @options.output_options
 def list_baselines(baselines: Path | None, output: Output) -> None:
     """List the baselines."""
-    from gpuxfer.api import baselines as api
-    from gpuxfer.model import RunReport, pooled
-    from gpuxfer.output.formats.json import report_json, run_json
-    from gpuxfer.output.view import Grid, Lines
-    from gpuxfer.output.views.verdict import paragraphs
-    from gpuxfer.store import baselines as store
+    from gpuxfer.api import machines as api
+    from gpuxfer.output.views.baseline import list_json, list_view
     from gpuxfer.store.places import place
 
-    folder, rows, listed = place("baselines", baselines), [], []
-    stored = store.load(folder)
-    for path, runs in stored.items():
-        last, counts = runs[-1], (f"{len(some):,}" for some in (runs, pooled(runs).cases))
-        hardware = f"SIMULATED {last.hardware}" if last.simulated else str(last.hardware)
-        date = f"{last.date:%F}" if last.date else ""
-        rows.append((path.name, hardware, date, last.machine.driver or "", *counts))
-        listed.append(
-            {"file": str(path), "hardware": str(last.hardware), "runs": [*map(run_json, runs)]}
-        )
-    grid = Grid(("file", "hardware", "newest", "driver", "runs", "measurements"), rows, left=4)
-    none = Lines([f"There is no baseline in {folder}. Make one with `gpuxfer check --init`."])
-    kinds = dict.fromkeys(runs[0].hardware for runs in stored.values())
-    report = RunReport([one for kind in kinds for one in api.warnings_on(stored, kind)])
-    content = {"findings": report_json(report)["findings"], "baselines": listed}
-    output.emit(report, lambda: [grid if rows else none, *paragraphs(report)], content)
+    folder = place("baselines", baselines)
+    stored, report = api.list_baselines(folder)
+    output.emit(report, lambda: list_view(folder, stored, report), list_json(stored, report))
 
 
 @baseline.command("show", epilog="Example: gpuxfer baseline show h100")
@@ -79,10 +88,13 @@ def list_baselines(baselines: Path | None, output: Output) -> None:
 @options.baselines_option
 @options.output_options
 def show_baseline(name: str | None, baselines: Path | None, output: Output) -> None:
-    """Show the measurements in a baseline.
+    """Show the machines and the measurements in a baseline.
 
     NAME is part of the baseline's file name. It is needed only if there are several baselines.
     """
-    from gpuxfer.api import baselines as api
+    from gpuxfer.api import machines as api
+    from gpuxfer.output.views.baseline import baseline_json, shown_view
 
-    output.conclude(api.show_baseline(name, baselines), with_figures=True)
+    report = api.show_baseline(name, baselines=baselines)
+    view = partial(shown_view, report, everything=output.everything)
+    output.emit(report, view, baseline_json(report))

@@ -10,7 +10,8 @@ from gpuxfer.causes.rules import waivers_for
 from gpuxfer.causes.slowness import without_echoes
 from gpuxfer.causes.steadiness import loaded_host
 from gpuxfer.judge.run import completed, examine, with_gpus_counted
-from gpuxfer.model import Change, Config, Finding, Kind, Run, RunReport, Verdict, pooled, words
+from gpuxfer.model import Change, Config, Finding, Kind, Run, RunReport, Verdict, words
+from gpuxfer.model.settings import host_list
 from gpuxfer.verdict.align import baseline_for
 
 
@@ -53,16 +54,6 @@ def has_changed(report: RunReport) -> bool:
     return bool(lost_a_gpu or (report.baseline and report.verdict is Verdict.REGRESSION))
 
 
-def options_to_accept(run: Run, stored: Sequence[Run], rules: Config) -> list[str] | None:
-    """Those with which `baseline accept` takes the run. None if it refuses."""
-    if any(losses([s for s in stored if s.hardware == run.hardware], [run])):
-        return None
-    for options in ([], ["--fewer-gpus"]):
-        if by_itself(run, stored, rules, force=False, fewer=bool(options)).verdict is Verdict.PASS:
-            return options
-    return None
-
-
 def against(run: Run, before: Sequence[Run], rules: Config) -> RunReport:
     """The changes of speed alone. A waived drop would blind the baseline like any other."""
     baseline = baseline_for(run, before)
@@ -83,22 +74,44 @@ def _is_against_the_baseline(finding: Finding) -> bool:
     return not any(change.against for change in finding.changes)
 
 
-def losses(before: Sequence[Run], after: Sequence[Run]) -> Iterator[Finding]:
+def outrun(report: RunReport, own: Sequence[Run], rules: Config) -> Finding | None:
+    """Whether a machine's earlier runs would fail against its new one, as after a repair."""
+    if not any(finding.kind is Kind.IMPROVEMENT for finding in report.findings):
+        return None
+    behind = (slower(against(run, [report.run], rules)) for run in own)
+    failing = [one for findings in behind for one in findings if one.fails]
+    if not failing:
+        return None
+    worst = min(failing, key=_plainest_first)
+    text = (
+        f"The baseline has an earlier run of this machine whose {worst.mode} is "
+        f"{words.percent(-(worst.change or 0))} slower."
+    )
+    why = "With both runs in the baseline, that slowdown could come back and pass."
+    remedy = "To drop the machine's earlier runs, give --replace and not --add."
+    found = Cause.BASELINE_BLIND.finding(Kind.INCOMPARABLE, text, why=why, remedy=remedy)
+    return replace(found, verdict=Verdict.NO_VERDICT)
+
+
+def lost_cases(before: Sequence[Run], after: Sequence[Run]) -> Iterator[Finding]:
     """What the baseline has, and would no longer have."""
-    kept = {name for run in after for name in run.cases.column}
+    kept = {name for cases in {run.cases for run in after} for name in cases.column}
     lost = {
-        c.name: c
-        for run in before
-        for c in run.cases
-        if c.name not in kept and not c.traits.control
+        case.name: case
+        for cases in dict.fromkeys(run.cases for run in before)
+        for case in cases
+        if case.name not in kept and not case.traits.control
     }
     if lost:
         modes = words.listed(case.curve.mode for case in lost.values())
         text = f"The baseline would lose {words.counted(len(lost), 'measurement')} of {modes}."
         yield Cause.BASELINE_WOULD_SHRINK.finding(Kind.MISSING, text)
-    if others := [run for run in before if not any(map(run.same_machine, after))]:
-        machines = words.counted(len({run.gpu_ids or run.host for run in others}), "other machine")
-        text = f"The baseline would lose {words.counted(len(others), 'run')} of {machines}."
+
+
+def lost_machines(machines: int, runs: int) -> Iterator[Finding]:
+    if machines:
+        others = words.counted(machines, "other machine")
+        text = f"The baseline would lose {words.counted(runs, 'run')} of {others}."
         yield Cause.BASELINE_WOULD_SHRINK.finding(Kind.MISSING, text)
 
 
@@ -107,7 +120,26 @@ def _plainest_first(finding: Finding) -> tuple[bool, float]:
     return not traits.main_copy, -abs(finding.change or 0)
 
 
-def what_changes(report: RunReport, before: Sequence[Run]) -> Iterator[str]:
+def what_changes(reports: Sequence[RunReport]) -> Iterator[str]:
+    """From a report for each machine. Of several, the one that changes most is described."""
+
+    def changes(report: RunReport) -> list[float]:
+        return [f.change or 0 for f in report.findings if _is_against_the_baseline(f)]
+
+    if not reports:
+        return
+    most = max(reports, key=lambda one: (-min([0, *changes(one)]), max([0, *changes(one)])))
+    for word, sign in (("Slower", -1), ("Faster", 1)) if reports[1:] else ():
+        some = [one for one in reports if any(sign * change > 0 for change in changes(one))]
+        if some:
+            hosts = host_list(one.run.host or one.run.source for one in some)
+            yield f"{word} than in the old baseline: {hosts}."
+    if reports[1:] and changes(most):
+        yield f"{most.run.host or most.run.source} has changed the most."
+    yield from _what_changes(most)
+
+
+def _what_changes(report: RunReport) -> Iterator[str]:
     for word, sign in (("slower", -1), ("faster", 1)):
         changes: dict[str | None, Change] = {}
         for finding in sorted(report.findings, key=_plainest_first):
@@ -123,6 +155,6 @@ def what_changes(report: RunReport, before: Sequence[Run]) -> Iterator[str]:
         yield "The speeds are the same as in the old baseline."
     if report.differences:
         yield f"Also changed: {words.listed((one.in_words for one in report.differences), 5)}."
-    known = pooled(before).cases.column
+    known = {name for cases in {run.cases for run in report.baseline} for name in cases.column}
     if new := [case.curve.mode for case in report.run.cases if case.name not in known]:
         yield f"The baseline gains {words.counted(len(new), 'measurement')} of {words.listed(new)}."

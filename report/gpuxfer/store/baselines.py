@@ -1,11 +1,12 @@
-"""The folder of baselines, with one file for each hardware. docs/formats.md describes it."""
+"""The folder of baselines, with one for each hardware. docs/formats.md describes it."""
 
 from __future__ import annotations
 
 import hashlib
 import json
+import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
@@ -14,46 +15,49 @@ from filelock import FileLock, Timeout
 
 from gpuxfer.collector import collector_paused
 from gpuxfer.model import GpuxferError, Hardware, Run, naming
-from gpuxfer.store.baseline_file import run_by_run, text_of
+from gpuxfer.store import baseline_change, baseline_file
+from gpuxfer.store.baseline_change import Content
+from gpuxfer.store.baseline_file import RESTORE, BaselineFile, ChangedMeanwhileError, steadily
 from gpuxfer.store.files import parse_runs
 from gpuxfer.store.identity import Identity
 from gpuxfer.store.text import may_be_read, read_text, write_atomically
 
 SHIPPED = Path(__file__).parent.parent / "reference"
 _SECONDS_FOR_THE_LOCK = 600
-_LARGE = 2**22  # Characters. A baseline of this size takes a third of a second to read.
+_LOCK, _IGNORE = ".lock", ".gitignore"
 
 
-def load(folder: Path, gpu_ids: Collection[str] | None = None) -> dict[Path, list[Run]]:
-    """With `gpu_ids`, a large file gives only the runs of those GPUs, and one of other GPUs."""
+def opened(folder: Path) -> list[BaselineFile]:
+    """Without reading the machines of one that has several. Read those within `steadily`."""
     with naming(folder):
         paths = sorted(folder.iterdir()) if folder.exists() else []
     files = [p for p in paths if p.suffix == ".json" and not p.name.startswith(".")]
-    stored = {path: _runs_in(path, gpu_ids) for path in files if may_be_read(path)}
+    stored = [one for path in files if may_be_read(path) and (one := _opened(path))]
     # A run file that the user put there stands for a baseline until its hardware has one.
-    accepted = {runs[0].hardware for runs in stored.values() if runs[0].from_baseline}
-    return {
-        path: runs
-        for path, runs in stored.items()
-        if runs[0].from_baseline or runs[0].hardware not in accepted
-    }
+    accepted = {baseline.hardware for baseline in stored if baseline.accepted}
+    return [one for one in stored if one.accepted or one.hardware not in accepted]
 
 
-def _runs_in(path: Path, gpu_ids: Collection[str] | None) -> list[Run]:
-    text = read_text(path)
-    if len(text) > _LARGE:
-        # An error is left to the whole text, so that the message names the right line.
-        with suppress(GpuxferError), collector_paused():
-            return [run for one in run_by_run(text, gpu_ids) for run in parse_runs(one, str(path))]
+def _opened(path: Path) -> BaselineFile | None:
+    try:
+        text = read_text(path)
+    except GpuxferError:
+        if os.path.lexists(path):
+            raise
+        return None  # Its last machine has just been removed.
     try:
         with collector_paused():
-            return parse_runs(text, str(path))
+            lazily = baseline_file.opened(path, text)
+            return lazily or BaselineFile.of(path, parse_runs(text, str(path)))
     except GpuxferError as error:
         raise GpuxferError(
-            f"{error} Nothing was changed. Restore the file from version control or a backup, or "
-            f"move it out of {path.parent} and make a new baseline with `gpuxfer baseline accept "
-            "RUN`."
+            f"{error} {RESTORE} move it out of {path.parent} and make a new baseline with "
+            "`gpuxfer baseline accept RUN`."
         ) from error
+
+
+def load(folder: Path) -> dict[Path, list[Run]]:
+    return steadily(lambda: {baseline.path: baseline.read() for baseline in opened(folder)})
 
 
 def all_runs(folder: Path) -> list[Run]:
@@ -61,25 +65,47 @@ def all_runs(folder: Path) -> list[Run]:
 
 
 def machines(folder: Path) -> list[Identity]:
-    """Each machine's `host` and `gpu_ids`. Jobs on several nodes are left out."""
-    return [who for who in dict.fromkeys(map(Identity.of, all_runs(folder))) if not who.nodes]
+    """Each machine's `host` and `gpu_ids`, without reading its runs. Jobs are left out."""
+    found = (machine.who for baseline in opened(folder) for machine in baseline.machines)
+    return [who for who in found if not who.nodes]
+
+
+def hosts_in(path: Path) -> set[str | None]:
+    """Those of one baseline, or of a folder of them."""
+    stored = opened(path) if path.is_dir() else [_opened(path)] if path.suffix == ".json" else []
+    return {machine.who.host for one in stored if one for machine in one.machines}
 
 
 def runs_for(folder: Path, run: Run) -> list[Run]:
-    """A machine that is in its baseline is judged by its own runs alone, among hundreds.
+    return steadily(lambda: candidates_for(run, opened(folder)))
 
-    One run of another machine is enough to show that the baseline is shared.
-    """
-    some = [base for runs in load(folder, run.gpu_ids).values() for base in runs]
-    own = (base for base in some if base.cases and not base.gpu_ids.isdisjoint(run.gpu_ids))
-    known = any(run.hardware.is_part_of(base.hardware) and base.knows.every_gpu for base in own)
-    return some if known else all_runs(folder)
+
+def candidates_for(run: Run, stored: Sequence[BaselineFile]) -> list[Run]:
+    """A machine that is in its baseline is judged by its own runs alone, among hundreds."""
+    own = own_runs(run, stored) if run.gpu_ids else []
+    known = any(
+        base.cases
+        and base.knows.every_gpu
+        and base.gpu_ids & run.gpu_ids
+        and run.hardware.is_part_of(base.hardware)
+        for base in own
+    )
+    return own if known else [base for baseline in stored for base in baseline.read()]
+
+
+def own_runs(run: Run, stored: Sequence[BaselineFile]) -> list[Run]:
+    who = Identity.of(run)
+    return [
+        base
+        for baseline in stored
+        for base in baseline.read(m for m in baseline.machines if who.may_be(m.who))
+    ]
 
 
 @contextmanager
-def changing(folder: Path) -> Iterator[dict[Path, list[Run]]]:
+def changing(folder: Path) -> Iterator[list[BaselineFile]]:
     """Gives the baselines, which no other command changes until the block ends."""
-    lock = FileLock(folder / ".lock", timeout=_SECONDS_FOR_THE_LOCK)
+    lock = FileLock(folder / _LOCK, timeout=_SECONDS_FOR_THE_LOCK)
     with naming(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -88,32 +114,48 @@ def changing(folder: Path) -> Iterator[dict[Path, list[Run]]]:
             busy = "another command is still changing the baselines. Nothing was changed."
             raise GpuxferError(f"{folder}: {busy}") from error
     try:
-        yield load(folder)
+        _keep_out_of_git(folder)
+        yield opened(folder)
+    except ChangedMeanwhileError as error:
+        raise GpuxferError(f"{folder}: another program changed a baseline meanwhile.") from error
     finally:
         lock.release()
 
 
+def _keep_out_of_git(folder: Path) -> None:
+    """The lock, and the drafts that a kill leaves. The user's own rules stay."""
+    file = folder / _IGNORE
+    with suppress(OSError, GpuxferError):
+        if not file.exists():
+            write_atomically(file, f"/{_IGNORE}\n/{_LOCK}\n.*.tmp\n")
+        elif file.is_file() and _LOCK.encode() not in (rules := file.read_bytes()):
+            write_atomically(file, rules.rstrip(b"\n") + f"\n/{_LOCK}\n.*.tmp\n".encode())
+
+
 def save(path: Path, runs: Sequence[Run]) -> Path:
-    """Within `changing`. The runs are of one hardware, and `baseline_in` gives the file."""
-    write_atomically(path, text_of(runs))
+    """Makes these runs, which are of one hardware, all that the baseline at `path` has."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    old = _opened(path) or BaselineFile(path, runs[0].hardware, [])
+    new = (Content(None, machine.numbered()) for machine in BaselineFile.of(path, runs).machines)
+    baseline_change.write(old, [*(Content(machine, ()) for machine in old.machines), *new])
     return path
 
 
-def baseline_in(
-    folder: Path, stored: dict[Path, list[Run]], hardware: Hardware
-) -> tuple[Path, list[Run]]:
-    """The file to write this hardware's baseline to, and the runs that the baseline has now.
+def baseline_in(folder: Path, stored: Sequence[BaselineFile], run: Run) -> BaselineFile:
+    """The one that is to take this run, which may have no file yet.
 
-    The user may have renamed the file, and a copy beside it does not take its place. Nothing but
-    that baseline is ever overwritten.
+    The user may have renamed the file, or given each machine one, and a copy beside it does not
+    take its place. Nothing but that baseline is ever overwritten.
     """
-    usual = folder / _file_name(hardware)
-    found = [path for path, runs in stored.items() if runs[0].hardware == hardware]
-    if found and stored[found[0]][0].from_baseline:
-        path = usual if usual in found else found[-1]
-        return path, stored[path]
+    usual, who = folder / _file_name(run.hardware), Identity.of(run)
+    found = [baseline for baseline in stored if baseline.hardware == run.hardware]
+    if found and found[0].accepted:
+        own = [one for one in found if found[1:] and any(who.may_be(m.who) for m in one.machines)]
+        return next((one for one in own or found if one.path == usual), (own or found)[-1])
     names = chain([usual], (usual.with_stem(f"{usual.stem}-{n}") for n in count(2)))
-    return next(p for p in names if not p.exists()), [run for p in found for run in stored[p]]
+    path = next(p for p in names if not p.exists())
+    runs = [base for baseline in found for base in baseline.read()]
+    return BaselineFile.of(path, runs) if runs else BaselineFile(path, run.hardware, [])
 
 
 def _file_name(hardware: Hardware) -> str:

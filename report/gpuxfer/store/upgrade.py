@@ -24,10 +24,14 @@ def _upgraded(evidence: Evidence) -> Evidence:
     return evidence.model_copy(update={"revision": max(evidence.revision, REVISION)})
 
 
+def gpu_id(stored: str, name: str, revision: int) -> str:
+    """In revision 0, baselines of logs had each GPU's name in place of an id."""
+    return "" if revision < 1 and stored == name else stored
+
+
 def _from_revision_0(evidence: Evidence) -> Evidence:
     machine = evidence.machine
-    # Baselines of logs had each GPU's name in place of an id.
-    gpus = [g.model_copy(update={"id": ""}) if g.id == g.name else g for g in machine.gpus]
+    gpus = [gpu.model_copy(update={"id": gpu_id(gpu.id, gpu.name, 0)}) for gpu in machine.gpus]
     if machine.cuda_variables is not None:
         return evidence.with_gpus(gpus)
     # Files without the variables lack the job's limits too, and list a Grace GPU's memory among
