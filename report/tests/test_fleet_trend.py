@@ -278,6 +278,8 @@ def test_wrong_data_gaps_and_slowness_are_told_and_drawn_apart(gpuxfer, sweeps):
             return replace(run, own_failures=(WRONG,))
         if (node, night) == (1, 2):
             return replace(run, cut_short=True)
+        if (node, night) == (1, 13):
+            return Entry(state="hung")
         return changed(run, 0.2 * (node == 4 and night >= 8), host=f"{run.host}.example.org")
 
     store(sweeps(story, nodes=4))
@@ -286,17 +288,21 @@ def test_wrong_data_gaps_and_slowness_are_told_and_drawn_apart(gpuxfer, sweeps):
     report = api.trend("sweeps")
     assert told(report) == [
         "gpu03: wrong data on 2026-12-20.",
+        "gpu01: a check that hung on 2026-12-27.",
         "gpu04: GPU memory is 20% slower since 2026-12-22.",
         "gpu01: a check that did not finish on 2026-12-16.",
     ]
     assert "Not measured since 2026-12-25 (out of service): gpu02." in notes(report)
     assert "Missed 2 nights (out of service): gpu02." in notes(report)
     cells = cells_of(report, report.attendance)
-    assert np.argwhere(np.isnan(cells.speeds)).tolist() == [[1, n] for n in (3, 4, 12, 13)]
+    assert np.argwhere(np.isnan(cells.speeds)).tolist() == [
+        [0, 13],
+        *([1, n] for n in (3, 4, 12, 13)),
+    ]
     assert np.argwhere(np.abs(cells.speeds) > 0).tolist() == [[3, n] for n in range(8, 14)]
     assert cells.speeds[3, 8:] == pytest.approx([-0.2] * 6, abs=0.005)
     assert (cells.marks[2, 6], cells.marks[0, 2]) == (picture.WRONG, picture.BROKEN)
-    assert np.count_nonzero(cells.marks) == 2
+    assert np.count_nonzero(cells.marks) == 3
 
 
 def test_a_picture_of_a_thousand_nodes_loses_no_slow_or_broken_one():
@@ -318,7 +324,7 @@ def test_only_some_nodes_of_many_get_plots_and_each_finding_has_one(sweeps):
 
     sections = [b for b in page_view(trend_of(sweeps(story, 20, 6))) if isinstance(b, Section)]
     drawn = [any(isinstance(block, Plot) for block in one.blocks) for one in sections]
-    assert (len(drawn), sum(drawn), drawn[-1]) == (20, 16, True)
+    assert (len(drawn), sum(drawn), drawn[0]) == (20, 16, True)
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from itertools import groupby
 from statistics import median, median_low
 from typing import NamedTuple
@@ -35,6 +36,15 @@ class Attendance:
     visits: Mapping[str, Mapping[int, Sequence[Visit]]]  # By node, in order of name, and by night.
     unit: str  # What a night is called: "sweep" if there are several a day.
     _places: Mapping[int, tuple[str, int]]  # By the id of the run.
+
+    def every(self) -> Iterator[tuple[str, int, Visit]]:
+        for node, nights in self.visits.items():
+            yield from ((node, night, visit) for night, some in nights.items() for visit in some)
+
+    @cached_property
+    def held(self) -> list[int]:
+        """The dated nights on which any node had its turn."""
+        return sorted({night for _, night, visit in self.every() if visit.moment})
 
     def place_of(self, run: Run) -> tuple[str, int]:
         return self._places[id(run)]

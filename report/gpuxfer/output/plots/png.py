@@ -25,7 +25,8 @@ from gpuxfer.output.plots.picture import PAPER, WIDTH, Discs, Mark, Picture, Str
 _SCALE = 1.2
 _POINTS = 72  # In an inch. A picture's pixel is drawn as one point.
 _STYLE: dict[Any, Any] = {
-    "font.family": "DejaVu Sans",
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],
     "text.parse_math": False,  # Names from files are text.
     "text.usetex": False,
     "lines.scale_dashes": False,

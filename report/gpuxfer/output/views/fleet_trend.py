@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gpuxfer.model import Finding, Kind, Run, Verdict, words
 from gpuxfer.output.view import Folded, Heading, Lines, Paragraph, Point, View, stamps
+from gpuxfer.output.views.attendance import comings_and_goings
 from gpuxfer.output.views.findings import points_of
 from gpuxfer.output.views.statements import gist_of, paragraph_of
 from gpuxfer.trends.attendance import Attendance, named
@@ -15,45 +16,46 @@ from gpuxfer.trends.history import History, TrendReport
 from gpuxfer.trends.series import SHORTEST_LEVEL
 
 _MOST_IN_FULL, _MOST_IN_BRIEF, _MOST_REMARKS = 3, 6, 8
-_MOST_RANGES = 6
 _FAULTS = {Kind.WRONG_DATA: "wrong data", Kind.UNFINISHED: "a check that did not finish"}
+# The reasons for a sweep to have no run that are faults of the node.
+FAILED_JOBS = {"died": "a failure during the check", "hung": "a check that hung"}
 
 
 class Item(NamedTuple):
     nodes: Sequence[str]
     gist: str  # A few words, for a table of nodes.
     paragraph: Paragraph
+    loss: float = 1  # The share of its speed that each node lost, or 1 for a fault.
+
+    @property
+    def rank(self) -> int:
+        return ("bad", "unsure", "plain", "waived").index(self.paragraph.tone)
 
 
 def fleet_trend_view(report: TrendReport, fleet: Attendance, *, everything: bool = False) -> View:
-    return [*leading(report, fleet, everything=everything), *remarks(report, fleet)]
-
-
-def leading(report: TrendReport, fleet: Attendance, *, everything: bool = False) -> View:
-    """The heading, the first items with their evidence, and a line for each of the next."""
-    view = stamps(*(history.nights[0] for history in report.histories))
-    view.append(Heading("TREND", _extent(report, fleet)))
-    found = [item.paragraph for item in items(report, fleet)]
-    if everything:
-        return [*view, *found]
-    view += found[:_MOST_IN_FULL]
-    if rest := found[_MOST_IN_FULL:]:
+    """The first items with their evidence, and a line for each of the next."""
+    paragraphs = [item.paragraph for item in items(report, fleet)]
+    shown: View = [*paragraphs]
+    if not everything and (rest := paragraphs[_MOST_IN_FULL:]):
         brief = [f"{one.lead} {one.text}" for one in rest[:_MOST_IN_BRIEF]]
-        more = len(rest) - len(brief)
-        title = (
-            f"the evidence and {words.counted(more, 'more finding')}" if more else "the evidence"
+        more = f" and {words.counted(n, 'more finding')}" if (n := len(rest) - len(brief)) else ""
+        shown[_MOST_IN_FULL:] = (
+            Lines(brief, "Other findings"),
+            Folded(f"their evidence{more}", rest),
         )
-        view += [Lines(brief, "Other findings"), Folded(title, rest)]
-    return view
+    return [*heading(report, fleet), *shown, *remarks(report, fleet)]
+
+
+def heading(report: TrendReport, fleet: Attendance) -> View:
+    marks = stamps(*(history.nights[0] for history in report.histories))
+    return [*marks, Heading("TREND", _extent(report, fleet))]
 
 
 def items(report: TrendReport, fleet: Attendance) -> list[Item]:
     """The most important first."""
-    changes = [Item(one.nodes, gist_of(one), paragraph_of(one)) for one in report.statements]
-    every = [*_faults(report, fleet), *_new_hardware(report, fleet), *changes]
-    every += _flapping(report.histories)
-    order = ("bad", "unsure", "plain", "waived")
-    return sorted(every, key=lambda item: order.index(item.paragraph.tone))
+    every = [*_faults(report, fleet), *_failed_jobs(fleet), *_new_hardware(report, fleet)]
+    every += (Item(s.nodes, gist_of(s), paragraph_of(s), -s.amount) for s in report.statements)
+    return sorted([*every, *_flapping(report.histories)], key=lambda item: item.rank)
 
 
 def worst_faults(report: TrendReport) -> dict[int, tuple[Run, Finding]]:
@@ -100,8 +102,19 @@ def _faults(report: TrendReport, fleet: Attendance) -> Iterator[Item]:
         )
 
 
+def _failed_jobs(fleet: Attendance) -> Iterator[Item]:
+    for state, what in FAILED_JOBS.items():
+        some = [(night, node) for node, night, visit in fleet.every() if visit.absence == state]
+        if nodes := [node for _, node in some]:
+            nights = words.listed(fleet.nights[night] for night, _ in sorted(some, reverse=True))
+            past = all(_last_run(fleet, node) > night for night, node in some)
+            text, tone = f"{what} on {nights}.", "unsure" if past else "bad"
+            yield Item(nodes, what, Paragraph(f"{named(nodes)}:", text, tone))
+
+
 def _last_run(fleet: Attendance, node: str) -> int:
-    return max(night for night, some in fleet.visits[node].items() if any(v.run for v in some))
+    visits = fleet.visits[node].items()
+    return max((night for night, some in visits if any(visit.run for visit in some)), default=-1)
 
 
 def _new_hardware(report: TrendReport, fleet: Attendance) -> Iterator[Item]:
@@ -146,7 +159,7 @@ def remarks(report: TrendReport, fleet: Attendance) -> View:
     told = {node for item in items(report, fleet) for node in item.nodes}
     long = {h.name for h in report.histories if len(h.undisturbed) >= 2 * SHORTEST_LEVEL}
     lines = [f"No change on {named(long - told)}."] if told and long - told else []
-    lines += [*_comings_and_goings(fleet), *report.notes]
+    lines += [*comings_and_goings(fleet), *report.notes]
     if len(lines) <= _MOST_REMARKS + 1:
         return [Lines(lines, "Notes")] if lines else []
     rest = lines[_MOST_REMARKS:]
@@ -154,38 +167,3 @@ def remarks(report: TrendReport, fleet: Attendance) -> View:
         Lines(lines[:_MOST_REMARKS], "Notes"),
         Folded(f"{len(rest):,} more notes", [Lines(rest)]),
     ]
-
-
-def _comings_and_goings(fleet: Attendance) -> Iterator[str]:
-    dated = {
-        node: {night: some for night, some in visits.items() if some[0].moment}
-        for node, visits in fleet.visits.items()
-    }
-    held = sorted({night for visits in dated.values() for night in visits})
-    new, gone, gaps = dict[str, int](), dict[str, dict[str, int]](), dict[str, dict[str, int]]()
-    for node, visits in ((node, visits) for node, visits in dated.items() if visits):
-        ran = [night for night, some in visits.items() if any(visit.run for visit in some)]
-        if min(visits) > held[0]:
-            new[node] = min(visits)
-        for night in (night for night in held if night >= min(visits) and night not in ran):
-            why = visits[night][-1].absence if night in visits else ""
-            if night < max(ran, default=-1):
-                counts = gaps.setdefault(why, {})
-                counts[node] = counts.get(node, 0) + 1
-            elif night == held[-1]:
-                gone.setdefault(why, {})[node] = max(ran, default=min(visits))
-
-    def dates(nights: dict[str, int]) -> str:
-        return " to ".join(dict.fromkeys(fleet.nights[end(nights.values())] for end in (min, max)))
-
-    def reason(why: str) -> str:
-        return f" ({why.replace('_', ' ')})" if why else ""
-
-    for why, nights in gone.items():
-        yield f"Not measured since {dates(nights)}{reason(why)}: {named(nights, _MOST_RANGES)}."
-    for why, counts in gaps.items():
-        most = max(counts.values())
-        count = "up to " * (min(counts.values()) < most) + words.counted(most, fleet.unit)
-        yield f"Missed {count}{reason(why)}: {named(counts, _MOST_RANGES)}."
-    if new:
-        yield f"New since {dates(new)}: {named(new, _MOST_RANGES)}."

@@ -27,7 +27,15 @@ from gpuxfer.output.view import (
     stamped,
     stamps,
 )
-from gpuxfer.output.views.fleet_trend import Item, items, leading, remarks, worst_faults
+from gpuxfer.output.views.attendance import comings_and_goings
+from gpuxfer.output.views.fleet_trend import (
+    FAILED_JOBS,
+    Item,
+    heading,
+    items,
+    remarks,
+    worst_faults,
+)
 from gpuxfer.output.views.trend import broken, extent, findings_in, trend_view
 from gpuxfer.trends.attendance import Attendance
 from gpuxfer.trends.history import History, TrendReport
@@ -36,7 +44,7 @@ from gpuxfer.verdict.align import baseline_for
 
 _MODES_IN_A_PICTURE, _MODES_OF_A_NODE = 9, 4
 _MOST_PICTURES = 13
-_MOST_UNFOLDED = 2
+_MOST_UNFOLDED, _MOST_ABOVE = 2, 8
 _MOST_DRAWN = 16  # Nodes whose page has plots, which cost fifty times as much as the rest of it.
 _MOST_ROWS = 12  # In each of a node's tables.
 
@@ -98,43 +106,54 @@ def _plots(report: TrendReport, history: History, name: str, most: int) -> list[
 
 def _of_a_fleet(report: TrendReport, fleet: Attendance) -> View:
     found = items(report, fleet)
-    firsts: dict[str, Item] = {}  # The most important item on each node.
-    for item in found:
-        firsts |= {node: item for node in item.nodes if node not in firsts}
-    nodes = [*dict.fromkeys([*firsts, *fleet.visits])]
-    # Every finding has a node with plots before any has two.
+    worst: dict[str, Item] = {}  # Of each node that has any.
+    for item in sorted(found, key=lambda item: (item.rank, -item.loss)):
+        worst |= {node: item for node in item.nodes if node not in worst}
+    nodes = [*dict.fromkeys([*worst, *fleet.visits])]
+    # Every finding has one node among the first before any has two.
     turns = (node for turn in zip_longest(*(item.nodes for item in found)) for node in turn if node)
     telling = [*dict.fromkeys(turns)]
     drawn = [*dict.fromkeys([*telling, *nodes])][:_MOST_DRAWN]
-    histories = defaultdict(list)
+    histories, faults = defaultdict(list), defaultdict(list)
     for history in report.histories:
         histories[history.name].append(history)
-    faults = defaultdict(list)
     for run, fault in report.faults:
         faults[fleet.place_of(run)[0]].append((run, fault))
 
     sections = []
     for number, node in enumerate(nodes):
-        pages = (_of_a_node(report, one, drawn=node in drawn) for one in histories[node])
-        blocks = [block for page in pages for block in page]
-        heading, *rest = blocks or [Heading("TREND", f"of {node}: no run measured anything")]
+        own = [b for one in histories[node] for b in _of_a_node(report, one, drawn=node in drawn)]
+        top, *rest = own or [Heading("TREND", f"of {node}: nothing was measured", main=False)]
         marks = stamps(*(history.nights[0] for history in histories[node]))
-        sections.append(
-            Section(f"node-{number + 1}", [*marks, heading, *broken(faults[node]), *rest])
-        )
+        gaps = Lines([*comings_and_goings(fleet, [node])])
+        blocks = [*marks, top, *broken(faults[node]), gaps, *rest]
+        sections.append(Section(f"node-{number + 1}", blocks))
     table = Grid(
         ("node", "finding", "runs", "last run", "driver", "hardware"),
-        [_row(fleet, node, firsts.get(node), histories[node]) for node in nodes],
+        [_row(fleet, node, worst.get(node), histories[node]) for node in nodes],
         "Every node, worst first",
-        marks=[firsts[node].paragraph.tone if node in firsts else "plain" for node in nodes],
+        marks=[worst[node].paragraph.tone if node in worst else "plain" for node in nodes],
         numbers=[2],
         links=[section.name for section in sections],
     )
-    firsts_of = (history.nights[0] for history in report.histories)
-    subject = stamped(words.counted(len(nodes), "node"), *firsts_of)
+    subject = stamped(words.counted(len(nodes), "node"), *(h.nights[0] for h in report.histories))
     title = "Each node's speed, against its own earlier level"
     plot = Plot("trend", title, lambda: nights_plot.draw(cells_of(report, fleet), telling), subject)
-    return [*leading(report, fleet), plot, *remarks(report, fleet), table, *sections]
+    lead = _around(plot, [item.paragraph for item in found])
+    return [*heading(report, fleet), *lead, *remarks(report, fleet), table, *sections]
+
+
+def _around(plot: Plot, paragraphs: Sequence[Paragraph]) -> View:
+    """The evidence of many findings goes below the picture, so that the first screen has both."""
+    if len(paragraphs) <= _MOST_UNFOLDED:
+        return [*paragraphs, plot]
+    bare = [one._replace(points=()) for one in paragraphs[:_MOST_ABOVE]]
+    title = f"All {len(paragraphs):,} findings, with their evidence"
+    more = len(paragraphs) - len(bare)
+    hint = (
+        [f"The list below the picture has {words.counted(more, 'more finding')}."] if more else []
+    )
+    return [*bare, Lines(hint), plot, Folded(title, paragraphs)]
 
 
 def cells_of(report: TrendReport, fleet: Attendance) -> nights_plot.Cells:
@@ -149,6 +168,9 @@ def cells_of(report: TrendReport, fleet: Attendance) -> nights_plot.Cells:
     for run, fault in worst_faults(report).values():
         wrong = fault.kind is Kind.WRONG_DATA
         cells.mark(*fleet.place_of(run), nights_plot.WRONG if wrong else nights_plot.BROKEN)
+    for node, night, visit in fleet.every():
+        if visit.absence in FAILED_JOBS:
+            cells.mark(node, night, nights_plot.BROKEN)
     return cells
 
 
