@@ -230,6 +230,33 @@ def test_mixed_hardware_shares_a_statement_and_other_hardware_is_told(sweeps, h2
     )
 
 
+def test_a_lost_gpu_is_told_and_drawn_as_broken(sweeps):
+    def story(node, night, run):
+        first = run.machine.gpus[0]
+        second = first.model_copy(update={"name": "gpu1", "id": f"{first.id}b"})
+        both = run.summarised(run.table, run.evidence.with_gpus([first, second]))
+        return run if node == 2 and night >= 11 else both
+
+    report = trend_of(sweeps(story, nodes=3))
+    (text,) = told(report)
+    assert re.match(r"gpu02: the hardware is 1 × .* since 2026-12-25, and was 2 × ", text)
+    marks = cells_of(report, report.attendance).marks
+    assert np.argwhere(marks == picture.BROKEN).tolist() == [[1, 11], [1, 12], [1, 13]]
+    assert notes(report) == ["No change on gpu[01,03]."]
+
+
+def test_two_bad_nights_of_a_node_are_one_statement(sweeps):
+    report = trend_of(sweeps(lambda n, t, run: changed(run, 0.5 * (n == 1 and t in (3, 9))), 3))
+    assert told(report) == ["gpu01: GPU memory was 50% slower on 2026-12-17 and 2026-12-23."]
+
+
+def test_an_upgrade_that_was_rolled_back_is_one_statement(sweeps):
+    assert told(trend_of(sweeps(lambda _, t, run: upgraded(run) if 4 <= t < 9 else run))) == [
+        "gpu[01-12]: GPU memory was 7.4% slower from 2026-12-18, when the driver changed, until "
+        "2026-12-23, when that was undone."
+    ]
+
+
 def test_runners_with_one_host_name_are_told_apart_by_their_gpus(sweeps):
     def story(node, night, run):
         return changed(run, 0.2 * (node == 2 and night >= 8), host="runner", hours=3 * node)

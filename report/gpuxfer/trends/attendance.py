@@ -11,7 +11,7 @@ from itertools import groupby
 from statistics import median, median_low
 from typing import NamedTuple
 
-from gpuxfer.model import Run, words
+from gpuxfer.model import Hardware, Run, words
 from gpuxfer.model.settings import by_name, host_list
 from gpuxfer.store.results_folder import moment_of
 from gpuxfer.trends.history import History
@@ -51,6 +51,32 @@ class Attendance:
 
     def night_of(self, run: Run) -> int:
         return self._places[id(run)][1]
+
+
+class OtherHardware(NamedTuple):
+    """A node's runs with other hardware than its first. No step tells of them."""
+
+    was: Hardware
+    history: History
+    lasts: bool
+
+    @property
+    def lost_gpus(self) -> bool:
+        run = self.history.nights[0]
+        return len(run.hardware.gpus) < len(self.was.gpus) and not run.machine.narrowed
+
+
+def other_hardware(histories: Sequence[History], fleet: Attendance) -> Iterator[OtherHardware]:
+    """Without the jobs that were given only some of the GPUs now and then."""
+    by_node = defaultdict(list)
+    for history in sorted(histories, key=lambda history: fleet.night_of(history.nights[0])):
+        by_node[history.name].append(history)
+    for first, *others in by_node.values():
+        for other in others:
+            ends = [fleet.night_of(history.nights[-1]) for history in (other, first, *others)]
+            in_turns = ends[1] > fleet.night_of(other.nights[0])
+            if not (in_turns and any(h.nights[0].machine.narrowed for h in (first, other))):
+                yield OtherHardware(first.nights[0].hardware, other, ends[0] == max(ends))
 
 
 def named(nodes: Iterable[str], most: int = 12) -> str:

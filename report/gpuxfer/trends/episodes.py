@@ -35,10 +35,12 @@ class Episode:
         pairs = [(finding, change) for finding in self.findings for change in finding.changes]
         pairs = [pair for pair in pairs if shows_its_part(pair[1])] or pairs
         largest = max(size_of(change) for _, change in pairs)
-        return min(
-            (pair for pair in pairs if size_of(pair[1]) >= CLEAR * largest),
-            key=lambda pair: (pair[1].now.case.traits.by_kernel, -size_of(pair[1])),
-        )
+
+        def obscurity(pair: tuple[Finding, Change]) -> tuple[bool, bool, float]:
+            traits = pair[1].now.case.traits
+            return traits.by_kernel, traits.pulled, -size_of(pair[1])
+
+        return min((pair for pair in pairs if size_of(pair[1]) >= CLEAR * largest), key=obscurity)
 
     @property
     def finding(self) -> Finding:

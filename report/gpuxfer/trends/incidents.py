@@ -42,13 +42,14 @@ def red_nights(history: History, rules: Sequence[Tolerance]) -> dict[int, list[C
     for step, _ in history.steps:
         for curve in {case.curve for case in step.change.cases}:
             stepped[curve].append(step.night)
-    for columns, scores, _, main in stretches(history.nights[-1], table, rules):
+    for columns, scores, never_noise, main in stretches(history.nights[-1], table, rules):
         nights = np.flatnonzero(np.isfinite(scores))
         if not main or len(nights) <= SHORTEST_LEVEL:
             continue
         values, column = scores[nights], columns[-1]
         bar = least[int(not alone), column] + LONE_SIZE_MARGIN
-        bar = max(bar, _SPREADS * spread_of(values))
+        # In a short history, two bad nights are enough to widen the spread.
+        bar = max(bar, min(_SPREADS * spread_of(values), never_noise))
         steps = np.searchsorted(nights, stepped[table.cases[column].curve])
         for place in np.flatnonzero(values - values.min() > bar).tolist():
             # The first nights after a step have no level of their own behind them yet.

@@ -122,7 +122,9 @@ def _notes(
 
     if without_dates := [history for history in found if not history.nights[0].date]:
         yield f"The runs of {names(without_dates)} have no dates, so they are ordered by file name."
-    if short := [history for history in found if len(history.nights) < 2 * SHORTEST_LEVEL]:
+    long = {history.name for history in found if len(history.nights) >= 2 * SHORTEST_LEVEL}
+    short = [history for history in found if len(history.nights) < 2 * SHORTEST_LEVEL]
+    if short := [history for history in short if not (fleet and history.name in long)]:
         yield (
             f"Finding a lasting change takes at least {2 * SHORTEST_LEVEL} runs, and "
             f"{names(short)} {words.agreeing(len(short), 'has', 'have')} fewer."

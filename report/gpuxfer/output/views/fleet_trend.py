@@ -11,7 +11,7 @@ from gpuxfer.output.view import Folded, Heading, Lines, Paragraph, Point, View, 
 from gpuxfer.output.views.attendance import comings_and_goings
 from gpuxfer.output.views.findings import points_of
 from gpuxfer.output.views.statements import gist_of, paragraph_of
-from gpuxfer.trends.attendance import Attendance, named
+from gpuxfer.trends.attendance import Attendance, named, other_hardware
 from gpuxfer.trends.history import History, TrendReport
 from gpuxfer.trends.series import SHORTEST_LEVEL
 
@@ -118,27 +118,18 @@ def _last_run(fleet: Attendance, node: str) -> int:
 
 
 def _new_hardware(report: TrendReport, fleet: Attendance) -> Iterator[Item]:
-    """Such as a GPU that is lost. Its runs begin another history, so no step would tell of it."""
-    by_node = defaultdict(list)
-    for history in report.histories:
-        by_node[history.name].append(history)
     groups = defaultdict(list)
-    for node, some in by_node.items():
-        first, *others = sorted(some, key=lambda history: fleet.night_of(history.nights[0]))
-        for other in others:
-            was, now = first.nights[0].hardware, other.nights[0].hardware
-            names = (str(was), str(now)) if str(was) != str(now) else (was.with_cpu, now.with_cpu)
-            start, end = (fleet.night_of(other.nights[place]) for place in (0, -1))
-            lasts = end >= max(fleet.night_of(history.nights[-1]) for history in some)
-            span = " to ".join(dict.fromkeys((fleet.nights[start], fleet.nights[end])))
-            text = (
-                f"the hardware is {names[1]} since {fleet.nights[start]}, and was {names[0]}."
-                if lasts
-                else f"the hardware was {names[1]} on {span}, and {names[0]} before."
-            )
-            fewer = len(now.gpus) < len(was.gpus)
-            if names[0] != names[1]:
-                groups[text, "plain" if not fewer else "bad" if lasts else "unsure"].append(node)
+    for change in other_hardware(report.histories, fleet):
+        was, now = change.was, change.history.nights[0].hardware
+        old, new = (str(was), str(now)) if str(was) != str(now) else (was.with_cpu, now.with_cpu)
+        start, end = (fleet.nights[fleet.night_of(change.history.nights[n])] for n in (0, -1))
+        span = f"on {start}" if start == end else f"from {start} to {end}"
+        text = f"the hardware was {new} {span}, and {old} before."
+        if change.lasts:
+            text = f"the hardware is {new} since {start}, and was {old}."
+        tone = "plain" if not change.lost_gpus else "bad" if change.lasts else "unsure"
+        if old != new:
+            groups[text, tone].append(change.history.name)
     for (text, tone), nodes in groups.items():
         yield Item(nodes, "other hardware", Paragraph(f"{named(nodes)}:", text, tone))
 

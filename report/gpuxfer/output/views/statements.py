@@ -64,7 +64,9 @@ def _predicate(statement: Statement) -> str:
     if not statement.ends:
         return f"{subject} {words.agreeing(count, 'is', 'are')} {amount} since {start}{when}."
     mended = shared([one.history.events_before(one.ended or 0) for one in statement.episodes])
-    end = f"until {_nights(statement, statement.ends)}{_when(mended)}"
+    undone = mended and {(e.fact, e.now, e.was) for e in mended} == {*statement.events}
+    end = f"until {_nights(statement, statement.ends)}"
+    end += ", when that was undone" if undone else _when(mended)
     text = f"{subject} {was} {amount} from {start}{when and f'{when},'} {end}."
     if not (left := [one for one in statement.episodes if one.left]):
         return text

@@ -37,7 +37,7 @@ from gpuxfer.output.views.fleet_trend import (
     worst_faults,
 )
 from gpuxfer.output.views.trend import broken, extent, findings_in, trend_view
-from gpuxfer.trends.attendance import Attendance
+from gpuxfer.trends.attendance import Attendance, other_hardware
 from gpuxfer.trends.history import History, TrendReport
 from gpuxfer.trends.levels import levels, then_and_now
 from gpuxfer.verdict.align import baseline_for
@@ -168,6 +168,9 @@ def cells_of(report: TrendReport, fleet: Attendance) -> nights_plot.Cells:
     for run, fault in worst_faults(report).values():
         wrong = fault.kind is Kind.WRONG_DATA
         cells.mark(*fleet.place_of(run), nights_plot.WRONG if wrong else nights_plot.BROKEN)
+    for change in other_hardware(report.histories, fleet):
+        for run in change.history.nights if change.lost_gpus else ():
+            cells.mark(*fleet.place_of(run), nights_plot.BROKEN)
     for node, night, visit in fleet.every():
         if visit.absence in FAILED_JOBS:
             cells.mark(node, night, nights_plot.BROKEN)
