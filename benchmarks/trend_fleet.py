@@ -5,8 +5,9 @@ Usage: python benchmarks/trend_fleet.py rates ARCHIVE...
 
 In each ARCHIVE, quiet/*.json are consecutive checks of a machine on which nothing changed. A node
 takes one machine's checks, and each of its nights is one of them, drawn at random. `rates` counts
-what is found with and without a planted change. `cost` writes a month of sweeps into FOLDER, and
-gives the time and memory of their trend.
+what is found with and without a planted change, and under "Alone" the nodes that would show a
+change if each had a trend of its own. `cost` writes a month of sweeps into FOLDER, and gives the
+time and memory of their trend.
 """
 
 from __future__ import annotations
@@ -25,6 +26,7 @@ from gpuxfer.store.run_file import write_run
 from gpuxfer.trends.history import TrendReport
 from gpuxfer.trends.reading import Reading
 from gpuxfer.trends.report import judge_nights
+from gpuxfer.trends.steps import steps_in
 from machines import IN_PART, load, planted
 from trend_year import measure
 
@@ -89,17 +91,20 @@ def trend_of(sweeps: Iterator[dict[str, Run]]) -> TrendReport:
 
 def rates(archives: Sequence[Path]) -> None:
     machines = [[run.condensed() for run in one.quiet] for one in load(archives)]
-    print("| Unchanged fleet | Fleets | With a lasting change | Nodes with one | Bad nights |")
+    print(
+        "| Unchanged fleet | Fleets | With a lasting change | Nodes with one | Alone | Bad nights |"
+    )
     for nodes, nights, trials in ((12, 14, TRIALS), (12, 30, TRIALS), (200, 30, 2)):
-        fleets = changed = bad = 0
+        fleets = changed = alone = bad = 0
         for seed in range(trials):
             histories = trend_of(fleet_of(machines, nodes, nights, seed)).histories
             stepped = sum(bool(history.steps) for history in histories)
             fleets, changed = fleets + bool(stepped), changed + stepped
+            alone += sum(bool(steps_in(history, ())) for history in histories)
             bad += sum(len({night for night, _ in history.incidents}) for history in histories)
         print(
             f"| {nodes} nodes, {nights} nights | {trials} | {fleets} | {changed} of "
-            f"{nodes * trials} | {bad} of {nodes * nights * trials:,} |",
+            f"{nodes * trials} | {alone} | {bad} of {nodes * nights * trials:,} |",
             flush=True,
         )
     print("\n| Planted in 12 nodes, 14 nights | Fleets | One exact statement | Nodes found |")
