@@ -106,7 +106,7 @@ def test_a_node_without_a_result(gpuxfer, cause):
     told = f"{cause.meaning.rstrip('.')}: as Slurm says. {cause.remedy()}"
     confirm = f" To confirm: `{cause.command.replace('NODE', 'n1')}`" if cause.command else ""
     assert named(reply, cause) == told + confirm
-    assert reply.code == cause.verdict.exit_status
+    assert reply.code == (cause.verdict.exit_status or 4)  # A fleet with no result never passes.
     assert bool(reply.json["nodes"][0]["drain"]) == (cause == "node_hung")
 
 

@@ -396,12 +396,15 @@ def test_a_mutated_log_gives_a_verdict_or_our_own_error(name):
     ("sample", "printed", "edited", "place"),
     [
         ("nvbandwidth.txt", "162.00", "fast", "The table of device_to_device_bidirectional"),
+        ("nccl-tests.txt", "16777216 ", "16,777,216 ", "The row in line 14"),
         ("p2pBandwidthLatencyTest.txt", "91.00", "fast", "The table at line 11"),
         ("bandwidthTest.csv", "D2H-Paged,", "D2H-Paged,checked,", "Line 10"),
     ],
 )
 def test_a_log_that_was_edited_says_where(gpuxfer, tmp_path, sample, printed, edited, place):
     (tmp_path / sample).write_text(SAMPLES[sample].replace(printed, edited))
-    reply = gpuxfer("show", sample)
-    assert (reply.code, len(reply.findings(kind="unfinished"))) == (3, 1)
-    assert any(note.startswith(place) for note in reply.json["notes"])
+    for command, code in (("show", 0), ("health", 4), ("baseline accept", 4)):
+        reply = gpuxfer(*command.split(), sample)
+        (finding,) = reply.findings(cause="log_unreadable")
+        assert (reply.code, reply.json["verdict"]) == (code, "no_verdict")
+        assert finding["message"].startswith(f"{sample}: {place}")

@@ -280,11 +280,10 @@ def test_rows_that_were_taken_out_are_noted():
 @pytest.mark.parametrize(
     ("other", "message"),
     [
-        (nccl_log(hosts=("n2",)), "runs on n1, n2 are"),
         (nccl_log(version=22807), "runs with NCCL 2.29.2, 2.28.7 are"),
         (nccl_log().replace("[0x1", "[0x9"), "runs on different GPUs are"),
     ],
-    ids=range(3),
+    ids=range(2),
 )
 def test_a_file_that_mixes_unlike_runs_of_one_case_says_so(other, message):
     assert message in " ".join(read(nccl_log() + other).evidence.notes)

@@ -41,6 +41,10 @@ UNEXPLAINED_SLOWDOWN = (
     "Measure again while the machine is idle. If it is still slow, check what has changed in the "
     "BIOS, the firmware and the cooling, and run `dcgmi diag -r 3`."
 )
+UNEXPLAINED_BETWEEN_NODES = (
+    "Run the job again while the network is quiet. If it is still slow, run `gpuxfer health` on "
+    "each node, and `gpuxfer fleet --network --nodes LIST` to find a bad node or route."
+)
 UNEXPLAINED_FAILURE = (
     "Look for Xid errors in the kernel log, and measure again. If it fails again, keep jobs off "
     "the GPU and run `dcgmi diag -r 3`."
@@ -355,6 +359,10 @@ class Cause(Keyword):
         "CUDA refused a call as wrong, so the program and the driver probably disagree.",
         "Try another release of gpuxfer or of the driver, and take any preloaded library away.",
         "gpuxfer info")
+    UNKNOWN_ERROR = ("unknown_error", _UNSURE,
+        "CUDA returned an error that gpuxfer does not know as a sign of a fault in the machine.",
+        "Check the program's options and what it needs, and run `gpuxfer health` to test the GPUs.",
+        _KERNEL_LOG)
     NO_PEER_ACCESS = ("no_peer_access", _BROKEN,
         "The program needs peer access, and these GPUs do not have it.",
         "Choose GPUs that have peer access, or leave out the tests that need it.",
@@ -374,6 +382,36 @@ class Cause(Keyword):
         "NCCL returned an error or timed out.",
         "Run the job again with NCCL_DEBUG=INFO and NCCL_DEBUG_FILE=nccl.%h.log, and read the "
         "first warning in those logs.", "grep -m 1 'NCCL WARN' nccl.*.log")
+    NVLS_FAILED = ("nvls_failed", _BROKEN,
+        "NCCL could not set up NVLS, which reduces data inside the NVSwitches.",
+        "Stop the GPUs' jobs, stop nvidia-fabricmanager, reset all the GPUs and start it again, or "
+        "reboot. If the job then still fails, and runs with NCCL_NVLS_ENABLE=0, read the fabric "
+        "manager's log.", _FABRIC)
+    IMEX_NOT_READY = ("imex_not_ready", _BROKEN,
+        "Sharing GPU memory over NVLink between nodes needs the IMEX service and an IMEX channel.",
+        "On every node, start nvidia-imex with the same list of nodes, and give the job a channel "
+        "under /dev/nvidia-caps-imex-channels.",
+        "nvidia-imex-ctl -N; ls /dev/nvidia-caps-imex-channels")
+    SHARED_MEMORY = ("shared_memory", _BROKEN,
+        "NCCL could not get the shared memory that it needs between a node's processes.",
+        "Enlarge /dev/shm. Docker takes --shm-size=1g or --ipc=host, and a Kubernetes pod needs an "
+        "emptyDir with medium Memory there.", "df -h /dev/shm")
+    LOCKED_MEMORY = ("locked_memory", _BROKEN,
+        "NCCL could not pin memory for RDMA, probably because of the job's limit on locked memory.",
+        "Set memlock to unlimited in /etc/security/limits.conf and for the scheduler's daemon. "
+        "Docker takes --ulimit memlock=-1. Confirm this inside a job.", "ulimit -l")
+    GPUDIRECT_BLOCKED = ("gpudirect_blocked", _BROKEN,
+        "The network adapter could not reach the GPU's memory, which GPUDirect RDMA needs.",
+        "On bare metal, turn off ACS on the PCIe switches, and boot with iommu=pt. In a virtual "
+        "machine, turn on ATS in the adapters. If the job runs with NCCL_NET_GDR_LEVEL=LOC, that "
+        "was the cause.", _ACS)
+    NETWORK_UNREACHABLE = ("network_unreachable", _BROKEN,
+        "NCCL could not reach another node.",
+        "Set NCCL_SOCKET_IFNAME to an interface that all the nodes share, and check the routes and "
+        "firewalls between them.", "ip -br address")
+    JOB_MISCONFIGURED = ("job_misconfigured", _UNSURE,
+        "NCCL refused the way in which the job was started, which says nothing about the machine.",
+        "Correct the job's options, limits or container, and run it again.", _NCCL_SETTINGS)
     NO_NCCL = ("no_nccl", _UNSURE,
         "The NCCL library could not be loaded, or was not built for this driver and GPU.",
         "Install NVIDIA's package with `pip install nvidia-nccl-cu12`, or set GPUXFER_NCCL to the "
@@ -420,6 +458,9 @@ class Cause(Keyword):
         "The run does not record enough to judge it by.",
         "Run `gpuxfer health` on the machine itself, or state the machine's links or speeds under "
         "[expect] in gpuxfer.toml.")
+    LOG_UNREADABLE = ("log_unreadable", _UNSURE,
+        "Part of a log cannot be read, which says nothing about the machine.",
+        "Give gpuxfer the tool's output as it was printed, with each run's lines kept together.")
     METHOD_CHANGED = ("method_changed", _UNSURE,
         "Another release of gpuxfer measured these transfers differently.",
         "Measure both sides with one release. After an upgrade, that means a new baseline.",

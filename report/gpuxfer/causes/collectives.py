@@ -8,8 +8,8 @@ from dataclasses import replace
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.peers import without_access
 from gpuxfer.causes.situation import Diagnosis, Situation
-from gpuxfer.model import Case, Failure, Finding, Kind, Run, words
-from gpuxfer.model.network import REMOTE_ERROR, Member, Nccl, Port
+from gpuxfer.model import Case, Finding, Kind, Run, words
+from gpuxfer.model.network import Member, Nccl, Port
 from gpuxfer.verdict.facts import settings_between
 
 
@@ -62,6 +62,14 @@ def fallback(situation: Situation) -> Iterator[Diagnosis]:
     if now.over_tcp and was.network and not was.over_tcp and run.hardware.nodes > 1:
         evidence = f"NCCL used TCP between the nodes, and {reference} used {was.network}."
         yield in_collectives(Cause.NCCL_OVER_TCP, evidence)
+    # A job of gpuxfer's own knows whether its nodes have RDMA ports, and is diagnosed by those.
+    elif now.over_tcp and not was.network and run.hardware.nodes > 1 and run.knows.tools:
+        evidence = "NCCL used TCP between the nodes, which is far slower than RDMA."
+        yield replace(in_collectives(Cause.NCCL_OVER_TCP, evidence), warns=True)
+    staged = now.any_gpudirect is False and not now.over_tcp and run.hardware.nodes > 1
+    if staged and was.gpudirect is None:
+        evidence = "No connection between the nodes used GPUDirect RDMA."
+        yield replace(in_collectives(Cause.NCCL_WITHOUT_GPUDIRECT, evidence), warns=True)
     offered = run.knows.links and not without_access(run.measured_gpus)
     if offered and now.peer_access is False and not situation.before:
         evidence = "NCCL did not use peer access, although the driver offers it."
@@ -69,12 +77,34 @@ def fallback(situation: Situation) -> Iterator[Diagnosis]:
     for cause, what, before, after in (
         (Cause.NCCL_WITHOUT_PEER_ACCESS, "peer access", was.peer_access, now.peer_access),
         (Cause.NCCL_WITHOUT_GPUDIRECT, "GPUDirect RDMA", was.gpudirect, now.gpudirect),
+        (Cause.NCCL_WITHOUT_GPUDIRECT, "GPUDirect RDMA", was.any_gpudirect, now.any_gpudirect),
         (Cause.NCCL_WITHOUT_NVLS, "NVLS (reduction in the NVSwitches)", was.nvls, now.nvls),
     ):
         if before and after is False:
             yield in_collectives(
                 cause, f"NCCL did not use {what} in this run. In {situation.reference_run}, it did."
             )
+
+
+def adapters(situation: Situation) -> Iterator[Diagnosis]:
+    """NCCL lists only those whose port is up. Their names may differ by host, so it takes fewer."""
+    was, now = _sides(situation)
+    before, after = was.adapters or {}, now.adapters or {}
+    others = [(f"{host} lists", names) for host, names in after.items()]
+    others += [
+        (f"{host} listed in {situation.reference_run}", some) for host, some in before.items()
+    ]
+    fullest = max(others, key=lambda one: len(one[1]), default=("", []))
+    for host, names in after.items() if situation.run.hardware.nodes > 1 else ():
+        own = f"it listed in {situation.reference_run}", before.get(host, [])
+        whose, usual = own if host in before else fullest
+        if len(names) < len(usual):
+            gone = words.listed((name for name in usual if name not in names), 8)
+            evidence = (
+                f"On {host}, NCCL lists {words.counted(len(names), 'RDMA adapter')}, without "
+                f"{gone}, which {whose}. Its port is down, or NCCL_IB_HCA leaves it out."
+            )
+            yield replace(in_collectives(Cause.NETWORK_PORT_DOWN, evidence, host), warns=True)
 
 
 def variable(situation: Situation) -> Iterator[Diagnosis]:
@@ -115,14 +145,6 @@ def without_nccl(run: Run, findings: Sequence[Finding]) -> Iterator[str]:
         return
     for skip in [skip for skip in run.skips if skip.cause == "no_nccl"][:1]:
         yield f"No collective was measured, because {skip.reason}. {Cause.NO_NCCL.remedy()}"
-
-
-def cause_of_failure(failure: Failure) -> Cause | None:
-    if failure.kind == "wrong_data":
-        return Cause.NCCL_WRONG_DATA
-    if failure.lost or failure.nccl_error == REMOTE_ERROR:
-        return Cause.NCCL_RANK_LOST
-    return Cause.NCCL_FAILED if failure.nccl_error or failure.kind == "hang" else None
 
 
 def one_rank(run: Run) -> Iterator[Finding]:

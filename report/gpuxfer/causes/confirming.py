@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpuxfer.causes import catalogue
-from gpuxfer.model import Curve, Finding, Kind, Run, Verdict, case_named, in_order
+from gpuxfer.model import Curve, Finding, Kind, Part, Run, Verdict, case_named, in_order
 
 _WITHOUT_A_BENCHMARK = "gpuxfer health"
 # What looks at every GPU, for a finding that has no single address.
@@ -55,6 +55,8 @@ def _completed(run: Run, finding: Finding, rerun: Rerun) -> Finding:
         return finding
     slow = finding.verdict is Verdict.REGRESSION
     remedy = catalogue.UNEXPLAINED_SLOWDOWN if slow else catalogue.UNEXPLAINED_FAILURE
+    if slow and run.hardware.nodes > 1 and finding.part is Part.COLLECTIVE:
+        remedy = catalogue.UNEXPLAINED_BETWEEN_NODES
     if not (run.evidence and run.machine.gpus):  # It may not be about a GPU at all.
         return replace(finding, remedy="Run the benchmark again, to see whether this repeats.")
     return replace(finding, remedy=remedy, command=_measuring(run, finding, rerun))

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from typing import NamedTuple
 
 from gpuxfer.causes.catalogue import Cause
-from gpuxfer.causes.collectives import cause_of_failure
 from gpuxfer.causes.confirming import with_commands
+from gpuxfer.causes.messages import Explained, of_a_collective, shown_by_its_message
 from gpuxfer.causes.peers import pcie_obstacle
 from gpuxfer.model import (
     Failure,
@@ -24,15 +23,6 @@ from gpuxfer.model import (
 )
 from gpuxfer.model.finding import worst
 from gpuxfer.model.hardware import OLDEST_DRIVER, has_machine_code, suitable_toolkits
-
-
-class Explained(NamedTuple):
-    """The cause of a failure, and the words that replace the catalogue's where more is known."""
-
-    cause: Cause
-    why: str = ""
-    remedy: str = ""
-
 
 # Where the error says more than its cause does.
 _PARTICULAR = {
@@ -137,6 +127,10 @@ def failure_findings(run: Run) -> list[Finding]:
         reasons = [Verdict.NO_VERDICT] if run.stopped else [one.verdict for one in findings]
         verdict = worst(reasons or [Verdict.BROKEN])
         findings.append(Finding(Kind.UNFINISHED, verdict, ending, remedy=remedy))
+    if run.unread:
+        more = words.counted(len(run.unread) - 1, "more place")
+        seen = f"{run.unread[0]}.{f' The log has {more} like it.' if run.unread[1:] else ''}"
+        findings.append(Cause.LOG_UNREADABLE.finding(Kind.INCOMPARABLE, seen))
     return with_commands(run, findings)
 
 
@@ -173,7 +167,8 @@ def _how_it_ended(run: Run) -> str | None:
         count = len({failure.name for failure in not_run})
         were = words.agreeing(count, "was", "were")
         return f"{words.counted(count, 'measurement')} {were} {not_run[0].message}."
-    if not run.finished and (run.cases or not run.failures):
+    hung = run.knows.tools and any(failure.kind == "hang" for failure in run.failures)
+    if not (run.finished or hung) and (run.cases or not run.failures):
         return f"The run did not finish.{kept}"
     return None
 
@@ -194,9 +189,9 @@ def _finding(run: Run, failures: list[Failure]) -> Finding:
     others = len({failure.name for failure in failures}) - 1
     more = f" The same happened in {words.counted(others, 'more measurement')}." if others else ""
     verb = {"wrong_data": "failed verification", "hang": "did not finish"}.get(first.kind, "failed")
-    text = f"{where} {verb}: {message}.{more}" if where else f"{message}.{more}"
+    text = f"{where} {verb}: {message}.{more}" if where else f"{words.capitalised(message)}.{more}"
     devices = in_order(gpu for failure in failures for gpu in _gpus_of(failure))
-    cause, why, remedy = _cause_of(run, first) or (None, "", "")
+    cause, why, remedy, command = _cause_of(run, first) or (None, "", "", "")
     if cause:
         why, remedy = why or cause.meaning, remedy or cause.remedy()
     kind = Kind.UNFINISHED if first.lost else _KINDS[first.kind]
@@ -204,7 +199,7 @@ def _finding(run: Run, failures: list[Failure]) -> Finding:
     # Wrong bytes and hangs are faults, whatever else their cause means.
     excused = cause and cause.verdict is Verdict.NO_VERDICT and kind is Kind.ERROR
     verdict = Verdict.NO_VERDICT if excused else Verdict.BROKEN
-    return Finding(kind, verdict, text, mode, devices, cause, why, remedy, host=first.node)
+    return Finding(kind, verdict, text, mode, devices, cause, why, remedy, command, host=first.node)
 
 
 def _gpus_of(failure: Failure) -> frozenset[str]:
@@ -231,20 +226,25 @@ def _not_of_the_machine(run: Run, failure: Failure) -> Explained | None:
 
 
 def _cause_of(run: Run, failure: Failure) -> Explained | None:
-    if excuse := _not_of_the_machine(run, failure):
-        return excuse
+    if told := _not_of_the_machine(run, failure) or shown_by_its_message(failure):
+        return told
     mode, ends = case_named(failure.name).curve.mode, _gpus_of(failure)
     traits = run.traits_of(mode)
     direct = traits.peer_access
     gpus = [gpu for gpu in run.machine.gpus if gpu.name in ends]
     obstacle = direct and len(gpus) == 2 and not gpus[0].nvlinks_to(gpus[1]) and pcie_obstacle(gpus)
     known = explain_error(failure.cuda_error or 0, run.machine)
+    unknown = not known and failure.cuda_error is not None and failure.kind == "error"
     if known and known.cause is Cause.CALL_REFUSED and direct and len(ends) == 2:
         known = None  # It says less than that the copy needed peer access.
     if obstacle and (known[0] is Cause.PEER_ACCESS_BROKEN if known else failure.kind != "error"):
         return Explained(*obstacle)
-    if not known and (failure.nccl_error or failure.lost or traits.collective):
-        return Explained(cause) if (cause := cause_of_failure(failure)) else None
+    if unknown and not failure.nccl_error:
+        return Explained(Cause.UNKNOWN_ERROR)
+    # A log that stops before its first row may not have named its collective.
+    collective = traits.collective or (run.knows.tools and run.machine.nccl and not mode)
+    if not known and (failure.nccl_error or failure.lost or collective):
+        return of_a_collective(run, failure)
     if known or not direct:
         return known
     if failure.kind != "wrong_data":

@@ -31,9 +31,13 @@ def comparison_notes(
     yield from _methods(run, baseline, coverage, slower)
     yield from _extent(run, baseline, coverage)
     yield from _cost_of_lost_access(run, baseline.runs[-1])
-    explained = [
-        one.change.now.case for one in comparison.deviations if one.label is Label.EXPLAINED
-    ]
+    excused = [one.change.now.case for one in comparison.deviations if one.label is Label.EXPLAINED]
+    explained = [case for case in excused if not run.strays]
+    if excused and run.strays and baseline.own_history:
+        rows = words.listed(
+            f"{case.curve.mode} at {words.size(case.size or 0)}" for case in excused
+        )
+        yield f"{rows} looked slower out of place, but not in place, so that is taken as noise."
     if explained and baseline.own_history and not run.disturbed:
         modes, by = _modes(explained), -expm1(-host.memory)
         yield (
@@ -43,6 +47,11 @@ def comparison_notes(
     if comparison.unconfirmed:
         suspects = _modes(change.now.case for change in comparison.unconfirmed)
         yield f"{suspects} looked slower at first, but not when measured again."
+
+
+def passed_over(*runs: Run) -> Iterator[str]:
+    if files := [file for some in dict.fromkeys(run.passed_over for run in runs) for file in some]:
+        yield f"These files were not used: {words.listed(files, 8)}."
 
 
 def _controls(run: Run, host: Host) -> Iterator[str]:

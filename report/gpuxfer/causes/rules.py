@@ -121,7 +121,7 @@ def expectation_of(run: Run, paths: Sequence[PathSpeed]) -> str:
     plain = dict(_speeds(run, [r for r in results if r.case.traits.plain and not r.in_l2]))
     tables = [facts, _table("[expect.gb_per_s]", **plain)]
     if of_the_bus := dict(_speeds(run, [result for result in results if result.bus_gb_per_s])):
-        key = "network_bus_gb_per_s" if run.machine.members[1:] else "bus_gb_per_s"
+        key = "network_bus_gb_per_s" if run.hardware.nodes > 1 else "bus_gb_per_s"
         tables.append(_table(f"[expect.{key}]", **of_the_bus))
     return "\n".join(tables)
 

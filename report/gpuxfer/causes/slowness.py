@@ -43,6 +43,7 @@ DIAGNOSES = (
     system.compiled_from_ptx,
     system.fewer_cpus,
     collectives.of_the_network,
+    collectives.adapters,
     collectives.fallback,
     collectives.variable,
     collectives.version,
@@ -235,11 +236,15 @@ def _cause_of(
 ) -> Diagnosis | None:
     if deviation.label is Label.FASTER:
         return None
+    if of_the_log := usual.of_the_log(deviation, situation):
+        return of_the_log
     if of_the_host := usual.of_the_host(deviation, situation):
         # Buffers on a far node are slow memory too, and that has a remedy.
         return next((why for why in fitting if why.cause is Cause.FAR_NUMA_NODE), of_the_host)
     if own := usual.of_the_reference(deviation, situation):
-        return own
+        # How NCCL moved the bytes says more than that it fell short.
+        ways = [why for why in fitting if why.warns and deviation.change.now.case.traits.collective]
+        return replace(ways[0], expected=own.expected) if ways and own.expected else own
     return fitting[0] if fitting else usual.of_the_path(deviation, situation)
 
 
@@ -259,18 +264,21 @@ def _finding(
         changes=tuple(changes),
         part=group.part,
     )
+    if len(homes := {gpu.node for name in finding.devices if (gpu := run.machine.gpu(name))}) == 1:
+        finding = replace(finding, host=homes.pop())
     if not why:
         return finding
     return replace(
         finding,
         devices=why.devices or finding.devices,
+        kind=why.kind if why.kind and group.label is Label.UNCERTAIN else finding.kind,
         cause=why.cause,
         explanation=why.evidence,
         remedy=why.remedy or why.cause.remedy(situation.node),
         command=why.command,
         lost=why.lost,
         by_fact=why.fault and not why.by_speed,
-        host=why.host,
+        host=why.host or finding.host,
         expected=why.expected,
     )
 

@@ -7,9 +7,10 @@ import math
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.collectives import slow_copies
 from gpuxfer.causes.situation import SHARED_FAULT, Diagnosis, Situation
-from gpuxfer.model import PathSpeed, words
+from gpuxfer.model import Kind, PathSpeed, Result, words
 from gpuxfer.model.expectation import SPEEDS
 from gpuxfer.verdict.host import MEMORY_MOVED, Host, may_be_shared
+from gpuxfer.verdict.limits import is_large
 from gpuxfer.verdict.links import hides_its_uplinks
 from gpuxfer.verdict.reference import Deviation, Label, Source
 
@@ -20,6 +21,30 @@ _UNSEEN = (
 _IN_MIG = "In MIG mode, work in the GPU's other instances cannot be seen, and may be the reason."
 _OTHER_GUESTS = "Other work on the host, such as another virtual machine, is the likely reason."
 _IDLE = "The host is not a virtual machine, and no other work was seen on it."
+
+
+def of_the_log(deviation: Deviation, situation: Situation) -> Diagnosis | None:
+    """Why a log's slow figure proves nothing."""
+    now = deviation.change.now
+    if not (now.curve.tool and deviation.label in (Label.EXPLAINED, Label.UNCERTAIN)):
+        return None
+    if deviation.source is Source.EXPECT and not is_large(now):
+        evidence = f"The log ends at {words.size(now.size or 0)}, too small to reach full speed."
+        remedy = "Run the tool up to the size that the speed in [expect] was stated for."
+        keys = _keys_of(now)
+        return Diagnosis(
+            Cause.TOO_FEW_FACTS, (), evidence, kind=Kind.INCOMPARABLE, remedy=remedy, expected=keys
+        )
+    if situation.run.strays.get(now.case.name):
+        evidence = "In place, the same size was not that slow, so this may be a stray measurement."
+        return Diagnosis(
+            Cause.TOO_NOISY, (), evidence, kind=Kind.NOISY, remedy="Run the test again."
+        )
+    return None
+
+
+def _keys_of(result: Result) -> tuple[str, ...]:
+    return tuple(f"{key}.{result.curve.mode}" for key in SPEEDS)
 
 
 def of_the_host(deviation: Deviation, situation: Situation) -> Diagnosis | None:
@@ -102,9 +127,7 @@ def of_the_reference(deviation: Deviation, situation: Situation) -> Diagnosis | 
         )
         return Diagnosis(Cause.CREEP, (), evidence)
     if deviation.source is Source.EXPECT:
-        mode = deviation.change.now.curve.mode
-        keys = tuple(f"{key}.{mode}" for key in SPEEDS)
-        return Diagnosis(Cause.NOT_AS_EXPECTED, (), "", expected=keys)
+        return Diagnosis(Cause.NOT_AS_EXPECTED, (), "", expected=_keys_of(deviation.change.now))
     causes = {Source.SMALLER_SIZES: Cause.BANDWIDTH_COLLAPSE, Source.CEILINGS: Cause.TIMER_WRONG}
     return Diagnosis(causes[deviation.source], (), "") if deviation.source in causes else None
 

@@ -13,8 +13,9 @@ from typing import NamedTuple
 from gpuxfer.logs.reader import run_of_log
 from gpuxfer.model import GpuxferError, Run, naming
 from gpuxfer.model.document import member
+from gpuxfer.model.jobs import names_of
 from gpuxfer.model.settings import host_forms
-from gpuxfer.store.folders import files_in, passed_over_in
+from gpuxfer.store.listing import is_named_like_a_log, listing_of
 from gpuxfer.store.results_folder import moment_of
 from gpuxfer.store.text import read_text
 
@@ -35,18 +36,22 @@ class HostFiles(NamedTuple):
 def files_by_host(
     folder: Path, baselines: Path, *, may_be_empty: bool
 ) -> tuple[list[HostFiles], list[str]]:
-    """Also names the files that might have been logs, and are no node's only result."""
+    """Also names the files that hold no run or log, and are no node's only result."""
     by_host: dict[str, dict[Path, datetime | None]] = defaultdict(dict)
     nameless = []
+    files, passed_over = listing_of(folder, may_be_empty=may_be_empty)
     starts = {
         file: _start_of(file)
-        for file in files_in(folder, may_be_empty=may_be_empty)
+        for file in files
         if file.parent == folder or file.parent.resolve() != baselines.resolve()
     }
     # Nothing says which of a host's undated logs is the latest, so each of those stands alone.
     undated = Counter((s.host, n) for s in starts.values() if not s.date for n in s.cases.column)
     for file, start in starts.items():
-        if start.host and all(undated[start.host, name] < 2 for name in start.cases.column):
+        if start.jobs:
+            for name, job in zip(names_of(start.jobs), start.jobs):
+                by_host[name][file] = moment_of(file, job.date)
+        elif start.host and all(undated[start.host, name] < 2 for name in start.cases.column):
             by_host[start.host][file] = moment_of(file, start.date)
         else:
             nameless.append(file)
@@ -61,12 +66,12 @@ def files_by_host(
         else:
             sources.append(HostFiles(str(path.with_name(stem)), (file,), named=False))
     hosts = [*(HostFiles(host, _current(dates)) for host, dates in by_host.items()), *sources]
-    failed, others = _without_a_run(folder, [*starts], {host.name for host in hosts})
+    failed, others = _without_a_run(folder, [*starts], passed_over, {host.name for host in hosts})
     return [*hosts, *failed], others
 
 
 def _without_a_run(
-    folder: Path, runs: Sequence[Path], hosts: Collection[str]
+    folder: Path, runs: Sequence[Path], passed_over: Sequence[Path], hosts: Collection[str]
 ) -> tuple[list[HostFiles], list[str]]:
     """The sickest nodes print no table. What is named or placed like a result stands for one."""
     known = {form for host in hosts for form in host_forms(host)} | {run.stem for run in runs}
@@ -74,11 +79,13 @@ def _without_a_run(
     used = {parent for run in runs for parent in run.parents}
     homes = {run.parent.parent for run in runs if run.parent != folder}
     failed, others = {}, []
-    for path in passed_over_in(folder, runs):
+    endings = {run.suffix for run in runs}
+    for path in passed_over:
         name = path.relative_to(folder)
         place = path if path.is_dir() else path.parent
         alone = place not in used and place.parent in homes
-        if alone and place.name not in known:
+        like_a_log = path.is_dir() or is_named_like_a_log(path) or path.suffix in endings
+        if alone and like_a_log and place.name not in known:
             failed[str(place.relative_to(folder))] = name
         elif (path.parent, path.suffix) in beside and path.is_file() and path.stem not in known:
             failed[str(name)] = name
@@ -120,6 +127,6 @@ def _start_of(file: Path) -> Run:
         else:  # Of the logs, only those of collectives always name their hosts.
             with naming(file):
                 log = None if context["host_name"] else run_of_log(text, str(file))
-            if log and log.machine.nodes:
+            if log and (log.nodes or log.jobs):
                 return log
     return Run(context=context)

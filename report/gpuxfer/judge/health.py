@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gpuxfer.causes.catalogue import Cause
+from gpuxfer.causes.notes import passed_over
 from gpuxfer.causes.rules import expectation_of
+from gpuxfer.judge.jobs import job_by_job
 from gpuxfer.judge.run import examined, with_gpus_counted
 from gpuxfer.model import Asked, Config, Finding, HealthReport, Kind, PathSpeed, Run, Verdict
 from gpuxfer.verdict.align import baseline_for
@@ -15,6 +17,10 @@ from gpuxfer.verdict.limits import expected_speeds
 
 def judge_health(run: Run, config: Config, stored: Sequence[Run] = ()) -> HealthReport:
     """`stored` are the machine's own baselines, which only say which GPUs it should have."""
+    return job_by_job(run, lambda job: _health_of(job, config, stored)).plus(*passed_over(run))
+
+
+def _health_of(run: Run, config: Config, stored: Sequence[Run]) -> HealthReport:
     report, _ = examined(HealthReport(run=run), config, None)
     report = with_gpus_counted(report, config, baseline_for(run, stored))
     findings = [
@@ -22,13 +28,8 @@ def judge_health(run: Run, config: Config, stored: Sequence[Run] = ()) -> Health
         for one in report.findings
     ]
     void = run.disturbed or any(one.cause is Cause.TIMER_WRONG for one in findings)
-    # In a log of several hosts, the one that fell short is slower than the whole.
-    short = {c.now.case: c.now for one in findings if one.expected for c in one.changes}
     paths = [
-        path._replace(
-            result=short.get(path.result.case, path.result),
-            status="" if void else _status(path, findings),
-        )
+        path._replace(status="" if void else _status(path, findings))
         for path in expected_speeds(run, report.expectation)
     ]
     report = replace(report, findings=findings, paths=paths, expect=expectation_of(run, paths))
@@ -75,7 +76,9 @@ def _why_not_judged(run: Run, paths: Sequence[PathSpeed]) -> tuple[str, str]:
         why = "The run does not record how the GPUs are connected to each other"
         if run.knows.links:
             why = "A collective's limit needs NVSwitches, or large peer copies in the same run"
-        return f"{why}, {unknown}", state.format("bus_gb_per_s")
+        return f"{why}, {unknown}", state.format(
+            f"{'network_' if run.hardware.nodes > 1 else ''}bus_gb_per_s"
+        )
     if run.knows.links and not paths:
         seen = "The run has no large plain copies, and only those have a known hardware limit."
         return seen, "Run `gpuxfer health` with its default modes and sizes."

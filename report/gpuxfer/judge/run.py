@@ -15,11 +15,12 @@ from gpuxfer.causes.hardware import (
     driver_findings,
     inventory_warnings,
 )
-from gpuxfer.causes.notes import comparison_notes
+from gpuxfer.causes.notes import comparison_notes, passed_over
 from gpuxfer.causes.rules import rule_notes
 from gpuxfer.causes.situation import Situation
 from gpuxfer.causes.slowness import Speeds, speed_findings
 from gpuxfer.causes.steadiness import baseline_warnings, steadiness_findings
+from gpuxfer.judge.jobs import job_by_job
 from gpuxfer.model import Config, Finding, Kind, Process, Run, RunReport, Verdict, words
 from gpuxfer.model.report import AnyRunReport
 from gpuxfer.verdict import limits
@@ -39,12 +40,14 @@ def judge(
     run: Run, candidates: Sequence[Run], config: Config, rerun: Rerun = BY_CHECK
 ) -> RunReport:
     """Judges a run against those of the candidates that are of its hardware."""
-    return judged(RunReport(run=run), candidates, config, rerun)[0]
+    report = job_by_job(run, lambda job: judged(RunReport(run=job), candidates, config, rerun)[0])
+    return report.plus(*passed_over(run, *candidates))
 
 
 def examine(run: Run, config: Config, baseline: Baseline | None = None) -> RunReport:
     """Without a baseline, it gives what can be said of a run by itself."""
-    return examined(RunReport(run=run), config, baseline)[0]
+    report = job_by_job(run, lambda job: examined(RunReport(run=job), config, baseline)[0])
+    return report.plus(*passed_over(run))
 
 
 def judged(

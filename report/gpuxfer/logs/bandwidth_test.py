@@ -49,6 +49,7 @@ class _Table:
 def _read(lines: Sequence[Line], run: ToolRun) -> None:
     tables: list[_Table] = []
     table = None
+    last_marker = max((line.number for line in lines if _MARKER.match(line.text)), default=0)
     for line in lines:
         text = line.text
         if found := _CSV.match(text):
@@ -61,7 +62,7 @@ def _read(lines: Sequence[Line], run: ToolRun) -> None:
                 table.of_sdk |= bool(tables and tables[-1].of_sdk)
                 tables.append(table)
         elif _MARKER.match(text):
-            run.stop_short(f"Line {line.number}")
+            run.lacks(f"Line {line.number}", last=line.number >= last_marker)
         elif (found := _DEVICE.fullmatch(text)) and not tables:
             run.models[gpu(found[1])] = found[2]
         elif table and table.unit is None:
@@ -73,12 +74,12 @@ def _read(lines: Sequence[Line], run: ToolRun) -> None:
             if table.direction != "h2h":
                 _add(run, table, found[1], found[2], line)
         elif table and re.fullmatch(r"[0-9]+(?: [0-9]+\.?)?", text):
-            run.stop_short(f"Line {line.number}")
+            run.lacks(f"Line {line.number}", last=line.number >= last_marker)
         elif text != "...":
             table = None
     for table in tables:
         if not table.rows:
-            run.stop_short(f"The {table.direction} table")
+            run.lacks(f"The {table.direction} table", last=table is tables[-1])
     if error := first_error(lines):
         run.failures.append(error)
     elif any(line.text.startswith("Result = FAIL") for line in lines):
@@ -134,10 +135,12 @@ def _memory(words: str) -> str:
 FORMAT = LogFormat(
     tool="bandwidthTest",
     keywords=("bandwidthTest", "Bandwidth"),
+    signs=("bandwidthTest", "Device(s)", "[CUDA"),
     banner=_BANNER,
     marker=_MARKER,
     end=_END,
     read=_read,
+    above=re.compile(r"Device [0-9]+: |\w+ Mode$|\.+$"),
     options=Options(
         method=("--cputiming -cputiming",), other=("--htod -htod", "--dtoh -dtoh", "--dtod -dtod")
     ),

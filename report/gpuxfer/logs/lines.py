@@ -46,12 +46,14 @@ _MOST_TRIES = 1000
 class Raw(NamedTuple):
     number: int
     text: str  # With its line end.
+    sender: str = ""  # The prefix that was taken off it, without any time stamp.
 
 
 class Line(NamedTuple):
     number: int
     text: str
     whole: bool  # Whether a line end follows, so that its last figure cannot have been cut.
+    sender: str = ""
 
 
 class Landmarks(NamedTuple):
@@ -74,12 +76,14 @@ def as_printed(text: str) -> list[Raw]:
 def lines_of(printed: Iterable[Raw]) -> list[Line]:
     """The lines that are not blank, with single spaces between their words."""
     lines = []
-    for number, raw in printed:
+    for number, raw, sender in printed:
         words = _CLOSING.sub("", " ".join(raw[:_LONGEST_LINE].split()))
         # A spreadsheet quotes the cells of bandwidthTest's CSV, and pads the other lines.
         words = (words.replace('"', "") if words.startswith('"') else words).strip(",; ")
+        if words.endswith("|") and " | " in words:  # A row of a table in Markdown.
+            words = " ".join(words.replace("|", " ").split())
         if words:
-            lines.append(Line(number, words, raw[-1].isspace()))
+            lines.append(Line(number, words, raw[-1].isspace(), sender))
     return lines
 
 
@@ -102,7 +106,7 @@ def without_prefixes(lines: Sequence[Raw], landmarks: Landmarks) -> list[Raw]:
         prefixes.append(_prefix_of(line.text, forms, after_one=bool(prefixes[-1])))
     senders = [_TIME.sub("", prefix).strip() for prefix in prefixes[1:]]
     return [
-        Raw(lines[i].number, _MARGIN.sub("", lines[i].text[len(prefixes[i + 1]) :]))
+        Raw(lines[i].number, _MARGIN.sub("", lines[i].text[len(prefixes[i + 1]) :]), senders[i])
         for i in _by_sender(lines, senders, {senders[index] for index in starts}, landmarks)
     ]
 

@@ -68,11 +68,15 @@ class LogFormat:
     # A file or a line without any of these words is passed over. So the banner, each marker and
     # the JSON must have one. Each is a single word, as pasting changes the spaces between words.
     keywords: tuple[str, ...]
+    # Words that few other programs print. A file with an unusual name is read only if it has one.
+    signs: tuple[str, ...]
     banner: re.Pattern[str]  # In a run's first line.
     marker: re.Pattern[str]  # Any line that only this tool prints, for a log that has lost its top.
     end: re.Pattern[str]  # A run's last line.
     read: Callable[[Sequence[Line], ToolRun], None]  # Fills in a run from its lines.
-    above_banner: tuple[str, ...] = ()  # The starts of lines that a run prints before its banner.
+    # A marker that a run prints once and after all others, so that the next begins another run.
+    heading: re.Pattern[str] | None = None
+    above: re.Pattern[str] | None = None  # The lines that a run may print before its first marker.
     programs: str = ""  # A pattern for its commands' names, if they are not the tool's name.
     options: Options = field(default_factory=Options)
     read_json: Callable[[str, str], Iterator[ToolRun]] | None = None  # From a text and its source.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -11,9 +12,10 @@ from pydantic import Field
 from gpuxfer.logs.lines import Line, as_printed, lines_of
 from gpuxfer.logs.log_format import LogFormat, Options
 from gpuxfer.logs.nvbandwidth_tests import TOOL, Test, add_device, add_tests, failure_in, release_of
-from gpuxfer.logs.tool_run import CELL, Figure, Matrix, ToolRun, figure_of, matrix_at
+from gpuxfer.logs.tool_run import CELL, Figure, Matrix, ToolRun, figure_of, gpu, matrix_at
 from gpuxfer.model import GpuxferError
 from gpuxfer.model.document import decoded, member, whole_items
+from gpuxfer.model.network import name_of_a_job
 from gpuxfer.model.record import Record
 
 _BANNER = re.compile(r"nvbandwidth Version: (v?[0-9][\w.]*)")
@@ -21,11 +23,16 @@ _END = re.compile(r"Performance can vary with software drivers")
 
 _NAME = r"(?:host|device|all|one|multinode)_[a-z0-9_]+"
 _RUNNING = re.compile(rf"Running ({_NAME})\.?")
-_SUM = re.compile(rf"(?:&&&& PERF|SUM) ({_NAME}) ")
-_DESCRIPTION = re.compile(r"(?:memcpy|memory latency|Device to Device Latency) .*\((?:GB/s|ns)\)")
+_SUM = re.compile(rf"(?:&&&& PERF|SUM) ({_NAME}) (\S+)")
+_DESCRIPTION = re.compile(
+    r"(?:memcpy|multicast|memory latency|Device to Device Latency) .*\((?:GB/s|ns)\)"
+)
 _ANY_DESCRIPTION = re.compile(r".*\((?:GB/s|ns)\):?")
 _ONE_DIRECTION = re.compile(r" (?:Read|Write)[12] ")  # Their total follows.
 _DRIVER = re.compile(r"Driver Version: ([0-9][0-9.]*)")
+_PROCESS = re.compile(r"Process ([0-9]{1,3}) \((\S+)\): device ([0-9]{1,3}): (.*?)(?: \(.*)?")
+_BISECTION = "Bisect benchmarking"
+_HALVES = re.compile(r"([0-9]{1,3}) ?-> ?([0-9]{1,3}) ([0-9]{1,9}\.[0-9]{2})")
 _OWN_ERROR = re.compile(r" in expression |^ERROR: Testcase|when checking the pattern")
 _WAIVED = re.compile(r"Waiv(?:ed|ing)\b")
 _MARKER = re.compile(rf"Running {_NAME}_(?:ce|sm|copy)\.?$|{_DESCRIPTION.pattern}$")
@@ -53,8 +60,19 @@ def _read(lines: Sequence[Line], run: ToolRun) -> None:
             early = []
         elif _ANY_DESCRIPTION.fullmatch(text) and not _ONE_DIRECTION.search(text):
             _add_table(tests, lines, index)
-        elif (found := _SUM.match(text)) and tests and not tests[-1].name:
-            tests[-1].name = found[1].removesuffix("_total")
+        elif text.startswith(_BISECTION) and tests and tests[-1].matrix is None:
+            rows = takewhile(
+                bool, (_HALVES.fullmatch(lines[n].text) for n in range(index + 2, len(lines)))
+            )
+            pairs = {
+                (int(r[1]), int(r[2])): figure_of(r[3], f"line {line.number}") for r in rows if r
+            }
+            tests[-1].pairs, tests[-1].matrix = True, Matrix([0], {**pairs})
+        elif (found := _SUM.match(text)) and tests:
+            test, name = tests[-1], found[1].removesuffix("_total")
+            test.name = test.name or name
+            if name == test.name and line.whole and CELL.fullmatch(found[2]) and found[2] != "N/A":
+                test.total = figure_of(found[2], f"line {line.number}")
         elif _WAIVED.match(text):
             # Most releases do not say which test. Up to 0.8, only those between GPUs can be waived.
             run.waived = True
@@ -83,6 +101,8 @@ def _lacks_tests(lines: Sequence[Line], tests: Sequence[Test], run: ToolRun) -> 
     if asked := run.command.given.get("testcase"):
         named = {one for one in asked if one.isdigit() or re.fullmatch(_NAME, one)}
         return len(tests) + sum(bool(_WAIVED.match(line.text)) for line in lines) < len(named)
+    if any(test.name.startswith("multinode_") for test in tests):  # They come last.
+        return False
     last = "device_local_copy" if (release_of(run) or (0, 0)) >= (0, 8) else "all_to_host_memcpy_sm"
     return all(test.name != last for test in tests)
 
@@ -97,7 +117,7 @@ def _add_table(tests: list[Test], lines: Sequence[Line], index: int) -> None:
 
 
 def _read_preamble(lines: Sequence[Line], run: ToolRun) -> None:
-    previous = ""
+    previous, homes = "", {}
     for line in lines:
         text = line.text
         if found := _DRIVER.fullmatch(text):
@@ -106,9 +126,14 @@ def _read_preamble(lines: Sequence[Line], run: ToolRun) -> None:
             if not run.models and re.fullmatch(r"\w[\w.-]*", previous):
                 run.host = previous
             add_device(run, text.removeprefix("Device "))
-        elif found := re.fullmatch(r"Process ([0-9]+) \(.*?\): device [0-9]+: (.*?) \(.*", text):
-            add_device(run, f"{found[1]}: {found[2]}")
+        elif found := _PROCESS.fullmatch(text):
+            add_device(run, f"{found[1]}: {found[4]}")
+            homes[gpu(found[1])] = found[2], int(found[3])
         previous = text
+    if hosts := [*dict.fromkeys(host for host, _ in homes.values())]:
+        run.host = name_of_a_job(hosts)
+    if hosts[1:]:  # Each host has the same addresses, so the GPUs keep their processes' numbers.
+        run.nodes, run.homes = hosts, homes
     if failure := failure_in(lines):
         run.failures.append(failure)
 
@@ -165,6 +190,7 @@ def _fill(run: ToolRun, report: _Report, before: list[Line]) -> None:
             waived.append(entry.name)
             continue
         test = Test(entry.name, entry.bandwidth_description, _matrix(entry, run.source))
+        test.pairs = "bisect" in entry.name
         if entry.error or status not in ("passed", "running"):
             test.lines = _lines(f"Error: {entry.error or f'its status is {entry.status}'}")
         tests.append(test)
@@ -187,12 +213,14 @@ def _matrix(entry: _Entry, source: str) -> Matrix | None:
         raise GpuxferError(f"{source}: the rows of {entry.name} are empty or differ in length.")
     cells: dict[tuple[int, int], Figure | None] = {}
     # The two directions of a bidirectional test come first, and then their total.
-    for number, row in enumerate(rows[-width:]):
+    for number, row in enumerate(rows if "bisect" in entry.name else rows[-width:]):
         for column, cell in enumerate(map(str, row)):
             if not CELL.fullmatch(cell):
                 raise GpuxferError(
                     f"{source}: {entry.name} has {cell[:40]!r} in place of a number."
                 )
+            # In a bisection, each GPU sends to the one half way round.
+            column += (number + len(rows) // 2) % len(rows) if "bisect" in entry.name else 0
             cells[number, column] = None if cell == "N/A" else _figure(cell, entry.name)
     return Matrix(list(range(width)), cells)
 
@@ -210,10 +238,12 @@ def _lines(text: str) -> list[Line]:
 FORMAT = LogFormat(
     tool=TOOL,
     keywords=("nvbandwidth", "Running", "(GB/s)", "(ns)"),
+    signs=("nvbandwidth", "(column)"),
     banner=_BANNER,
     marker=_MARKER,
     end=_END,
     read=_read,
+    above=re.compile(r"(?:Device|Process) [0-9]+\b.*: |(?:CUDA \w+ |Driver )Version"),
     options=Options(
         size="--bufferSize -b =",
         size_unit=2**20,

@@ -78,7 +78,9 @@ class Test:
     name: str
     description: str = ""
     matrix: Matrix | None = None
-    lines: list[Line] = field(default_factory=list)  # Whatever else it error.
+    lines: list[Line] = field(default_factory=list)  # Whatever else it printed.
+    pairs: bool = False  # Whether each row is one pair of GPUs, which its cell's place names.
+    total: Figure | None = None  # The sum of its cells, which is its last line.
 
 
 def add_device(run: ToolRun, text: str) -> None:
@@ -103,12 +105,16 @@ def add_tests(run: ToolRun, tests: Sequence[Test], *, peers_waived: bool) -> Non
             run.failures.append(failure)
         if test.matrix is None or (failure and failure.kind == "wrong_data"):
             if not failure:
-                run.stop_short(f"The table of {test.name}")
+                run.lacks(f"The table of {test.name}", last=test is tests[-1] and not test.total)
             continue
         meaning = MEANINGS.get(test.name) or _unknown(test, test.matrix)
-        square = "row" in meaning
+        square = "row" in meaning and not test.pairs
         if test.matrix.rows < (len(test.matrix.columns) if square else 1):
-            run.stop_short(f"The table of {test.name}")
+            run.lacks(f"The table of {test.name}", last=test is tests[-1] and not test.total)
+        elif test.total and not _adds_up(test.matrix, test.total):
+            run.notes.append(
+                f"The cells of {test.name} do not add up to the sum that the log gives."
+            )
         for (row, column), figure in _figures(run, test, test.matrix, meaning).items():
             if meaning.halves_of:
                 both = halves.setdefault((meaning.halves_of, column), {})
@@ -137,6 +143,12 @@ def add_tests(run: ToolRun, tests: Sequence[Test], *, peers_waived: bool) -> Non
         )
 
 
+def _adds_up(matrix: Matrix, total: Figure) -> bool:
+    cells = [*filter(None, matrix.cells.values())]
+    leeway = total.step + sum(cell.step for cell in cells)
+    return not abs(sum(cell.value for cell in cells) - total.value) > leeway
+
+
 def _verified(run: ToolRun) -> bool | None:
     """The output is the same with --skipVerification, so only the command line can show it."""
     release = release_of(run)
@@ -159,7 +171,7 @@ def failure_in(lines: Sequence[Line], test: str = "") -> Failure | None:
 
 def _unknown(test: Test, matrix: Matrix) -> Meaning:
     """A test without a counterpart, such as one between nodes, keeps its name."""
-    if matrix.rows > 1:
+    if matrix.rows > 1 or test.pairs or re.match(r"multinode_\w+_memcpy_", test.name):
         pulled = "read" in test.name or "latency" in test.name
         return Meaning(test.name, *(("column", "row") if pulled else ("row", "column")))
     if "CPU" not in test.description:

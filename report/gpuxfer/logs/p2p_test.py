@@ -33,6 +33,7 @@ _MODES = {
 
 def _read(lines: Sequence[Line], run: ToolRun) -> None:
     tables = []
+    last_table = max((line.number for line in lines if _HEADING.match(line.text)), default=0)
     for index, line in enumerate(lines):
         if found := _DEVICE.match(line.text):
             bus, device, domain = (int(part, 16) for part in found.groups()[2:])
@@ -47,7 +48,7 @@ def _read(lines: Sequence[Line], run: ToolRun) -> None:
         elif found := _HEADING.match(line.text):
             matrix = matrix_at(lines, index + 1)
             if not matrix.cells or matrix.rows < len(matrix.columns):
-                run.stop_short(f"The table at line {line.number}")
+                run.lacks(f"The table at line {line.number}", last=line.number == last_table)
             tables.append((found, matrix))
 
     for heading, matrix in tables:
@@ -119,6 +120,7 @@ def _add_table(run: ToolRun, matrix: Matrix, kind: str, enabled: bool, pulled: b
 FORMAT = LogFormat(
     tool="p2pBandwidthLatencyTest",
     keywords=("P2P", "Peer", "pciBusID"),
+    signs=("P2P=", "pciBusID", "(Peer-to-Peer)"),
     banner=_BANNER,
     marker=_MARKER,
     end=_END,

@@ -81,6 +81,7 @@ def _read(lines: Sequence[Line], run: ToolRun) -> None:
 FORMAT = LogFormat(
     tool="simpleP2P",
     keywords=("P2P", "Peer", "peer", "Verification", "GPUs"),
+    signs=("simpleP2P", "cudaMemcpyPeer", "(GPU0)", "Verification"),
     banner=_BANNER,
     marker=_MARKER,
     end=_END,

@@ -104,6 +104,9 @@ class ToolRun:
     nodes: list[str] = field(default_factory=list)
     models: dict[str, str] = field(default_factory=dict)
     addresses: dict[str, tuple[int, ...]] = field(default_factory=dict)  # Domain, bus, device.
+    homes: dict[str, tuple[str, int]] = field(
+        default_factory=dict
+    )  # A GPU's host and number there.
     access: dict[tuple[str, str], bool] = field(default_factory=dict)
     cases: dict[str, Details] = field(default_factory=dict)
     parts: set[str] = field(default_factory=set)  # Cases that another one adds up.
@@ -112,6 +115,10 @@ class ToolRun:
     notes: list[str] = field(default_factory=list)
     waived: bool = False  # The tool ended in good order without measuring something.
     cut_short: bool = False
+    unread: list[str] = field(default_factory=list)  # What was printed, and cannot be read.
+    strays: dict[str, float] = field(default_factory=dict)  # As in Run.
+    closed: bool = False  # Whether the log has the run's last line, so that it cannot have died.
+    followed: bool = False  # Whether a table without a banner comes next, as in an excerpt.
     selection: tuple[int, ...] = ()  # The GPUs that the command line or a wrapper says it had.
     command: Command | None = None
     place: int = 1  # Among the runs that one command started.
@@ -155,13 +162,23 @@ class ToolRun:
     ) -> None:
         self.failures.append(Failure(kind=kind, name=name, message=message))
 
+    def lacks(self, what: str, *, last: bool) -> None:
+        """Only the last thing that a run printed can show that it died."""
+        if last:
+            self.stop_short(what)
+        else:
+            self.cannot_read(f"{what} is not in the format that {self.tool} prints")
+
     def stop_short(self, what: str) -> None:
         """Names the first place only, as a damaged file may have thousands."""
-        if not self.cut_short:
-            self.notes.append(
-                f"{what} is cut short, or is not in the format that {self.tool} prints."
-            )
-        self.cut_short = True
+        if self.closed:
+            self.lacks(what, last=False)
+        elif not self.cut_short:
+            self.notes.append(f"{what} is cut short.")
+            self.cut_short = True
+
+    def cannot_read(self, why: str) -> None:
+        self.unread.append(why)
 
     def _is_usable(self, name: str, figure: Figure) -> bool:
         if figure.value < 0:

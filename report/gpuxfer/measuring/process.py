@@ -9,7 +9,7 @@ import signal
 import socket
 import subprocess
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timezone
@@ -20,7 +20,8 @@ from threading import Event, Thread
 from typing import IO, Union
 
 from gpuxfer.logs.library_messages import facts_in
-from gpuxfer.logs.lines import as_printed, lines_of
+from gpuxfer.logs.lines import Line, as_printed, lines_of
+from gpuxfer.logs.nccl_warnings import with_warnings, without_addresses
 from gpuxfer.measuring import platform
 from gpuxfer.measuring.bench import (
     NOT_INSTALLED,
@@ -31,7 +32,7 @@ from gpuxfer.measuring.bench import (
 )
 from gpuxfer.measuring.lock import Lock, Turn
 from gpuxfer.measuring.options import BenchOptions
-from gpuxfer.model import Failure, GpuxferError, Process, Run, naming
+from gpuxfer.model import Failure, GpuxferError, Process, Run, case_named, naming
 from gpuxfer.model.errors import InstallationError
 from gpuxfer.store.files import parse_runs
 
@@ -40,6 +41,7 @@ Progress = Callable[[float], None]
 Arriving = queue.SimpleQueue[Union[str, Callable[[], None], None]]
 _EXIT_USAGE = 2
 _PREFIX = "gpuxfer-bench: "
+_TRANSPORTS = {"network", "nvls", "peer_access", "gpudirect", "any_gpudirect"}
 _ROWS_TO_COME = re.compile(r'"gpuxfer_rows": "(\d+)"')
 
 # gpuxfer-bench has deadlines of its own. These are for when even its watchdog is stuck.
@@ -81,7 +83,7 @@ def run_bench(
         run = _run(command, environment, options.deadline, stop, on_progress, turn)
         logged = log.read_text(errors="replace")
     pass_on_nccl_log(logged)
-    return _beside(_with_transports(run, logged), turn.beside).named(options.node_name)
+    return _beside(_with_nccls_log(run, logged), turn.beside).named(options.node_name)
 
 
 def bench_of(options: BenchOptions) -> Path:
@@ -90,15 +92,26 @@ def bench_of(options: BenchOptions) -> Path:
     raise InstallationError(f"{NOT_INSTALLED}.")
 
 
-def _with_transports(run: Run, log: str) -> Run:
+def _with_nccls_log(run: Run, log: str) -> Run:
     if not (run.evidence and run.machine.nccl and log):
         return run
-    logged = facts_in(lines_of(as_printed(log)))
-    ways = logged.model_dump(include={"network", "nvls", "peer_access", "gpudirect"})
+    lines = lines_of(as_printed(log))
+    ways = facts_in(lines).model_dump(include=_TRANSPORTS)
     if not run.evidence.ranks:  # NCCL names a network even for one process.
         ways["network"] = None
     facts = run.machine.nccl.model_copy(update=ways)
-    return run.summarised(run.table, run.evidence.with_machine(nccl=facts))
+    failures = [_explained(run, failure, lines) for failure in run.evidence.failures]
+    evidence = run.evidence.with_machine(nccl=facts).model_copy(update={"failures": failures})
+    return run.summarised(run.table, evidence)
+
+
+def _explained(run: Run, failure: Failure, log: Sequence[Line]) -> Failure:
+    """NCCL gives the benchmark only its last warning, and the cause is in an earlier one."""
+    collective = run.traits_of(case_named(failure.name).curve.mode).collective
+    if not (failure.nccl_error or (collective and failure.kind == "hang")):
+        return failure
+    whole = with_warnings(failure, log)
+    return whole.model_copy(update={"message": without_addresses(whole.message)})
 
 
 def _beside(run: Run, gpus: set[str]) -> Run:

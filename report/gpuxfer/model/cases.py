@@ -38,6 +38,16 @@ class Curve(NamedTuple):
         return gpu in self.on if self.on else gpu in self.gpus or "all" in (self.src, self.dst)
 
     @property
+    def over_the_fabric(self) -> bool:
+        """nvbandwidth's tests between nodes run only where NVLink switches join every pair."""
+        return self.mode.startswith("multinode_")
+
+    @property
+    def job(self) -> str | None:
+        """Its hosts, where the same curve was measured on others too."""
+        return next((key[4:] for key in self.keys if key.startswith("job:")), None)
+
+    @property
     def ends(self) -> str:
         if self.ranks:
             nodes = f" on {self.nodes:,} nodes" if self.nodes and self.nodes > 1 else ""

@@ -31,6 +31,14 @@ def _modes_with_a_speed() -> frozenset[str]:
     return frozenset(mode for line in lines if line[:1] != "#" for mode in line.split())
 
 
+def _only_in_logs(mode: str, collectives: set[str]) -> bool:
+    """A collective that a log leaves open, or a test that keeps nvbandwidth's name."""
+    either = [f"nccl_{one}" for one in mode.removeprefix("nccl_").split("_or_")]
+    return (mode.startswith("nccl_") and collectives.issuperset(either)) or bool(
+        re.fullmatch(r"nccl_alltoallv|(?:multinode_\w+|\w+_bidirectional_memcpy)_(?:ce|sm)", mode)
+    )
+
+
 def _memory(given: object) -> int:
     count = parse_size(given, 2**50)
     if count < 2**20:  # Every machine would have that much.
@@ -104,6 +112,8 @@ class Expectation(Strict):
         for key in SPEEDS:
             known, kind = (every, "mode") if key == "gb_per_s" else (collectives, "collective")
             for mode in (mode for mode in getattr(self, key) if mode not in known):
+                if _only_in_logs(mode, collectives) and (key == "gb_per_s" or "nccl" in mode):
+                    continue
                 near = get_close_matches(mode, known, 1, 0.8)
                 advice = "`gpuxfer run --modes '*' --list` shows the modes."
                 if mode in every:
@@ -122,8 +132,9 @@ class Expectation(Strict):
         curve, bus = result.curve, result.bus_gb_per_s
         between = (curve.nodes or 1) > 1
         # Some of a machine's GPUs, or several machines, do not reach what the whole machine does.
-        asked = self.bus_gb_per_s if curve.tool or not (between or curve.on) else {}
-        asked = asked | self.network_bus_gb_per_s if between else asked
+        asked = self.network_bus_gb_per_s if between else {} if curve.on else self.bus_gb_per_s
+        if curve.tool and curve.nodes is None:  # A log without its list of devices may be either.
+            asked = self.network_bus_gb_per_s | asked
         of_the_bus = asked.get(curve.mode, 0) * result.gb_per_s / bus if bus else 0
         return max(self.gb_per_s.get(curve.mode, 0), of_the_bus)
 

@@ -21,6 +21,8 @@ class Nccl(Record):
     nvls: bool | None = None
     peer_access: bool | None = None  # Whether every connection within a node is direct.
     gpudirect: bool | None = None  # Whether every one between nodes bypasses the host's memory.
+    any_gpudirect: bool | None = None  # Whether any does. Healthy machines may use it only one way.
+    adapters: dict[str, list[str]] | None = None  # The RDMA devices that it found, by host.
 
     @property
     def over_tcp(self) -> bool:

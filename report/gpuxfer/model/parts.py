@@ -26,7 +26,11 @@ def part_of(case: Case, wiring: Wiring) -> Part | None:
     ):
         return Part.DRIVER_CALLS if traits.path else None
     if traits.peer_access:
-        return Part.NVLINK if wiring.over_nvlink(case.curve) else Part.PCIE_PEER
+        return (
+            Part.NVLINK
+            if case.curve.over_the_fabric or wiring.over_nvlink(case.curve)
+            else Part.PCIE_PEER
+        )
     return Part.GPU_MEMORY if traits.path == "local" else Part.HOST_PATH if traits.path else None
 
 

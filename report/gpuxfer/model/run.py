@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
@@ -12,7 +13,7 @@ from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from gpuxfer.model.cases import Result
+from gpuxfer.model.cases import Case, Result, case_named
 from gpuxfer.model.evidence import Evidence, Failure, Gpu, Knowledge, Machine, Skip, merged
 from gpuxfer.model.hardware import Hardware, arrangement_of
 from gpuxfer.model.network import Member
@@ -53,6 +54,13 @@ class Run:
     from_baseline: bool = False  # Whether its source is a baseline file.
     skipped: dict[str, str] = field(default_factory=dict)  # Another program's rows, and why.
     with_parts: Table | None = None  # The table, and the cases that it shows only in a sum.
+    # The rest is of logs.
+    unread: tuple[str, ...] = ()  # What the tool printed and gpuxfer cannot read, with the place.
+    # For a case that was measured once: how much of its log time a second sample does not bear out.
+    strays: dict[str, float] = field(default_factory=dict)
+    selected: dict[str, str] = field(default_factory=dict)  # GPUs, by CUDA_VISIBLE_DEVICES.
+    jobs: tuple[Run, ...] = ()  # Where it has runs on different hosts, which are judged apart.
+    passed_over: tuple[str, ...] = ()  # The files of its folder that were not used.
 
     def __repr__(self) -> str:
         return f"<Run of {self.hardware} with {len(self.cases)} cases, from {self.source!r}>"
@@ -111,6 +119,7 @@ class Run:
         if not gpus:
             model = self.context.get("gpu")
             return Hardware((model,) if isinstance(model, str) else (), simulated=self.simulated)
+        gpus = [gpu for gpu in gpus if gpu.node == gpus[0].node]
         models = tuple(sorted(gpu.model for gpu in gpus))
         modes = any(gpu.mig for gpu in gpus), bool(machine.confidential)
         nodes = len(machine.nodes) or 1
@@ -125,6 +134,10 @@ class Run:
     def host(self) -> str | None:
         name = self.context.get("host_name")
         return name if isinstance(name, str) else None
+
+    @property
+    def nodes(self) -> list[str]:
+        return self.machine.nodes
 
     @cached_property
     def date(self) -> datetime | None:
@@ -158,7 +171,7 @@ class Run:
     @property
     def complete(self) -> bool:
         """Whether it measured all that it set out to, without a failure."""
-        return bool(self.finished and self.cases and not self.failures)
+        return bool(self.finished and self.cases and not (self.failures or self.unread))
 
     @property
     def stopped(self) -> bool:
@@ -184,15 +197,29 @@ class Run:
         mine, theirs = self.gpu_ids, other.gpu_ids
         return not mine.isdisjoint(theirs) if mine and theirs else self.host == other.host
 
-    def by_host(self) -> dict[str, Run]:
-        """The parts of a log that several hosts have added to, or else the whole under no name."""
-        rows: dict[str, list[int]] = {}
-        for row, process in enumerate(self.processes if self.knows.tools else ()):
-            nodes = process.evidence.machine.nodes if process.evidence else []
-            rows.setdefault("+".join(nodes), []).append(row)
-        if len(rows) < 2 or len(self.table.seconds) != len(self.processes):
-            return {"": self}
-        return {name: replace(self, table=self.table.rows(some)) for name, some in rows.items()}
+    def renamed(self, gpus: Mapping[str, str], note: str) -> Run:
+        """With other names for its GPUs, and a note that says why."""
+
+        def case(one: Case) -> Case:
+            return one.renamed(gpus)
+
+        def process(one: Process) -> Process:
+            if not (was := one.evidence):
+                return one
+            now = was.with_gpus([g.renamed({g.name: g.name, **gpus}) for g in was.machine.gpus])
+            failures = [
+                f.model_copy(update={"name": case(case_named(f.name)).name}) for f in was.failures
+            ]
+            update = {"failures": failures, "notes": [*was.notes, note]}
+            return one.model_copy(update={"evidence": now.model_copy(update=update)})
+
+        return replace(
+            self,
+            table=self.table.renamed(case),
+            with_parts=self.with_parts and self.with_parts.renamed(case),
+            processes=tuple(map(process, self.processes)),
+            selected={},
+        )
 
     def named(self, host: str | None) -> Run:
         return replace(self, context=self.context | {"host_name": host}) if host else self
@@ -233,6 +260,8 @@ def of_one_machine(runs: Sequence[Run]) -> bool:
 def pooled(runs: Sequence[Run]) -> Run:
     """All their processes as one run."""
     parts = any(run.with_parts for run in runs)
+    seen = Counter(name for run in runs for name in run.strays)
+    selected = [run.selected for run in runs]
     return replace(
         runs[0],
         table=stacked([run.table for run in runs]),
@@ -242,4 +271,7 @@ def pooled(runs: Sequence[Run]) -> Run:
         recorded=any(run.recorded for run in runs),
         skipped={name: why for run in runs for name, why in run.skipped.items()},
         with_parts=stacked([run.with_parts or run.table for run in runs]) if parts else None,
+        unread=tuple(place for run in runs for place in run.unread),
+        strays={name: lag for run in runs for name, lag in run.strays.items() if seen[name] == 1},
+        selected=selected[0] if all(one == selected[0] for one in selected) else {},
     )

@@ -51,6 +51,10 @@ class Cases(tuple[Case, ...]):
         return [c for c, case in enumerate(self) if case.traits.control == "host_memory"]
 
     @cached_property
+    def of_logs(self) -> NDArray[np.bool_]:
+        return np.array([bool(case.curve.tool) for case in self], bool)
+
+    @cached_property
     def unsized(self) -> list[int]:
         """The columns whose names give no size."""
         return [column for column, case in enumerate(self) if case.size is None]
@@ -127,7 +131,9 @@ class Table:
             return only
         counts = (~np.isnan(self.seconds)).sum(0)
         middle = np.array([(counts - 1) // 2, counts // 2])
-        medians: Floats = np.take_along_axis(np.sort(self.seconds, 0), middle, 0).mean(0)
+        two = np.take_along_axis(np.sort(self.seconds, 0), middle, 0)
+        # A log's figure stays one that it printed, so there the slower of the two counts.
+        medians: Floats = np.where(self.cases.of_logs, two[1], two.mean(0))
         return medians
 
     def result(self, column: int, seconds: float | None = None) -> Result:

@@ -11,9 +11,11 @@ from typing import Any, Literal, NamedTuple
 from pydantic import TypeAdapter
 
 _PATHS = {"h2d": "host", "d2h": "host", "duplex": "host", "d2d": "local", "p2p": "peer"}
-_PATHS["nccl"] = "collective"
+_PATHS |= {"nccl": "collective", "multinode": "peer"}
 _ENGINES = {"chase": "chase", "latency": "synchronized", "unified": "unified", "kernel": "kernel"}
+_ENGINES["^multinode_.*_sm$"] = "kernel"
 _CORE = r"(h2d|d2h|d2d)_(pinned|pageable|kernel|memcpy)|duplex_pinned|p2p_(memcpy|kernel_).*"
+_CORE += "|multinode_device_to_device_memcpy_.*"
 
 
 class Traits(NamedTuple):
@@ -82,7 +84,7 @@ def _traits_of(mode: str, stored: str) -> Traits:
     collective = path == "collective"
     engine = recorded.get("engine", "nccl" if collective else engine)
     by_host = engine == "synchronized" or named("pageable|managed|staged|no_access")
-    concurrent = named("duplex|bidir") or bool(path and not collective and named("_all"))
+    concurrent = named("duplex|bidir") or bool(path and not collective and named("_all|bisect"))
     core = recorded.get("core", collective or bool(re.fullmatch(_CORE, mode)))
     guessed = Traits(
         path=path,
@@ -100,7 +102,8 @@ def _traits_of(mode: str, stored: str) -> Traits:
         scripted=bool(recorded) and named("replay"),
         control=None,
         method=0,
-        bus_passes=collective * (2 if named("all_reduce") else named("gather|scatter|all_to_all")),
+        bus_passes=collective
+        * (2 if named("all_reduce") else named("gather|scatter|all_?to_?all")),
     )
     known = [recorded.get(field, guess) for field, guess in zip(Traits._fields, guessed)]
     return _TRAITS.validate_python(known) if recorded else guessed
@@ -117,12 +120,19 @@ class Tool(NamedTuple):
     alike: tuple[str, ...] = ()
     gated: bool = False  # Whether it prints a median of gated samples, which repeats well.
     caveat: str = ""  # What to check before a slowdown is believed.
+    unchecked: str = ""  # Why a run's bytes may not have been verified, if the tool can do that.
 
 
 # By the `tool:` key of a case's name. None is gpuxfer.
 TOOLS = {
     None: Tool((*_PINNED, *_PEER, *_KERNELS, "d2d_memcpy")),
-    "nvbandwidth": Tool((*_PINNED, *_PEER, *_KERNELS, "d2d_memcpy"), gated=True),
+    "nvbandwidth": Tool(
+        (*_PINNED, *_PEER, *_KERNELS, "d2d_memcpy"),
+        gated=True,
+        unchecked="nvbandwidth checks them from release 0.4 on, unless it has --skipVerification.",
+    ),
+    "nccl-tests": Tool(unchecked="nccl-tests checks them if it is run with -c 1."),
+    "simpleP2P": Tool(unchecked="simpleP2P checks them at its end, which the log lacks."),
     "bandwidthTest": Tool(_PINNED),
     "p2pBandwidthLatencyTest": Tool(
         _PEER,

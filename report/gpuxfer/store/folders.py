@@ -4,32 +4,28 @@ from __future__ import annotations
 
 import multiprocessing
 import os
-import re
 import signal
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
-
 from gpuxfer.collector import collector_paused
-from gpuxfer.logs.reader import LARGEST_LOG, holds_log
-from gpuxfer.model import GpuxferError, Run, naming, pooled
+from gpuxfer.logs.numbering import across_files
+from gpuxfer.model import GpuxferError, Run, pooled
 from gpuxfer.model.hardware import alike_models
-from gpuxfer.store import machine_folder
+from gpuxfer.model.jobs import by_hosts, hosts_of, names_of, side_by_side
 from gpuxfer.store.files import read_file
+from gpuxfer.store.listing import listing_of
 from gpuxfer.store.results_folder import moment_of
-from gpuxfer.store.text import may_be_read, read_text
 
 Kept = TypeVar("Kept")
 
-_ENDINGS = (".json", ".json.gz", ".json.xz")
-# Such a file in a folder counts if it turns out to hold a log. Slurm and PBS number theirs.
-_MAYBE_LOG = re.compile(r"(?:[^.]+|.+\.(?:txt|log|out|err|stdout|csv|[oe]?[\d_-]+))(?:\.[gx]z)?")
 # Files of one process each belong to one run until this much time passes between two.
 _PAUSE = timedelta(hours=1)
 _UNDATED = datetime.fromtimestamp(0, timezone.utc)
@@ -37,93 +33,85 @@ _BYTES_FOR_A_WORKER = 16 * 2**20
 
 
 def read_runs(paths: Iterable[Path]) -> list[Run]:
-    """Every run in these files and folders, oldest first."""
-    files = dict.fromkeys(file for path in paths for file in files_in(path))
+    """Every run in these files and folders, oldest first. A log gives one for each of its hosts."""
+    listings = [*map(listing_of, paths)]
+    files = dict.fromkeys(file for listing in listings for file in listing.files)
+    others = tuple(str(other) for listing in listings for other in listing.others)
     with collector_paused():
-        return _joined([run for file in files for run in read_file(file)])
+        runs = _joined([job for file in files for job in _jobs_in(file)])
+    return [replace(run, passed_over=others) for run in runs] if others else runs
 
 
 def read_run(path: Path) -> Run:
-    """All the processes in a file or folder, as one run."""
-    runs = read_runs([path])
+    """All the processes in a file or folder, as one run. Logs of different hosts stay apart."""
+    every = read_runs([path])
     # A file that lists only some GPUs cannot be shown to be one more process of a whole run.
-    runs = [run for run in runs if run.knows.every_gpu] or runs
-    whole = replace(pooled(runs), source=str(path))
-    if not all(_is_part_of(run, whole, runs[0]) for run in runs):
-        kinds = " and ".join(sorted({str(run.hardware) for run in runs}))
-        raise GpuxferError(f"{path}: its runs are of different hardware ({kinds}). Name one run.")
-    return whole
+    runs = [run for run in every if run.knows.every_gpu] or every
+    left_out = [run.source for run in every if runs[0].knows.every_gpu > run.knows.every_gpu]
+    jobs = []
+    for some in by_hosts(runs) if all(run.knows.tools for run in runs) else [runs]:
+        jobs.append(replace(pooled(some), source=str(path)))
+        if not all(_is_part_of(run, jobs[-1], some[0]) for run in some):
+            kinds = " and ".join(sorted({str(run.hardware) for run in some}))
+            raise GpuxferError(
+                f"{path}: its runs are of different hardware ({kinds}). Name one run."
+            )
+    return replace(side_by_side(jobs), passed_over=(*runs[0].passed_over, *left_out))
+
+
+def _jobs_in(file: Path) -> list[Run]:
+    return [job for run in read_file(file) for job in run.jobs or [run]]
 
 
 def read_groups(
-    groups: Sequence[Sequence[Path]], keep: Callable[[list[Run]], Kept], *, parallel: bool
+    groups: Sequence[Sequence[Path]],
+    keep: Callable[[list[Run]], Kept],
+    *,
+    parallel: bool,
+    hosts: Sequence[str] = (),
 ) -> Iterator[tuple[Kept, dict[str, str]]]:
     """Reads more files than fit in memory, and goes on past those that cannot be read.
 
     For each group, it gives what `keep` makes of the runs, and the message for each bad file.
+    `hosts` names each group's host, whose part alone it takes of a log that has several.
     """
     files = [file for group in groups for file in group if file.is_file()]
     # Compressed runs are about a tenth of their size.
     size = sum(file.stat().st_size * (10 if file.suffix in (".gz", ".xz") else 1) for file in files)
     with collector_paused():
         yield from mapped(
-            partial(_read_group, keep), groups, parallel * size // _BYTES_FOR_A_WORKER
+            partial(_read_group, keep, {}),
+            [*zip_longest(groups, hosts)],
+            parallel * size // _BYTES_FOR_A_WORKER,
         )
 
 
 def _read_group(
-    keep: Callable[[list[Run]], Kept], files: Sequence[Path]
+    keep: Callable[[list[Run]], Kept],
+    shared: dict[Path, dict[str, Run]],
+    group: tuple[Sequence[Path], str | None],
 ) -> tuple[Kept, dict[str, str]]:
-    runs, unreadable = [], {}
+    """`shared` keeps the jobs of the logs that have several, so that each is read only once."""
+    (files, host), unreadable = group, {}
+    runs: list[Run] = []
     with collector_paused():
         for file in files:
             try:
-                runs += read_file(file)
+                found = [] if file in shared else read_file(file)
             except GpuxferError as error:
                 unreadable[str(file)] = str(error)
+                continue
+            if found and (jobs := found[0].jobs):
+                shared[file] = dict(zip(names_of(jobs), jobs))
+            if parts := shared.get(file):
+                found = [parts[host]] if host and host in parts else [*parts.values()]
+            runs += found
         return keep(_joined(runs)), unreadable
 
 
 def files_in(path: Path, *, may_be_empty: bool = False) -> list[Path]:
     """The file itself, or the JSON files and logs under a folder."""
-    with naming(path):
-        if not path.is_dir():
-            return [path]
-        files = [
-            file
-            for file in sorted(path.rglob("*"))
-            if not any(part.startswith(".") for part in file.relative_to(path).parts)
-            # A baseline's own file says which of its machines' files count.
-            and (file.parent == path or file.parent.suffix != machine_folder.ENDING)
-            and may_be_read(file)
-            and (file.name.lower().endswith(_ENDINGS) or _is_log(file))
-        ]
-    if not (files or may_be_empty):
-        raise GpuxferError(f"{path}: the folder has no .json file and no log of NVIDIA's tools.")
-    return files
-
-
-def passed_over_in(folder: Path, read: Collection[Path]) -> Iterator[Path]:
-    """The other files that are named like logs, and the folders in which nothing can be seen."""
-    taken = set(read)
-    for path in sorted(folder.rglob("*")) if folder.is_dir() else ():
-        if path in taken or any(part.startswith(".") for part in path.relative_to(folder).parts):
-            continue
-        if not any(path.glob("*")) if path.is_dir() else _MAYBE_LOG.fullmatch(path.name.lower()):
-            yield path
-
-
-def _is_log(file: Path) -> bool:
-    if not _MAYBE_LOG.fullmatch(file.name.lower()) or not file.is_file():
-        return False
-    if file.stat().st_size > 2 * LARGEST_LOG:  # As UTF-16.
-        return False
-    try:
-        text = read_text(file)
-        # The tools' own executables hold their banners too.
-        return "\0" not in text[:64] and holds_log(text)
-    except (GpuxferError, ValidationError):
-        return True  # So that reading it says what is wrong.
+    return listing_of(path, may_be_empty=may_be_empty).files
 
 
 def _is_part_of(run: Run, whole: Run, first: Run) -> bool:
@@ -136,6 +124,13 @@ def _is_part_of(run: Run, whole: Run, first: Run) -> bool:
 def _joined(runs: list[Run]) -> list[Run]:
     """Oldest first, with the files of one process each that belong together made one run."""
     groups: list[list[Run]] = []
+    logs: dict[object, list[int]] = defaultdict(list)
+    for index, run in enumerate(runs):
+        if run.knows.tools and not run.from_baseline:
+            logs[hosts_of(run)].append(index)
+    for some in logs.values():
+        for index, run in zip(some, across_files([runs[index] for index in some])):
+            runs[index] = run
     for run in sorted(runs, key=lambda run: moment_of(run.source, run.date) or _UNDATED):
         earlier = next((group for group in reversed(groups) if _follows(run, group[-1])), None)
         if earlier is None:
@@ -150,6 +145,7 @@ def _follows(run: Run, previous: Run) -> bool:
         max(len(run.processes), len(previous.processes)) <= 1
         and abs((run.date or _UNDATED) - (previous.date or _UNDATED)) < _PAUSE
         and run.same_machine(previous)
+        and (not run.knows.tools or hosts_of(run) == hosts_of(previous))
         and (run.hardware, run.machine.driver) == (previous.hardware, previous.machine.driver)
         and run.knows.every_gpu == previous.knows.every_gpu
     )

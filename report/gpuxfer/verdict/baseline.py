@@ -49,6 +49,10 @@ def reference_of(
         converted=baseline.across_tools,
     )
     excused, doubted = host.margins(table.cases)
+    if run.strays:  # At the largest size, no larger one shows that the speed came back.
+        strays = np.array([run.strays.get(case.name, 0) for case in table.cases])
+        last = np.isin(range(len(strays)), [some[-1] for some in table.cases.curves.values()])
+        excused, doubted = excused + strays * ~last, doubted + strays * last
     assumed = assumed_spreads(table, together.details["scatter"])
     logs = [np.log(side.aligned(table.cases.column)) for side in before]
     return Reference(

@@ -59,6 +59,10 @@ def _in_nccl(was: Nccl | None, now: Nccl | None) -> list[Difference]:
             "NVLS": used[nccl.nvls],
             "peer access in NCCL": used[nccl.peer_access],
             "GPUDirect RDMA": used[nccl.gpudirect],
+            **{
+                f"RDMA adapters of {host}": " ".join(sorted(names)) or "none"
+                for host, names in (nccl.adapters or {}).items()
+            },
         }
 
     if not (was and now):

@@ -146,18 +146,15 @@ def _carries(run: Run, result: Result, wire: float) -> bool:
 
 
 def _as_stated(run: Run, expect: Expectation, host: Host) -> Iterator[Bar]:
-    """A log of several hosts is held to them by its slowest."""
+    """A log that ends at a small size cannot show that a speed is lacking."""
     if not (modes := {*expect.modes, *expect.network_bus_gb_per_s}):
         return
-    slowest: dict[Case, tuple[Result, str]] = {}
-    for name, part in run.by_host().items():
-        for result in (one for one in part.largest if one.curve.mode in modes and one.payload):
-            if result.seconds > slowest.get(result.case, (result._replace(seconds=0),))[0].seconds:
-                slowest[result.case] = result, f"in [expect], on {name}" if name else "in [expect]"
-    for result, where in slowest.values():
+    for result in (one for one in run.largest if one.curve.mode in modes and one.payload):
         if least := expect.least(result):
             doubted = host.doubts(result.case) if host.busy or host.mig else 0
-            yield Bar(result, least, where, doubted=doubted)
+            doubted += run.strays.get(result.case.name, 0)
+            small = result.curve.tool and not is_large(result)
+            yield Bar(result, least, "in [expect]", doubted=math.inf if small else doubted)
 
 
 def _best_sizes(run: Run) -> Iterator[Bar]:
@@ -166,9 +163,10 @@ def _best_sizes(run: Run) -> Iterator[Bar]:
         if run.cases[columns[0]].traits.collective and curve.ranks != 1:
             results = [run.results[column] for column in columns]
             last, best = results[-1], max(results, key=lambda result: result.gb_per_s)
-            if last.payload and _is_large(last):
+            if last.payload and is_large(last):
                 where = f"at {words.size(best.size or 0)}"
-                yield Bar(last, best.gb_per_s, where, -math.log(_COLLAPSED))
+                stray = run.strays.get(last.case.name, 0)
+                yield Bar(last, best.gb_per_s, where, -math.log(_COLLAPSED), doubted=stray)
 
 
 def _ceilings(run: Run) -> Iterator[Bar]:
@@ -211,14 +209,14 @@ def _ceiling_of(result: Result, gpu: Gpu) -> float:
     return 2 * most if traits.duplex else most
 
 
-def _is_large(result: Result) -> bool:
+def is_large(result: Result) -> bool:
     return (result.size or _JUDGED_FROM) >= _JUDGED_FROM
 
 
 def _largest(run: Run) -> Iterator[Result]:
     for result in (run.results[column] for column in _judged_columns(run.cases)):
         traits = result.case.traits
-        if traits.collective or (result.payload and (traits.control or _is_large(result))):
+        if traits.collective or (result.payload and (traits.control or is_large(result))):
             yield result
 
 
@@ -280,7 +278,7 @@ def _wire_of_a_collective(
 ) -> tuple[str, float]:
     """Only through NVSwitches is it known which links NCCL's rings can use."""
     curve, gpus = result.curve, [gpu for gpu in machine.gpus if result.curve.touches(gpu.name)]
-    if not (gpus and curve.nodes == 1 and _is_large(result) and result.bus_gb_per_s):
+    if not (gpus and curve.nodes == 1 and is_large(result) and result.bus_gb_per_s):
         return "collective", 0
     all_reduce, per_bus = result.case.traits.bus_passes == 2, result.gb_per_s / result.bus_gb_per_s
     links = min(sum(link.remote == "switch" for link in gpu.nvlinks or []) for gpu in gpus)

@@ -50,7 +50,9 @@ def _bars(run: Run) -> Iterator[Bar]:
     for by_size in filter(None, groups.values()):
         _, results = max(by_size.items(), key=lambda item: (len(item[1]), item[0]))
         share = _share_of_the_fastest(results[0], run)
-        if results[0].case.traits.peer_access and not run.knows.links:
+        if results[0].case.traits.peer_access and not (
+            run.knows.links or results[0].curve.over_the_fabric
+        ):
             yield from _among_unknown_links(results, min(share, FAR_BELOW))
             continue
         speeds = [result.gb_per_s for result in results]
@@ -75,6 +77,8 @@ def _is_comparable(case: Case) -> bool:
     traits = case.traits
     if traits.scripted or traits.metric != "bandwidth":
         return False
+    if case.curve.over_the_fabric:
+        return True
     if traits.control:
         return shows_the_link(case)
     staged = traits.engine == "staged" or (traits.core and traits.peer_access is False)
@@ -87,6 +91,8 @@ def _share_of_the_fastest(result: Result, run: Run) -> float:
     if traits.control:
         alone = downloads_stay_in_cache(machine) and not (far or machine.busy_gpus)
         return _STEADY if alone else FAR_BELOW
+    if result.curve.over_the_fabric:
+        return _USUAL if traits.plain else FAR_BELOW
     if not traits.plain:
         return _SHARING_A_PATH
     if traits.path == "local":

@@ -166,7 +166,9 @@ def _kind_of(result: Result, built: _Built) -> str:
     if traits.clock == "host" or built.confidential:
         return "host clock"
     if traits.path == "peer":
-        return "NVLink" if built.wiring.over_nvlink(curve) else "PCIe peers"
+        return (
+            "NVLink" if curve.over_the_fabric or built.wiring.over_nvlink(curve) else "PCIe peers"
+        )
     if "host" in (curve.src, curve.dst):
         return "host link"
     return "local" if curve.gpus or traits.path else "unknown"

@@ -38,9 +38,7 @@ class Stretch(NamedTuple):
 
 
 def steadiness(run: Run, bases: Sequence[Run], rules: Sequence[Tolerance]) -> list[Scatter]:
-    # One slow launch may be bad luck. In a log of several hosts it may be all that one host has.
-    of_hosts = len(run.by_host()) > 1
-    enough = 2 if of_hosts else SEVERAL
+    enough = 2 if run.knows.tools else SEVERAL
     if len(run.processes) < enough:
         return []
     first = np.array([not process.confirming for process in run.processes])
@@ -57,7 +55,10 @@ def steadiness(run: Run, bases: Sequence[Run], rules: Sequence[Tolerance]) -> li
         repeated = slow.sum() > 1 and share >= _RARE
         # Where the curve was measured again, the later launches say whether it is still noisy.
         later = known & ~first if (known & ~first).sum() >= SEVERAL else known
-        if of_hosts and slow.any():
+        # One slow launch may be bad luck, but in a log it is a whole run that nobody took again.
+        last = run.results[stretch.columns[-1]]
+        of_a_log = last.curve.tool and last.bulk and last.payload
+        if of_a_log and slow.sum() == 1 and share >= _RARE:
             kind = Kind.NOISY
         elif len(scores) < SEVERAL:
             continue
@@ -73,7 +74,7 @@ def steadiness(run: Run, bases: Sequence[Run], rules: Sequence[Tolerance]) -> li
             ours = run.cases[stretch.columns[0]].traits.path
             if 2 * slow.sum() > len(scores) and (np.isfinite(level) or (ours and not bases)):
                 kind = Kind.UNSTEADY if np.isfinite(level) else Kind.NOISY
-            elif ours and repeated and slow[later].sum() > 1:
+            elif (ours or of_a_log) and repeated and slow[later].sum() > 1:
                 kind = Kind.NOISY
             else:
                 continue

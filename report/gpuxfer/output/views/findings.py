@@ -20,6 +20,9 @@ _NOT_IN_THE_LOGS = (
     "The logs do not say why. With NCCL_DEBUG=INFO they show NCCL's version, settings and "
     "transports, and `gpuxfer health` on each node tests its links."
 )
+_NOT_IN_NCCLS_LINES = (
+    "NCCL's messages in the log do not say why. `gpuxfer health` on each node tests its links."
+)
 _PLACES = {
     Part.GPU_MEMORY: "Transfers within the memory of {}",
     Part.NVLINK: "Peer copies over NVLink {}",
@@ -86,7 +89,7 @@ def _grouped(findings: Sequence[Finding]) -> list[list[Finding]]:
     for one in findings:
         key: object = one.cause, one.verdict, one.host
         if one.cause in (Cause.UNSTEADY, Cause.TOO_NOISY):
-            key = one.cause, one.kind
+            key = one.cause, one.kind, one.host
         elif not (one.cause and one.of_speed):
             # A slow link slows latency and bandwidth alike.
             latency = one.part is not Part.LINK and any(c.of_latency for c in one.changes)
@@ -111,7 +114,9 @@ def _paragraph(run: Run, group: Sequence[Finding], repeats: bool) -> Paragraph:
             subject = f"Transfers on {run.machine.named(gpus)} are"
         lead = f"{warning}{subject} {change.in_words}:"
         mode = change.now.curve.mode
-        text = change.figures + (f" (in {mode})." if len({*modes}) > 1 else ".")
+        on = f", on {first.host}" if run.jobs and change.against else ""
+        lead = f"On {first.host}: {lead}" if run.jobs and not on else lead
+        text = change.figures + on + (f" (in {mode})." if len({*modes}) > 1 else ".")
         if change.of_latency and change.amount < 0:
             text += f" That is {change.now.seconds / change.was.seconds:.2f} times as long."
         leading = {one.now.curve.mode for one in changes if one.now.case.traits.leading}
@@ -125,7 +130,7 @@ def _paragraph(run: Run, group: Sequence[Finding], repeats: bool) -> Paragraph:
         # The GPUs that are there are not to blame for there being too few.
         if gpus and not first.observation and first.cause is not Cause.NOT_AS_EXPECTED:
             lead = f"{lead.rstrip(':')} on {run.machine.named(gpus)}:"
-        if first.host and run.hardware.nodes > 1 and first.host not in text.split():
+        if first.host and (run.jobs or run.hardware.nodes > 1) and first.host not in text.split():
             lead = f"{lead.rstrip(':')} {'of' if ' on ' in lead else 'on'} {first.host}:"
         if len({*modes}) > 1:
             affects = f"{_kinds(modes)}{f', on {run.machine.named(gpus)}' if gpus else ''}."
@@ -211,4 +216,8 @@ def _why_unknown(run: Run, finding: Finding) -> str:
         return ""
     if run.knows.links:
         return _NOT_IN_THE_FACTS
-    return _NOT_IN_THE_LOGS if finding.part is Part.COLLECTIVE else _NOT_IN_THE_FILE
+    if finding.part is not Part.COLLECTIVE:
+        return _NOT_IN_THE_FILE
+    return (
+        _NOT_IN_NCCLS_LINES if run.machine.nccl and run.machine.nccl.network else _NOT_IN_THE_LOGS
+    )

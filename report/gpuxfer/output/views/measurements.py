@@ -18,6 +18,7 @@ def main_modes(run: Run) -> View:
     for result in run.results:
         curve = result.curve
         name = f"{curve.mode} {curve.ends}" if curve.ranks else curve.mode
+        name += f" ({curve.job})" if curve.job else ""
         modes[name + (f" ({curve.tool})" if run.knows.tools[1:] else "")].append(result)
     core = [name for name, results in modes.items() if results[0].case.traits.core]
     shown = (core if core and len(modes) > _MOST_MODES else list(modes))[:_MOST_MODES]

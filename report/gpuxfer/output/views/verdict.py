@@ -9,7 +9,9 @@ from statistics import median
 
 from gpuxfer.causes.slowness import devices_of
 from gpuxfer.model import HealthReport, Kind, Part, PathSpeed, Run, Verdict, in_order, words
+from gpuxfer.model.jobs import names_of
 from gpuxfer.model.report import Difference, PeerRoute, RunReport
+from gpuxfer.model.traits import TOOLS, Tool
 from gpuxfer.output.rows import speed_of
 from gpuxfer.output.view import TONES, Block, Grid, Heading, Lines, View, folded, stamps
 from gpuxfer.output.views.findings import paragraphs_of
@@ -60,9 +62,10 @@ def heading(report: RunReport) -> Heading:
 def _machine(run: Run) -> str:
     elsewhere = not run.knows.links and (run.cases or run.evidence)
     unnamed = "an unnamed machine" if elsewhere or run.source else "this machine"
-    hosts = words.listed(run.by_host()) or run.host
-    hosts = words.listed(run.machine.nodes) if run.hardware.nodes > 1 else hosts
-    return (hosts or unnamed) + (f" ({run.hardware})" if run.hardware.gpus else "")
+    hosts = words.listed(run.nodes) if run.nodes[1:] else run.host
+    hosts = words.listed(names_of(run.jobs)) or hosts
+    hardware = words.listed(job.hardware for job in run.jobs or [run] if job.hardware.gpus)
+    return (hosts or unnamed) + (f" ({hardware})" if hardware else "")
 
 
 def paragraphs(report: RunReport) -> View:
@@ -162,7 +165,11 @@ def _verification(run: Run) -> str:
     if run.knows.verified is None:
         return ". The log does not show whether the bytes were verified."
     if not run.knows.verified:
-        return ". The bytes were not verified, because this file's tool does not check them."
+        hints = [TOOLS.get(tool.split()[0], Tool()).unchecked for tool in run.knows.tools]
+        if hints and all(hints):
+            return " ".join([". The bytes were not verified.", *dict.fromkeys(hints)])
+        which = "one of this file's tools" if any(hints) else "this file's tool"
+        return f". The bytes were not verified, because {which} does not check them."
     if run.knows.tools:
         return ", and the tool's own check verified the bytes."
     return ", and every byte arrived intact."
@@ -202,6 +209,7 @@ def path_grid(report: HealthReport) -> View:
         title = _TITLES.get(path.path, "GPU to host" if down else "Host to GPU")
         if path.result.case.traits.collective:
             title = f"{path.result.curve.mode} {path.result.curve.ends}"
+        title += f" ({path.result.curve.job})" if path.result.curve.job else ""
         # The limit of duplex copies follows each GPU's own speed, and so sets no GPU apart.
         limit = "" if path.path == "duplex" else words.number(path.should_reach)
         if path.path == "duplex" and path.status == "ok" and path.result.curve.gpus & failing:
