@@ -16,6 +16,7 @@ TOOL = "nccl-tests"
 _WIDTHS = {"char": 1, "half": 2, "int": 4, "float": 4, "double": 8}  # Other types name their bits.
 # Before August 2022, the error that the tool allowed for each other rank. Integers must be exact.
 _ROUNDING = {"half": 1e-2, "bfloat16": 1e-2, "float": 1e-5, "double": 1e-12}
+_ROUNDED = 0.6  # Of a last digit. Rounding loses half of one.
 _SLACK = 0.005  # Beyond the printed digits, as for a number of ranks that had to be estimated.
 _NEIGHBOURS = 5  # The rows that show how the two placements usually differ at a size.
 
@@ -35,7 +36,7 @@ class Timing(NamedTuple):
 
     def has_factor(self, factor: float, slack: float = 0) -> bool:
         """Whether busbw is algbw times this, as far as their digits show."""
-        leeway = self.algbw.step * factor + self.busbw.step + slack * self.busbw.value
+        leeway = _ROUNDED * (self.algbw.step * factor + self.busbw.step) + slack * self.busbw.value
         return not abs(self.algbw.value * factor - self.busbw.value) > leeway
 
     def adds_up(self, payload: float, factor: float | None) -> bool:

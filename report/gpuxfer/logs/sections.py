@@ -15,6 +15,7 @@ from gpuxfer.logs.tool_run import Command
 _SELECTION = re.compile(
     r"(?:CUDA_VISIBLE_DEVICES=[\"']?|\bpair )([0-9]{1,3}(?:, ?[0-9]{1,3})*)\b", re.IGNORECASE
 )
+_AT_ONCE = 256  # The most runs that are taken to print at the same time.
 _NEAR = 4  # The lines at the end of a run that never ended, among which the next one's command is.
 
 
@@ -54,6 +55,8 @@ def sections_in(
         found, begun = (
             _recognised(line.text, formats) if keywords.search(line.text) else (None, False)
         )
+        if found and current and _is_an_echo(line, current, unended[found]):
+            continue
         if found and (begun or current is None or current.format is not found or current.headed):
             if current:
                 current.followed = not begun
@@ -75,6 +78,17 @@ def _recognised(text: str, formats: Sequence[LogFormat]) -> tuple[LogFormat | No
     if begun := next((one for one in formats if one.banner.search(text)), None):
         return begun, True
     return next((one for one in formats if one.marker.match(text)), None), False
+
+
+def _is_an_echo(line: Line, current: Section, unended: Sequence[Section]) -> bool:
+    """Whether it is the heading of an earlier run, which prints at the same time as this one."""
+    heading, near = current.format.heading, current.lines[-_NEAR:]
+    if not (heading and heading.match(line.text) and any(one.text == line.text for one in near)):
+        return False
+    waiting = next((one for one in unended[-_AT_ONCE:] if not one.headed), None)
+    if waiting:
+        waiting.headed = True
+    return bool(waiting)
 
 
 def _next_section(found: LogFormat, current: Section | None, outside: list[Line]) -> Section:
