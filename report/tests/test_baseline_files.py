@@ -114,6 +114,17 @@ def test_a_kill_at_any_step_leaves_the_old_baseline_or_the_new(request, node, st
         assert names == sorted({host for host, _ in held(folder)})
 
 
+def test_a_change_that_was_killed_before_it_tidied_up_can_be_undone(split, node, monkeypatch):
+    first = node("n1", day=5)
+    api.accept(first, replace=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(machine_folder, "_tidy", lambda *_: None)
+        api.accept(node("n1", day=6), replace=True)
+    assert (held()[-1], len([*BASELINES.glob("*/.*.waiting")])) == (("n1", 6), 1)
+    api.accept(first, replace=True)
+    assert (held()[-1], [*BASELINES.glob("*/.*")]) == (("n1", 5), [])
+
+
 @pytest.mark.parametrize("what", ["replace", "remove", "remove all"])
 def test_a_reader_never_sees_half_a_change(gpuxfer, split, node, monkeypatch, what):
     (command, new), read = change_of(node, what), machine_folder.read

@@ -138,9 +138,9 @@ def test_a_node_with_all_new_gpus_is_told_how_to_drop_its_old_runs(gpuxfer, thre
 def test_cloud_runners_of_one_name_stay_apart(node):
     api.accept(node("vm", "abcd", 1), node("vm", "efgh", 2), node("vm", "ijkl", 3))
     api.accept(node("vm", "efgh", 4), replace=True)
-    api.remove(api.show_baseline().machines[0].name)
-    assert [day for _, day in held()] in ([3, 4], [1, 3], [1, 4])
-    assert len(store.machines(BASELINES)) == 2
+    (first,) = (one for one in api.show_baseline().machines if one.gpu_ids == [*"abcd"])
+    api.remove(first.name)
+    assert held() == [("vm", 3), ("vm", 4)]
 
 
 def test_files_without_gpu_ids_go_by_their_host_name():

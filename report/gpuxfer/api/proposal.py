@@ -181,8 +181,12 @@ class Proposal:
         )
 
     def _namesakes(self) -> Iterator[str]:
-        """A node that has had all its GPUs changed looks like a cloud runner's namesake."""
-        hosts = {update.runs[-1].host for update in self.updates if not update.former}
+        """A node that has had all its GPUs changed cannot be told from another cloud runner."""
+        hosts = {
+            update.runs[-1].host
+            for update in self.updates
+            if not update.former or update.former.who.host != update.runs[-1].host
+        }
         alike: dict[str | None, list[str]] = defaultdict(list)
         for machine in self._others:
             alike[machine.who.host].append(machine.name)

@@ -59,19 +59,16 @@ def _written(
     """Each as it will be, with its text. That is empty if its file has the text already."""
     taken = {machine.name for machine in baseline.machines if machine.entry}
 
-    def holds(name: str, text: str) -> bool:
-        file = folder and file_of(folder, name)
-        return bool(file and file.is_file() and read_text(file) == text)
-
     def is_free(name: str, text: str) -> bool:
         """A file that no list names may still be all that is left of a baseline."""
-        vacant = not (folder and file_of(folder, name).exists())
-        return name not in taken and (vacant or holds(name, text))
+        file = folder and file_of(folder, name)
+        vacant = not (file and file.exists()) or (file.is_file() and read_text(file) == text)
+        return name not in taken and vacant
 
     for content in contents:
         former, runs = content.former, content.runs
         was, text = former.entry if former else None, text_of(runs)
-        if former and was and holds(was.name, text):
+        if former and was and folder and machine_folder.read(folder, was) == text:
             yield replace(former, runs=runs), ""
             continue
         who = reduce(Identity.then, map(Identity.of, runs))

@@ -144,9 +144,9 @@ def _tidy(folder: Path, entries: Sequence[Entry]) -> None:
 
 def _flush(folder: Path) -> None:
     """So that after a power cut no list names a file that is not there."""
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # Some network file systems cannot.
+    with suppress(OSError):  # Some file systems cannot.
+        handle = os.open(folder, os.O_RDONLY)
+        try:
             os.fsync(handle)
-    finally:
-        os.close(handle)
+        finally:
+            os.close(handle)
