@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -84,7 +85,8 @@ def test_a_fleet_compares_duplex_copies_within_each_cpu_model(checks):
     Path("nodes").mkdir()
     for name, files in checks.items():
         shutil.copy(files[1], f"nodes/{name}.json")
-    assert api.fleet("nodes").exit_status == 0
+    any_age = {"max_age": timedelta.max}  # They were measured on different days.
+    assert api.fleet("nodes", **any_age).exit_status == 0
 
     def slow_duplex(run):
         for row in run["benchmarks"]:
@@ -93,5 +95,5 @@ def test_a_fleet_compares_duplex_copies_within_each_cpu_model(checks):
                 row["bytes_per_second"] /= 1.8
 
     edit(Path(f"nodes/{OLDER}.json"), slow_duplex)
-    found = api.fleet("nodes").findings
+    found = api.fleet("nodes", **any_age).findings
     assert [(f.kind, f.host, f.mode) for f in found] == [("outlier", OLDER, "duplex_pinned")]

@@ -129,6 +129,16 @@ def test_thirty_nights_with_a_driver_upgrade(gpuxfer, machine):
     assert step["differences"] == [{"fact": "driver", "was": "580.95.05", "now": "590.10.01"}]
 
 
+def test_the_advice_for_a_shared_baseline_keeps_the_other_machines(gpuxfer, machine, baseline):
+    machine(PAIR, serial="another")
+    gpuxfer("run", *FEW, "-o", "../another.json")
+    assert gpuxfer("baseline", "accept", "--add", "../another.json").code == 0
+    commit("baselines")
+    assert not git("status", "--porcelain")
+    machine(PAIR, **UPGRADED)
+    assert "gpuxfer baseline accept --replace run.json" in night("--no-report").summary
+
+
 def test_no_arguments_are_needed_and_the_places_can_be_moved(machine, monkeypatch, tmp_path):
     machine("healthy/one_gpu")
     for name in ("RESULTS", "BASELINES", "PUBLISH"):
