@@ -154,6 +154,7 @@ advise() {
     *'`gpuxfer check --init'* ]]; then
     tell "To make this run the baseline, $how"
   elif ((verdict == REGRESSION)) && [[ $(from_answer notes) == *'`gpuxfer baseline accept '* ]]; then
+    [[ $(from_answer notes) != *' accept --replace '* ]] || how=${how/ accept / accept --replace }
     tell "If this speed is the new norm, $how"
   fi
 }

@@ -80,7 +80,8 @@ class FleetJudge:
     ) -> tuple[Runs, list[Node], dict[str, list[Finding]]]:
         """Also gives the nodes without a run, and the findings on the others' damaged files."""
         keep = partial(judge_node, candidates=self.baselines, config=self.rules, rerun=self.rerun)
-        read = read_groups([host.files for host in hosts], keep, parallel=self.parallel)
+        files, names = [host.files for host in hosts], [host.name for host in hosts]
+        read = read_groups(files, keep, parallel=self.parallel, hosts=names)
         runs, absent, damage = {}, [], {}
         for (found, bad), host in zip(read, hosts):
             if found:

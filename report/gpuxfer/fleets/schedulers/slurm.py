@@ -226,6 +226,8 @@ def _job_script(job: CheckJob, host: ClusterNode, folder: Path) -> str:
         *(["srun", "--ntasks-per-node=1", "--cpu-bind=none", *patience] if host.members else []),
         *(sys.executable, "-m", "gpuxfer", *job.arguments()),
         f"--baselines={job.baselines.absolute()}",
+        # So that the baseline knows the node as the operator does, whatever its host name is.
+        *([] if host.members else [f"--node-name={host.name}"]),
         *([f"--config={job.config.absolute()}"] if job.config else []),
     ]
     results = f'{shlex.quote(str(folder.absolute()))}/"$SLURM_JOB_ID"'
