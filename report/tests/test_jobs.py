@@ -4,16 +4,21 @@ import json
 import os
 import re
 import signal
+import socket
 import time
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
+import msgspec
 import pytest
 from filelock import FileLock
 
 import gpuxfer as api
 from gpuxfer.measuring.job.board import place_of
+from gpuxfer.measuring.job.relay import KEY_VARIABLE
 from gpuxfer.measuring.options import BenchOptions
-from helpers import start, strict_json, until
+from helpers import free_ports, start, strict_json, until
 
 pytestmark = pytest.mark.compiled
 
@@ -262,6 +267,57 @@ def test_what_a_killed_job_left_misleads_nobody(launch):
     time.sleep(2)
     codes, report = ended([*launch(RUN, {}, None), second])
     assert (codes, report["findings"]) == ([0, 0], [])
+
+
+@pytest.fixture
+def relayed(launch, monkeypatch):
+    """Starts one task of two that share no folder."""
+    port = next(free_ports())
+
+    def begin(task, *arguments, key="secret", **machine):
+        monkeypatch.setenv(KEY_VARIABLE, key)
+        own = (*CHECK, f"--relay=127.0.0.1:{port}", f"--results=pod{task}", *arguments)
+        return launch(own, *(machine if place == task else None for place in (0, 1)))
+
+    return begin, port
+
+
+def test_a_relay_joins_two_tasks_and_serves_nobody_else(relayed):
+    begin, port = relayed
+
+    def post(key, files):
+        with suppress(ConnectionError), closing(HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request("POST", "/", msgspec.msgpack.encode(files), {"Key": key})
+            return connection.getresponse().status
+
+    first = begin(0, "--processes=2")
+    assert until(lambda: post("", {"task-1": b"{}"}), "the first task") == 403
+    (stranger,) = begin(1, "--deadline=1", key="wrong")
+    assert ("it answered 403" in stranger.communicate()[1], stranger.returncode) == (True, 2)
+    with socket.create_connection(("127.0.0.1", port)):  # A silent caller holds nobody up.
+        assert post("secret", {"../outside": b"", "task-0": b""}) == 200
+        codes, report = ended([*first, *begin(1, "--processes=2")])
+    assert (codes, report["host"], faults(report)) == (
+        [4, 4],
+        "n0+n1",
+        [("no_baseline", "no_baseline", None)],
+    )
+    assert len(api.load(report["files"]["run"]).processes) == 2
+    assert not [*Path().rglob("outside")]
+
+
+@pytest.mark.parametrize(
+    ("how", "code", "told"),
+    [(signal.SIGKILL, 3, "Rank 1 on n1 left"), (signal.SIGTERM, 4, "rank 1 on n1 was stopped")],
+)
+def test_a_relay_tells_a_task_that_was_stopped_from_one_that_died(relayed, how, code, told):
+    begin, _ = relayed
+    asked = ("--deadline=6", "--sizes=16GiB")
+    first, (second,) = begin(0, *asked), begin(1, *asked, **HANG)
+    until(lambda: any(Path("pod1").glob(".gpuxfer-job-*/*/nccl.id")), "the first repetition")
+    second.send_signal(how)
+    codes, report = ended(first)
+    assert (codes, told in report["findings"][0]["message"]) == ([code], True)
 
 
 def test_wrong_usage_in_the_first_task_ends_all_with_2(launch):

@@ -99,6 +99,7 @@ def health(
     "Also print the run to stderr in packed form, so that it can be recovered from a container's "
     "log.",
 )
+@click.option("--relay", hidden=True)  # For the pods of `fleet --network`.
 @options.flag("--no-report", "Do not write an HTML report beside the run.")
 @options.measuring_options(None)
 @options.list_option
@@ -107,6 +108,7 @@ def check(
     export: tuple[Path, ...],
     no_report: bool,
     print_run: bool,
+    relay: str | None,
     only_list: bool,
     output: Output,
     **given: Any,
@@ -125,7 +127,7 @@ def check(
     if only_list:
         _list(choices_in(given), output)
     publish.check_targets(export, REPORT_ENDINGS)
-    with launched(choices_in(given), place("results", given["results"]), output) as job:
+    with launched(choices_in(given), place("results", given["results"]), output, relay) as job:
         warming = threading.Thread(target=None if no_report else _warm_up)
         warming.start()
         with controlled(job) as control:

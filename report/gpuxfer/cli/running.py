@@ -19,7 +19,7 @@ from gpuxfer.choices import EXIT_NO_VERDICT, EXIT_OWN_TROUBLE, EXIT_USAGE
 from gpuxfer.measuring import platform
 from gpuxfer.measuring.job.board import Board, place_of
 from gpuxfer.measuring.job.tasks import FollowingTask, Leader
-from gpuxfer.measuring.options import bench_options
+from gpuxfer.measuring.options import BenchOptions, bench_options
 from gpuxfer.measuring.runner import Control
 from gpuxfer.model import GpuxferError, Report, Run, RunReport
 from gpuxfer.model.errors import InstallationError, StoppedError
@@ -114,13 +114,29 @@ def controlled(job: Leader | None = None) -> Iterator[Control]:
 
 
 @contextmanager
-def launched(choices: dict[str, Any], meeting: Path, output: Output) -> Iterator[Leader | None]:
+def launched(
+    choices: dict[str, Any], meeting: Path, output: Output, relay: str | None = None
+) -> Iterator[Leader | None]:
     """Only the first task runs the body. The others print nothing, unless they lose the first."""
     options = bench_options(choices)
     if not (place := place_of(options)):
         yield None
         return
-    board = Board(meeting, place, options.deadline)
+    folder = place.folder_in(meeting)
+    with ExitStack() as stack:
+        if relay:
+            from gpuxfer.measuring.job.relay import relayed
+
+            with controlled() as control:
+                stack.enter_context(relayed(relay, folder, place, options.deadline, control.stop))
+        yield stack.enter_context(
+            _as_a_task(Board(folder, place, options.deadline), options, output)
+        )
+
+
+@contextmanager
+def _as_a_task(board: Board, options: BenchOptions, output: Output) -> Iterator[Leader]:
+    place = board.place
     if place.task:
         with controlled() as control:
             ending = FollowingTask(board, options, control.stop).serve()

@@ -59,6 +59,11 @@ class TaskPlace(NamedTuple):
     gpus: str  # Tasks of one node that have this in common see the same GPUs.
     nodes: list[str]  # Each task's, where the launcher tells.
 
+    def folder_in(self, base: Path) -> Path:
+        """Of the job's board."""
+        key = hashlib.sha256(f"{self.job} {self.tasks}".encode(errors="replace")).hexdigest()
+        return base / f".gpuxfer-job-{key[:12]}"
+
 
 def place_of(options: BenchOptions) -> TaskPlace | None:
     """This task's place in its job, from the launcher's variables.
@@ -132,9 +137,8 @@ class Note(BaseModel):
 
 
 class Board:
-    def __init__(self, base: Path, place: TaskPlace, deadline: float) -> None:
-        key = hashlib.sha256(f"{place.job} {place.tasks}".encode(errors="replace")).hexdigest()
-        self.folder, self.place, self.deadline = base / f".gpuxfer-job-{key[:12]}", place, deadline
+    def __init__(self, folder: Path, place: TaskPlace, deadline: float) -> None:
+        self.folder, self.place, self.deadline = folder, place, deadline
         where = {"node": place.node, "host": socket.gethostname(), "lock": lock_path()}
         self.mine = Note.model_validate(
             {"token": secrets.token_hex(8), "gpus": place.gpus, **where}

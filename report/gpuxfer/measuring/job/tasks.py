@@ -249,6 +249,8 @@ class FollowingTask:
     def _measure(self, order: Order, seat: Seat) -> None:
         board, halt = self._board, threading.Event()
         folder = board.repetition(board.mine.answers, order.number)
+        with naming(folder):
+            folder.mkdir(exist_ok=True)  # The first task has made it, unless a relay joins them.
         options = BenchOptions.model_validate(self._options.model_dump() | order.choices)
         flags = [*seat.flags, f"--meet={folder}"]
 
