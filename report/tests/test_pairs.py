@@ -8,9 +8,11 @@ from pathlib import Path
 import pytest
 
 from gpuxfer.fleets.network import report_of
-from gpuxfer.fleets.pair_verdicts import trial_without_a_result
-from gpuxfer.fleets.pairs import MOST_ROUNDS, Trial, compared, next_pairs
+from gpuxfer.fleets.pair_speeds import compared
+from gpuxfer.fleets.pairing import MOST_ROUNDS, next_pairs
+from gpuxfer.fleets.pairs import Trial
 from gpuxfer.fleets.schedulers.state import NetworkState
+from gpuxfer.fleets.trials import trial_without_a_result
 from gpuxfer.model import Config, Finding, Kind, Result, Verdict, case_named
 from helpers import ROOT, SIM, edit
 from network_scale import FAULTS, SimulatedCluster
@@ -29,14 +31,14 @@ def trial(number, pair, what):
     return Trial(number, pair, "not_compared", result=Result(CASE, 1 / what, 1e9))
 
 
-def sweep(nodes, outcome, rounds=MOST_ROUNDS):
-    trials = []
+def sweep(nodes, outcome, rounds=MOST_ROUNDS, **rules):
+    trials, config = [], Config(**rules)
     for number in range(1, rounds + 1):
-        pairs = next_pairs(nodes, compared(trials))
+        pairs = next_pairs(nodes, compared(trials, config))
         assert len({node for pair in pairs for node in pair}) == 2 * len(pairs)
         trials += [trial(number, pair, outcome(number, pair)) for pair in pairs]
     state = NetworkState(started="2026-12-27T00:00:00Z", nodes=dict.fromkeys(nodes), kinds=[nodes])
-    return report_of(state, trials, Config())
+    return report_of(state, trials, config)
 
 
 def having(faults):
@@ -56,12 +58,50 @@ def drained(report):
 
 
 @pytest.mark.parametrize("count", range(3, 13))
-def test_one_slow_node_is_named_wherever_it_stands(count):
+@pytest.mark.parametrize("speed", [50, 79])
+def test_one_slow_node_is_named_wherever_it_stands(count, speed):
     nodes = [f"n{number}" for number in range(count)]
     assert sweep(nodes, having({})).verdict == "pass"
     for bad in nodes:
-        report = sweep(nodes, having({bad: 50}))
+        report = sweep(nodes, having({bad: speed}))
         assert (named(report), drained(report)) == ({bad: ("regression", "network_slow")}, {bad})
+
+
+@pytest.mark.parametrize("count", [6, 12])
+@pytest.mark.parametrize(
+    ("speed", "rules", "fails"),
+    [
+        (88, {}, False),
+        (88, {"tolerance": {"mode": "nccl_*", "percent": 10}}, True),
+        (88, {"tolerance": {"mode": "h2d_*", "percent": 10}}, False),
+        (88, {"tolerance": {"host": "n3", "percent": 10}}, True),
+        (70, {"tolerance": {"percent": 35}}, False),
+        (70, {"tolerance": {"percent": 35, "until": "2001-01-01"}}, True),
+        (70, {"tolerance": {"host": "n3", "percent": 35}}, False),
+        (70, {"tolerance": {"host": "n2", "percent": 35}}, True),
+        (70, {"waiver": {"host": "n3", "cause": "network_slow"}}, False),
+        (70, {"waiver": {"host": "n3", "cause": "network_slow", "percent": 20}}, True),
+    ],
+)
+def test_tolerances_and_waivers_apply(count, speed, rules, fails):
+    rules = {table: [{"reason": "known", **keys}] for table, keys in rules.items()}
+    report = sweep([f"n{number}" for number in range(count)], having({"n3": speed}), **rules)
+    assert (set(named(report)), drained(report)) == ({"n3"} if fails else set(),) * 2
+    assert len(report.notes) == len(rules)
+
+
+def test_slowness_with_one_partner_drains_nothing():
+    def outcome(number, pair):
+        return 50 if pair == ("a", "b") else "preempted" if "a" in pair else 100
+
+    report = sweep([*"abcdefgh"], outcome)
+    assert (named(report)["a"], drained(report)) == (("regression", "network_slow"), set())
+
+
+def test_noise_alone_names_no_node():
+    chance, nodes = random.Random(5), [f"n{number}" for number in range(200)]
+    for _ in range(5):
+        assert sweep(nodes, lambda *_: chance.gauss(100, 4)).verdict == "pass"
 
 
 @pytest.mark.parametrize("count", range(5, 11))
@@ -191,7 +231,7 @@ def test_an_unfinished_sweep_has_no_verdict_when_it_is_read_again(
     assert (reply.code, {node["verdict"] for node in reply.json["nodes"]}) == (4, {"no_verdict"})
     printed = gpuxfer("fleet", "sweep", text=True).out
     assert ("The sweep is unfinished" in printed, "Healthy pairs" in printed) == (True, False)
-    assert "Network port slow: A" in printed
+    assert "Warning on n[1,3] [network_port_slow]" in printed
 
 
 @pytest.mark.compiled

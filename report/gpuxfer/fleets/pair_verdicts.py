@@ -1,21 +1,26 @@
-"""Judges each pair's job, and then each node by the pairs that it was in."""
+"""Judges each node by the pairs that it was in."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.collectives import of_a_node
 from gpuxfer.causes.confirming import with_commands
-from gpuxfer.fleets.pairs import SLOW_PAIR, Evidence, Outcome, Pair, Trial
-from gpuxfer.fleets.roster import no_result
-from gpuxfer.judge.run import judge
-from gpuxfer.model import Change, Config, Finding, Kind, Node, Run, RunReport, Verdict, words
+from gpuxfer.causes.notes import odd_drivers
+from gpuxfer.causes.rules import rule_notes
+from gpuxfer.fleets.drain import command_for
+from gpuxfer.fleets.pairs import Evidence, NetworkReport, Trial
+from gpuxfer.fleets.roster import with_nodes
+from gpuxfer.fleets.routes import WHAT_HAPPENED, fault_findings, unexplained
+from gpuxfer.model import Config, Finding, Kind, Node, Result, Run, Verdict, words
 from gpuxfer.model.network import Member
 from gpuxfer.model.report import MEASURED
+from gpuxfer.model.settings import by_name, host_list
 
-_FAULTS = ("hung", "died", "silent", "unreadable")
+_TAKEN_OUT_ALREADY = (Cause.NODE_DOWN, Cause.NODE_DIED)
+_MOST_JOBS_IN_WORDS = 4
 _ALONE = "No other node with the same GPUs could be paired with it, so its network is untested."
 _UNFINISHED = (
     "The sweep is unfinished: some of the jobs that it needs did not run, and the others are not "
@@ -26,94 +31,89 @@ _NOTHING_TO_COMPARE = (
     "No other pair with the same GPUs was measured, and there is no baseline for such a pair."
 )
 _TO_COMPARE = "Test more nodes together, or state network_bus_gb_per_s under [expect]."
+_ONE_PARTNER = "One partner does not rule out the route, so try another before you drain the node."
 
 
-def judged_pair(runs: Sequence[Run], candidates: Sequence[Run], config: Config) -> RunReport | None:
-    """Against the baseline of such a pair and [expect], and with only what the rest needs."""
-    if not runs:
-        return None
-    report = judge(runs[-1], candidates, config)
-    stated = any(map(config.expected_of(report.run).least, report.run.headlines))
-    run = report.run.condensed()
-    return RunReport(report.findings, run=run, compared=report.compared or stated)
+def report_on(
+    names: Sequence[str],
+    trials: Sequence[Trial],
+    config: Config,
+    scheduler: str,
+    *,
+    absent: Sequence[Node] = (),
+    unfinished: Collection[str] = (),
+) -> NetworkReport:
+    """The trials have been `compared`. `absent` are the further nodes, which have no result."""
+    evidence = Evidence(trials)
+    doubts, nodes = unexplained(trials, evidence), [*absent]
+    for name in names:
+        node, faults = _judged(name, evidence, doubts.get(name, []), config)
+        if name in unfinished and not any(one.prevents_a_pass for one in node.findings):
+            doubt = Cause.NETWORK_UNDECIDED.finding(Kind.UNFINISHED, _UNFINISHED, remedy=_TO_FINISH)
+            doubt = replace(doubt, verdict=Verdict.NO_VERDICT, command="")
+            node = replace(node, findings=[*node.findings, doubt])
+        nodes.append(replace(node, drain=command_for(node, faults, scheduler)))
+    notes = [*odd_drivers(nodes), *rule_notes(config, [*_for_rules(nodes, evidence)])]
+    return with_nodes(NetworkReport(notes=notes, trials=trials), nodes)
 
 
-def trial_of(number: int, nodes: Pair, report: RunReport) -> Trial:
-    run, standing = report.run, [one for one in report.findings if not one.waived]
-    broken = [one for one in standing if one.verdict is Verdict.BROKEN]
-    kinds: tuple[tuple[Outcome, list[Finding]], ...] = (
-        ("wrong_data", [one for one in broken if one.kind is Kind.WRONG_DATA]),
-        ("failed", broken),
-        ("not_run", [f for f in standing if f.kind is Kind.DISTURBED or not run.complete]),
-        ("slow", [one for one in standing if one.fails and one.changes]),
-    )
-    unremarkable: Outcome = "healthy" if report.compared else "not_compared"
-    outcome, why = next(((o, some[0]) for o, some in kinds if some), (unremarkable, None))
-    named = {one.host for one in broken if outcome == "failed"}
-    return Trial(
-        number,
-        nodes,
-        outcome,
-        run,
-        result=None if broken or run.failures else next(iter(run.headlines), None),
-        trouble=why,
-        facts=[f for f in report.findings if _is_a_fact(f)],
-        blamed=frozenset(node for node in nodes if node in named),
-    )
+def _for_rules(
+    nodes: Sequence[Node], evidence: Evidence
+) -> Iterator[tuple[Run, Sequence[Finding]]]:
+    """A tolerance may match a case of any of a node's jobs."""
+    for node in nodes:
+        yield node.run.named(node.name), node.findings
+        runs = {id(trial.run.cases): trial.run for trial in evidence.of[node.name] if trial.timed}
+        yield from ((run.named(node.name), ()) for run in runs.values())
 
 
-def _is_a_fact(finding: Finding) -> bool:
-    unshown = finding.expected and finding.verdict is Verdict.NO_VERDICT
-    noted = unshown or finding.kind is Kind.WARNING or finding.verdict is Verdict.REGRESSION
-    return bool(noted) and not (finding.mode or finding.changes)
-
-
-def trial_without_a_result(
-    number: int, nodes: Pair, state: str, detail: str, blamed: Sequence[str]
-) -> Trial:
-    outcome: Outcome = "failed" if state in _FAULTS or blamed else "not_run"
-    trouble = no_result(state, detail)
-    return Trial(number, nodes, outcome, trouble=trouble, blamed=frozenset(blamed), state=state)
-
-
-def judge_by_pairs(
-    name: str, evidence: Evidence, config: Config, *, unfinished: bool
-) -> tuple[Node, bool]:
-    """Also gives whether the node itself is known to be at fault."""
+def _judged(
+    name: str, evidence: Evidence, doubts: Sequence[Finding], config: Config
+) -> tuple[Node, list[Finding]]:
+    """Also gives the findings that are a reason to drain it."""
     trials, proofs = evidence.of[name], evidence.against(name)
-    findings = [*_convictions(name, proofs, evidence), *_doubts(name, evidence)]
-    measured = [trial for trial in trials if trial.result and trial.outcome != "not_run"]
+    measured = [trial for trial in trials if trial.timed]
+    best = max(measured, key=lambda trial: trial.speed, default=None)
+    job = best.run if best else next((trial.run for trial in trials), Run())
+
+    def completed(findings: Sequence[Finding]) -> list[Finding]:
+        return [config.waived(finding, name) for finding in with_commands(job, findings)]
+
+    convictions = completed([*_convictions(name, evidence)])
+    findings = [*convictions, *completed([*doubts, *_lost_jobs(name, evidence)])]
     if not (findings or name in evidence.cleared):
-        findings.append(_why_not_judged(trials, measured))
+        findings = completed([_why_not_judged(trials, measured)])
     known = {finding.cause for finding in findings}
     own = (one for trial in trials for one in trial.facts if one.host in (name, None))
-    facts = [*{(one.cause, one.devices, one.verdict): one for one in own}.values()]
+    facts = completed([*{(one.cause, one.devices, one.verdict): one for one in own}.values()])
     findings += [one for one in facts if one.prevents_a_pass or one.cause not in known]
 
-    best = max(measured, key=lambda trial: trial.speed, default=None)
     absent = [trial.state for trial in proofs or trials if trial.state and not measured]
-    run = _as_its_own(name, best.run if best else next((t.run for t in trials), Run()))
-    findings = [config.waived(finding, name) for finding in with_commands(run, findings)]
-    if unfinished and not any(finding.prevents_a_pass for finding in findings):
-        doubt = Cause.NETWORK_UNDECIDED.finding(Kind.UNFINISHED, _UNFINISHED, remedy=_TO_FINISH)
-        findings.append(replace(doubt, verdict=Verdict.NO_VERDICT, command=""))
     node = Node(
         findings,
         [_rests_on(name, trials)] if trials else [],
-        run=run,
+        run=_as_its_own(name, job),
         name=name,
         state=absent[-1] if absent else MEASURED if trials else "untested",
-        headlines=[best.result] if best and best.result else [],
+        headlines=_fastest(measured),
         peers=len({trial.partner_of(name) for trial in measured}),
     )
-    return node, bool(proofs) or any(one.fails and one.host for one in facts)
+    certain = [*(convictions if evidence.is_convicted(name) else ()), *(f for f in facts if f.host)]
+    return node, [one for one in certain if one.finds_fault and one.cause not in _TAKEN_OUT_ALREADY]
+
+
+def _fastest(trials: Sequence[Trial]) -> list[Result]:
+    """Of each collective."""
+    ordered = sorted(trials, key=lambda trial: trial.speed)
+    return [*{trial.result.curve.mode: trial.result for trial in ordered if trial.result}.values()]
 
 
 def _as_its_own(name: str, run: Run) -> Run:
     """A job's facts are those of its first node."""
-    if not (run.evidence and (member := _member(run, name))):
+    if not run.evidence:
         return run
-    evidence = run.evidence.with_machine(driver=member.driver)
+    member = _member(run, name)
+    evidence = run.evidence.with_machine(driver=member and member.driver, nodes=[name])
     return run.summarised(run.table, evidence).named(name)
 
 
@@ -122,88 +122,75 @@ def _member(run: Run, name: str) -> Member | None:
 
 
 def _rests_on(name: str, trials: Sequence[Trial]) -> str:
-    return " ".join(f"The job with {one.partner_of(name)} {what_happened(one)}." for one in trials)
+    def told(trial: Trial) -> str:
+        speed = f"{words.number(trial.speed)} bus GB/s"
+        what = {**WHAT_HAPPENED, "slow": f"was slow at {speed}", "not_run": "gave no measurement"}
+        return (
+            f"The job with {trial.partner_of(name)} {what.get(trial.outcome, f'reached {speed}')}."
+        )
+
+    if len(trials) <= _MOST_JOBS_IN_WORDS:
+        return " ".join(map(told, trials))
+    sentences = [f"It was in {len(trials):,} jobs."]
+    for outcome, what in WHAT_HAPPENED.items():
+        if partners := [trial.partner_of(name) for trial in trials if trial.outcome == outcome]:
+            sentences.append(f"A job {what} with {host_list(partners)}.")
+    return " ".join(sentences)
 
 
-def what_happened(trial: Trial) -> str:
-    speed = f"reached {words.number(trial.speed)} bus GB/s"
-    return {
-        "healthy": speed,
-        "not_compared": speed,
-        "slow": f"was slow at {words.number(trial.speed)} bus GB/s",
-        "wrong_data": "gave wrong values",
-        "failed": "failed",
-        "not_run": "gave no measurement",
-    }[trial.outcome]
-
-
-def _convictions(name: str, proofs: Sequence[Trial], evidence: Evidence) -> Iterator[Finding]:
+def _convictions(name: str, evidence: Evidence) -> Iterator[Finding]:
+    proofs = evidence.against(name)
     for outcome in dict.fromkeys(trial.outcome for trial in proofs):
-        some = [t for t in evidence.of[name] if t.outcome == outcome and t in proofs]
-        partners = words.listed(trial.partner_of(name) for trial in some)
+        some = [trial for trial in proofs if trial.outcome == outcome]
+        partners = words.listed(by_name({trial.partner_of(name) for trial in some}))
+        unsure = "" if evidence.is_convicted(name) else f" {_ONE_PARTNER}"
         last = some[-1]
         if outcome == "slow":
-            yield _slow(
-                name, some, f"{name} was slow with {partners}, which did well with other nodes"
-            )
+            lead = f"{name} was slow with {partners}, which did well with other nodes.{unsure}"
+            cause, why = next(_reasons(name, some, evidence), (Cause.NETWORK_SLOW, ""))
+            yield from fault_findings(some, cause, f"{why} {lead}".strip())
         elif last.trouble and last.blamed:
             yield last.trouble
         elif last.trouble:
-            lead = f"The job {what_happened(last)} with {partners}, which worked with other nodes."
-            yield replace(
-                last.trouble, observation=f"{lead} {last.trouble.observation}", devices=()
+            lead = (
+                f"The job {WHAT_HAPPENED[outcome]} with {partners}, which worked with other nodes."
             )
+            seen = f"{lead} {last.trouble.observation}{unsure}"
+            yield replace(last.trouble, observation=seen, devices=())
 
 
-def _slow(name: str, trials: Sequence[Trial], lead: str) -> Finding:
-    finding = _slowness(trials, Cause.NETWORK_SLOW, lead)
-    healthy = [m for t in trials if (m := _member(t.run, t.partner_of(name)))]
-    members = filter(None, (_member(trial.run, name) for trial in trials))
-    why = next((one for member in members for one in of_a_node(member, healthy)), None)
-    if not why:
-        return finding
-    return replace(finding, cause=why.cause, explanation=why.evidence, remedy=why.cause.remedy())
+def _reasons(name: str, slow: Sequence[Trial], evidence: Evidence) -> Iterator[tuple[Cause, str]]:
+    """What sets the node apart from its partners. A log has no members, but may tell as much."""
+    healthy = [m for t in slow if (m := _member(t.run, t.partner_of(name)))]
+    for member in filter(None, (_member(trial.run, name) for trial in slow)):
+        yield from ((one.cause, one.evidence) for one in of_a_node(member, healthy))
+    for fact in (fact for trial in slow for fact in trial.facts):
+        if fact.host == name and fact.cause is Cause.NETWORK_PORT_DOWN:
+            yield Cause.NETWORK_PORT_DOWN, fact.explanation
+    others = (
+        t for one in slow for t in evidence.of[one.partner_of(name)] if t.outcome == "healthy"
+    )
+    if all(map(_used_tcp, slow)) and not any(map(_used_tcp, others)):
+        yield Cause.NCCL_OVER_TCP, f"NCCL used TCP in the jobs with {name}, and not in the others."
 
 
-def _slowness(trials: Sequence[Trial], cause: Cause, lead: str) -> Finding:
-    last = trials[-1]
-    assert last.result
-    if last.trouble and last.speed >= SLOW_PAIR * last.usual:  # Against a baseline or [expect].
-        figures, changes = last.trouble.observation, last.trouble.changes
-    else:
-        speeds = words.span([trial.speed for trial in trials], words.number)
-        figures = f"{speeds} bus GB/s, against {words.number(last.usual)} for healthy pairs."
-        usual = last.usual * last.result.gb_per_s / last.speed
-        changes = (
-            Change(last.result.at(usual), last.result, (last.result.case,), "for healthy pairs"),
-        )
-    finding = cause.finding(Kind.OUTLIER, f"{lead}: {figures}")
-    return replace(finding, mode=last.result.curve.mode, changes=changes)
+def _used_tcp(trial: Trial) -> bool:
+    return bool(trial.run.machine.nccl and trial.run.machine.nccl.over_tcp)
 
 
-def _doubts(name: str, evidence: Evidence) -> Iterator[Finding]:
-    """For the bad pairs that neither of their nodes is known to have caused."""
-    open_ones: dict[tuple[str, Outcome], list[Trial]] = {}
-    for trial in evidence.of[name]:
-        if trial.bad and not evidence.is_explained(trial):
-            open_ones.setdefault((trial.partner_of(name), trial.outcome), []).append(trial)
-    for (partner, outcome), some in open_ones.items():
-        which = f"The measurements do not show whether {name} or {partner} is at fault."
-        both_well = {name, partner} <= evidence.cleared
-        if outcome != "slow" and (trouble := some[-1].trouble):
-            seen = f"The job with {partner} {what_happened(some[-1])}. {trouble.observation}"
-            doubt = replace(trouble, observation=seen, explanation=which, devices=(), command="")
-            undecided = Cause.NETWORK_UNDECIDED
-            yield replace(doubt, cause=undecided, remedy=undecided.remedy())
-        elif both_well and some[1:]:
-            lead = f"{name} was slow with {partner} twice, although both were fast with other nodes"
-            yield _slowness(some, Cause.NETWORK_PATH_SLOW, lead)
-        elif both_well:
-            lead = f"{name} was slow with {partner} once, and both were fast otherwise"
-            yield _slowness(some, Cause.NETWORK_PATH_SLOW, lead).as_warning()
-        else:
-            slow = _slowness(some, Cause.NETWORK_UNDECIDED, f"{name} was slow with {partner}")
-            yield replace(slow, explanation=which)
+def _lost_jobs(name: str, evidence: Evidence) -> Iterator[Finding]:
+    """A gathered file that shows nothing counts against both nodes, unless one is the reason."""
+
+    def is_the_reason(node: str) -> bool:
+        return bool(evidence.against(node)) or node not in evidence.working
+
+    lost = [
+        trial.trouble
+        for trial in evidence.of[name]
+        if trial.outcome == "not_run" and trial.trouble and not trial.round
+        if not is_the_reason(trial.partner_of(name)) and not evidence.against(name)
+    ]
+    yield from lost[:1]
 
 
 def _why_not_judged(trials: Sequence[Trial], measured: Sequence[Trial]) -> Finding:

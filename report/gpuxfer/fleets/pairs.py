@@ -1,4 +1,4 @@
-"""Finds the bad nodes from jobs on pairs of them, and says which pairs to try next.
+"""Jobs on pairs of nodes, and what they say of each node.
 
 A pair runs at the pace of its worse node. So a healthy pair clears both of its nodes, and a bad
 pair with one cleared node points at the other.
@@ -7,43 +7,74 @@ pair with one cleared node points at the other.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
-
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any, Literal, NamedTuple
 
 from gpuxfer.model.cases import Result
-from gpuxfer.model.finding import Finding
+from gpuxfer.model.finding import Change, Finding
 from gpuxfer.model.report import FleetReport
 from gpuxfer.model.run import Run
-from gpuxfer.verdict.spreads import ESTIMATES
 
 # The last two are no evidence of speed: there was nothing to compare with, or no job ran.
 Outcome = Literal["healthy", "slow", "wrong_data", "failed", "not_compared", "not_run"]
+Pair = tuple[str, str]
+SLOW_PAIR = 0.75
+
+ENOUGH_NODES = 8  # For the fastest quarter to set the standard.
+_GONE = ("down", "died")
+
+
+class Series(NamedTuple):
+    """Jobs that test the same thing. A node with one bad card of eight is fast on one GPU."""
+
+    gpus: int = 0  # On each node. As with the mode, the default stands for any.
+    mode: str = ""
+
+    def and_wider(self) -> set[Series]:
+        return {self, Series(self.gpus), Series()}
+
+
+class Limits(NamedTuple):
+    """The shares of the healthy speed that may be lost."""
+
+    node: float  # With every partner.
+    route: float  # With one.
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
     """One job on two nodes."""
 
-    round: int
-    nodes: tuple[str, str]
+    round: int  # 0 for a job that gpuxfer did not start, and so cannot repeat.
+    nodes: Pair
     outcome: Outcome
     run: Run = field(default_factory=Run, repr=False)
-    result: Result | None = None  # The first collective at its largest size.
+    result: Result | None = None  # The collective that did worst, at its largest size.
     usual: float = 0  # What healthy pairs of its hardware reach, in bus GB/s.
+    limits: Limits | None = None
+    changes: Sequence[Change] = ()  # Each way in which it was slow.
     trouble: Finding | None = None  # What the job's own check, or the cluster, has against it.
     facts: Sequence[Finding] = ()  # The faults and warnings that rest on no speed.
     blamed: frozenset[str] = frozenset()  # Those that the job or the cluster names as the cause.
     state: str = ""  # Why the cluster gave no result, if it gave none.
+    series: Series = field(default_factory=Series)
 
     def partner_of(self, node: str) -> str:
         return self.nodes[self.nodes[0] == node]
 
     @property
+    def route(self) -> frozenset[str]:
+        return frozenset(self.nodes)
+
+    @property
     def speed(self) -> float:
         return self.result.shown_gb_per_s if self.result else 0
+
+    @property
+    def timed(self) -> bool:
+        return self.result is not None and self.outcome != "not_run"
 
     @property
     def bad(self) -> bool:
@@ -51,9 +82,12 @@ class Trial:
 
     def record(self) -> dict[str, Any]:
         return {
-            "round": self.round,
+            "round": self.round or None,
             "hosts": self.nodes,
             "outcome": self.outcome,
+            "mode": self.result.curve.mode if self.result else self.series.mode or None,
+            "ranks": self.result.curve.ranks if self.result else 2 * self.series.gpus or None,
+            "bytes": self.result and self.result.size,
             "bus_gb_per_s": self.speed or None,
             "healthy_bus_gb_per_s": self.usual or None,
             "message": self.trouble and self.trouble.message,
@@ -66,72 +100,67 @@ class NetworkReport(FleetReport):
     trials: Sequence[Trial] = ()
 
 
-SLOW_PAIR = 1 - ESTIMATES["collective between nodes or over PCIe"].nodes  # Of healthy pairs.
-MOST_ROUNDS = 3
-_ENOUGH_PAIRS = 4
-_GONE = ("down", "died")
-Pair = tuple[str, str]
-
-
-def compared(trials: Sequence[Trial]) -> list[Trial]:
-    """Holds each pair's speed against those of the pairs with the same GPUs."""
-    kinds: dict[object, list[Trial]] = defaultdict(list)
-    for trial in trials:
-        if trial.result and trial.outcome in ("healthy", "slow", "not_compared"):
-            gpus = tuple(sorted(tuple(member.gpus) for member in trial.run.machine.members))
-            kinds[gpus, trial.result.case.name].append(trial)
-    judged = {}
-    for alike in (some for some in kinds.values() if some[1:]):
-        usual = _healthy_speed(alike)
-        for trial in alike:
-            slow = trial.outcome == "slow" or trial.speed < SLOW_PAIR * usual
-            judged[trial] = replace(trial, outcome="slow" if slow else "healthy", usual=usual)
-    return [judged.get(trial, trial) for trial in trials]
-
-
-def _healthy_speed(alike: Sequence[Trial]) -> float:
-    """Later rounds are mostly of suspects. A few unusually fast pairs do not set the standard."""
-    first = [trial.speed for trial in alike if trial.round == 1]
-    if len(first) < _ENOUGH_PAIRS:
-        return max(trial.speed for trial in alike)
-    return float(np.quantile(first, 0.75, method="lower"))
-
-
 class Evidence:
     """What the trials so far say of each node."""
 
     def __init__(self, trials: Sequence[Trial]) -> None:
         self.of: dict[str, list[Trial]] = defaultdict(list)
+        self._fast: dict[Series, set[str]] = defaultdict(set)
+        self._ran: dict[Series, set[str]] = defaultdict(set)
+        self._partners: dict[tuple[str, Series], dict[Outcome, set[str]]]
+        self._partners = defaultdict(lambda: defaultdict(set))
         for trial in trials:
             for node in trial.nodes:
                 self.of[node].append(trial)
-        self.cleared = {n for t in trials if t.outcome == "healthy" for n in t.nodes}
-        self.working = {n for t in trials if t.result and t.outcome != "not_run" for n in t.nodes}
+            for series, node in product(trial.series.and_wider(), trial.nodes):
+                self._partners[node, series][trial.outcome].add(trial.partner_of(node))
+                self._ran[series].update([node] if trial.timed else ())
+                self._fast[series].update([node] if trial.outcome == "healthy" else ())
+        self.cleared, self.working = self._fast[Series()], self._ran[Series()]
         self._gone = {n for t in trials if t.state in _GONE for n in t.blamed}
+        self._against: dict[str, list[Trial]] = {}
 
-    def _is_clear(self, node: str, of: Trial) -> bool:
+    def is_clear(self, node: str, of: Trial) -> bool:
         """Of that trial's kind of fault. Even a slow job shows that a node works."""
-        return node in (self.cleared if of.outcome == "slow" else self.working)
+        return node in (self._fast if of.outcome == "slow" else self._ran)[of.series]
 
     def against(self, node: str) -> list[Trial]:
         """The bad trials that this node must have caused."""
-        bad = [trial for trial in self.of[node] if trial.bad]
-        # Wrong values that come and go are a fault all the same.
-        wrong = [trial for trial in bad if trial.outcome == "wrong_data"]
-        repeated = len({trial.partner_of(node) for trial in wrong}) > 1
 
         def proves(trial: Trial) -> bool:
             if trial.blamed:
                 return node in trial.blamed
-            itself = not self._is_clear(node, trial) or (repeated and trial in wrong)
-            return itself and self._is_clear(trial.partner_of(node), trial)
+            return self.is_clear(trial.partner_of(node), trial) and (
+                not self.is_clear(node, trial) or self._comes_and_goes(node, trial)
+            )
 
-        return [trial for trial in bad if proves(trial)]
+        if node not in self._against:
+            self._against[node] = [t for t in self.of[node] if t.bad and proves(t)]
+        return self._against[node]
+
+    def _comes_and_goes(self, node: str, like: Trial) -> bool:
+        """Whether a node that has done well is all that several such trials have in common."""
+
+        def bad_with(one: str) -> set[str]:
+            partners = self._partners[one, like.series][like.outcome]
+            return {partner for partner in partners if self.is_clear(partner, like)}
+
+        partners = bad_with(node)
+        met = set[str]().union(*self._partners[node, like.series].values())
+        # Two routes from one node may be slow by chance, but they do not both corrupt data.
+        enough = 1 if like.outcome == "wrong_data" else max(2, len(met) / 2)
+        return len(partners) > enough and all(bad_with(partner) == {node} for partner in partners)
 
     def is_explained(self, trial: Trial) -> bool:
         """Whether one of its nodes is known to have such a fault."""
         proofs = (proof for node in trial.nodes for proof in self.against(node))
         return any(proof.outcome == trial.outcome for proof in proofs)
+
+    def is_convicted(self, node: str) -> bool:
+        """With one partner, a slow or failed job may be the fault of the route, or of the day."""
+        proofs = self.against(node)
+        named = any(trial.blamed or trial.outcome == "wrong_data" for trial in proofs)
+        return named or len({trial.partner_of(node) for trial in proofs}) > 1
 
     def is_available(self, node: str) -> bool:
         return node not in self._gone
@@ -146,78 +175,3 @@ class Evidence:
 
     def have_met(self, one: str, other: str) -> int:
         return sum(other in trial.nodes for trial in self.of[one])
-
-
-def next_pairs(nodes: Sequence[str], trials: Sequence[Trial]) -> list[Pair]:
-    """For nodes of one kind, in the cluster's order. Neighbours often share a switch."""
-    evidence, place = Evidence(trials), {node: index for index, node in enumerate(nodes)}
-    free = {node for node in nodes if evidence.is_available(node)}
-    pairs: list[Pair] = []
-
-    def take(one: str, other: str | None) -> None:
-        if other and {one, other} <= free:
-            free.difference_update((one, other))
-            pairs.append((one, other) if place[one] < place[other] else (other, one))
-
-    def nearest(node: str, fits: Callable[[str], bool]) -> str | None:
-        around = (other for other in _outwards(nodes, place[node]) if other in free)
-        return next((o for o in around if fits(o) and not evidence.have_met(node, o)), None)
-
-    def is_spotless(node: str) -> bool:
-        return node in evidence.working and not any(trial.bad for trial in evidence.of[node])
-
-    def urgency(node: str) -> tuple[int, int, bool]:
-        """Where partners are few, one node of each bad pair goes first, as it tells of both."""
-        own = evidence.of[node]
-        return len(evidence.against(node)), len(own), bool(own) and own[-1].nodes[1] == node
-
-    def pair_off(some: Sequence[str], fits: Callable[[str], bool]) -> None:
-        for node in some if any(map(fits, nodes)) else ():
-            take(node, nearest(node, fits) if node in free else None)
-
-    suspects = sorted(filter(evidence.needs_a_partner, nodes), key=urgency)
-    doubtful = [node for node in suspects if not is_spotless(node)]
-    pair_off(doubtful, is_spotless)
-    pair_off(suspects, evidence.cleared.__contains__)
-    pair_off(suspects, evidence.needs_a_partner)
-    # Where both did well with others, the fault lies between them or has passed.
-    for one, other in (trial.nodes for trial in trials if trial.bad):
-        if {one, other} <= evidence.cleared and evidence.have_met(one, other) == 1:
-            take(one, other)
-    # Among a few nodes, every pair so far may have held a slow one, and so have set the standard.
-    if _are_few(nodes):
-        pair_off(sorted(filter(is_spotless, nodes), key=urgency), is_spotless)
-    return pairs
-
-
-def _are_few(nodes: Sequence[str]) -> bool:
-    return len(nodes) < 2 * _ENOUGH_PAIRS
-
-
-def unfinished(kinds: Sequence[Sequence[str]], trials: Sequence[Trial]) -> set[str]:
-    """The nodes of each kind that lacks a job which the method needs, so that none may pass."""
-    evidence, last = Evidence(trials), max((trial.round for trial in trials), default=0)
-    ran = {node for trial in trials if trial.outcome != "not_run" for node in trial.nodes}
-
-    def is_needed(lost: Trial, kind: Sequence[str]) -> bool:
-        if lost.state == "cancelled" and lost.round == last:
-            return True
-        if not ran.issuperset(lost.nodes):  # A node that never got a job has its own finding.
-            return False
-        one, other = lost.nodes
-        repeats = any(trial.bad and other in trial.nodes for trial in evidence.of[one])
-        settled = all(node in evidence.cleared or evidence.against(node) for node in lost.nodes)
-        return _are_few(kind) or repeats or not settled
-
-    def is_unfinished(kind: Sequence[str]) -> bool:
-        if last < MOST_ROUNDS and next_pairs(kind, trials):
-            return True
-        own = (trial for node in kind for trial in evidence.of[node])
-        return any(is_needed(trial, kind) for trial in own if trial.outcome == "not_run")
-
-    return {node for kind in kinds if is_unfinished(kind) for node in kind}
-
-
-def _outwards(nodes: Sequence[str], start: int) -> Iterator[str]:
-    for distance in range(1, len(nodes)):
-        yield from (nodes[i] for i in (start + distance, start - distance) if 0 <= i < len(nodes))

@@ -1,88 +1,146 @@
-"""What a sweep of pairs adds to a fleet's verdict."""
+"""What pairs of nodes add to a fleet's verdict."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import groupby, zip_longest
 
 from gpuxfer.causes.catalogue import Cause
-from gpuxfer.fleets.pairs import SLOW_PAIR, NetworkReport, Trial
-from gpuxfer.model import Kind, Node, Verdict, words
-from gpuxfer.output.plots import rounds
-from gpuxfer.output.view import TONES, Grid, Heading, Lines, Paragraph, Plot, View, stamped
-from gpuxfer.output.views.findings import points_of, tone_of
-from gpuxfer.output.views.verdict import title_of
+from gpuxfer.fleets.pairs import NetworkReport, Trial
+from gpuxfer.model import Kind, Verdict, words
+from gpuxfer.model.settings import by_name, host_list
+from gpuxfer.output.plots import node_pairs
+from gpuxfer.output.view import Grid, Lines, Plot, View, stamped
 
-_MOST_PAIRS = 30  # In the terminal.
-_OF_A_PAIR = ("round", "pair", "outcome", "transport", "bus GB/s", "healthy pairs")
+_MOST_PAIRS = 12  # In the terminal.
+_OF_A_SERIES = ("collective", "ranks", "pairs", "slow", "failed", "healthy bus GB/s")
 _OF_A_NODE = ("node", "verdict", "evidence")
+_WORST_FIRST = ("wrong_data", "failed", "slow", "not_run", "not_compared", "healthy")
 
 
-def node_paragraphs(node: Node) -> View:
-    view: View = [Heading(f"{node.name}: {title_of(node)}", "", TONES[node.verdict], main=False)]
-    for finding in node.findings:
-        lead = words.capitalised(f"{finding.cause or finding.kind} ".replace("_", " ")).strip()
-        text = finding.observation or (Cause.named(finding.cause).meaning if finding.cause else "")
-        view.append(Paragraph(f"{lead}:", text, tone_of(finding), points=points_of(finding)))
-    return view
+def tally_of_routes(report: NetworkReport) -> str:
+    """Takes the place of the count of bad nodes, where every fault lies between nodes."""
+    causes = {finding.cause for finding in report.findings if finding.finds_fault}
+    if not causes or not causes <= {Cause.NETWORK_FABRIC, Cause.NETWORK_PATH_SLOW}:
+        return ""
+    every, bad = {t.route for t in report.trials}, {t.route for t in report.trials if t.bad}
+    pairs = f"{len(bad):,} of {len(every):,} pairs {words.agreeing(len(bad), 'is', 'are')}"
+    return f"{pairs} slow or failed, and no one of the {len(report.nodes):,} nodes explains it"
 
 
 def pair_tables(report: NetworkReport, *, everything: bool) -> View:
-    """In brief, only the pairs of the nodes that were ever in a bad one."""
-    suspects = {
-        n for t in report.trials if t.outcome != "healthy" and t.round == 1 for n in t.nodes
-    }
-    telling = [t for t in report.trials if t.outcome != "healthy" or suspects.intersection(t.nodes)]
-    shown = report.trials if everything else telling[:_MOST_PAIRS]
-    title = "Every pair" if everything else "The pairs behind this verdict"
-    view: View = [Grid(_OF_A_PAIR, [*map(_pair, shown)], title, 4)] if shown else []
+    """In brief, only the pairs that were not healthy, and those that a sweep tried next."""
+    trials = report.trials
+    suspects = {n for t in trials if t.outcome != "healthy" and t.round == 1 for n in t.nodes}
+    telling = [t for t in trials if t.outcome != "healthy" or suspects.intersection(t.nodes)]
+    # Each outcome gets its turn, so that many failed jobs do not hide the slow ones.
+    ordered = groupby(sorted(telling, key=_badness), lambda trial: trial.outcome)
+    turns = zip_longest(*([*some] for _, some in ordered))
+    worst = [trial for turn in turns for trial in turn if trial][:_MOST_PAIRS]
+    shown = sorted(trials if everything else worst, key=lambda t: (t.round, _badness(t), t.nodes))
+    view: View = []
+    if (series := _by_series(trials)) and len(series) > 1:
+        view.append(Grid(_OF_A_SERIES, [*map(_series_row, series.values())], "The kinds of job"))
+    if shown:
+        view.append(_grid(shown, "Every pair" if everything else "The pairs behind this verdict"))
     if not everything and (rest := len(telling) - len(shown)):
-        more = words.counted(rest, "more pair")
-        view.append(Lines([f"The table leaves out {more}. The HTML report and the JSON have all."]))
+        view.append(Lines([f"The table leaves out {words.counted(rest, 'more job')}. Add --all."]))
     if everything:
         rows = [(n.name, n.verdict.replace("_", " "), " ".join(n.notes)) for n in report.nodes]
         view.append(Grid(_OF_A_NODE, rows, "Every node, worst first", len(_OF_A_NODE)))
     return view
 
 
+def _badness(trial: Trial) -> tuple[int, float]:
+    share = trial.speed / trial.usual if trial.usual and trial.bad else 0
+    return _WORST_FIRST.index(trial.outcome), share
+
+
+def _by_series(trials: Sequence[Trial]) -> dict[str, list[Trial]]:
+    """Those in which something was measured, by title."""
+    series: dict[str, list[Trial]] = defaultdict(list)
+    for trial in sorted(trials, key=lambda trial: trial.series):
+        series[_title(trial) if trial.series.gpus else "Every round"].append(trial)
+    return {title: some for title, some in series.items() if any(trial.speed for trial in some)}
+
+
+def _title(trial: Trial) -> str:
+    gpus, mode = trial.series
+    return f"{mode or 'Jobs'} across {2 * gpus:,} ranks" if gpus else ""
+
+
+def _series_row(trials: Sequence[Trial]) -> list[str]:
+    gpus, mode = trials[0].series
+    counts = (
+        len({trial.route for trial in trials if trial.outcome in outcomes})
+        for outcomes in (_WORST_FIRST, ("slow",), ("failed", "wrong_data"))
+    )
+    healthy = words.span([t.speed for t in trials if t.outcome == "healthy"], words.number)
+    return [mode or "several", f"{2 * gpus or ''}", *(f"{count:,}" for count in counts), healthy]
+
+
+def _grid(trials: Sequence[Trial], title: str) -> Grid:
+    """Without the columns that are empty."""
+
+    def cells(trial: Trial) -> dict[str, str]:
+        nccl = trial.run.machine.nccl
+        return {
+            "round": f"{trial.round or ''}",
+            "pair": " and ".join(by_name(trial.nodes)),
+            "job": _title(trial).replace("across ", "on "),
+            "outcome": (trial.state or trial.outcome).replace("_", " "),
+            "transport": (nccl and nccl.network) or "",
+            "bus GB/s": words.number(trial.speed) if trial.speed else "",
+            "healthy pairs": words.number(trial.usual) if trial.usual else "",
+        }
+
+    rows = [*map(cells, trials)]
+    heads = [head for head in rows[0] if any(row[head] for row in rows)]
+    left = sum(head not in ("bus GB/s", "healthy pairs") for head in heads)
+    return Grid(heads, [[row[head] for head in heads] for row in rows], title, left)
+
+
 def pair_plots(report: NetworkReport) -> View:
-    if not any(trial.speed for trial in report.trials):
+    if not (panels := _by_series(report.trials)):
         return []
-    subject = stamped("The pairs of each round", max(report.trials, key=lambda t: t.speed).run)
-    return [Plot("pairs", "The speed of each pair", partial(rounds.draw, report.trials), subject)]
-
-
-def _pair(trial: Trial) -> list[str]:
-    nccl = trial.run.machine.nccl
-    return [
-        str(trial.round),
-        " and ".join(trial.nodes),
-        (trial.state or trial.outcome).replace("_", " "),
-        (nccl and nccl.network) or "",
-        *(words.number(speed) if speed else "" for speed in (trial.speed, trial.usual)),
-    ]
+    subject = stamped("Pairs of nodes", max(report.trials, key=lambda trial: trial.speed).run)
+    return [Plot("pairs", "The speed of each pair", partial(node_pairs.draw, panels), subject)]
 
 
 def footer(report: NetworkReport) -> Iterator[str]:
-    if not report.trials:
-        return
-    count = words.counted(max(trial.round for trial in report.trials), "round")
-    ran = sum(trial.outcome != "not_run" for trial in report.trials)
-    yield f"{words.counted(ran, 'pair')} ran in {count}."
+    if ran := [trial for trial in report.trials if trial.outcome != "not_run"]:
+        if rounds := max(trial.round for trial in report.trials):
+            yield f"{words.counted(len(ran), 'pair')} ran in {words.counted(rounds, 'round')}."
+        else:
+            pairs = words.counted(len({trial.route for trial in ran}), "pair")
+            nodes = len({node for trial in ran for node in trial.nodes})
+            yield f"The folder has results for {pairs} of {nodes:,} nodes."
     judged = {node.name for node in report.nodes if node.verdict is not Verdict.NO_VERDICT}
-    measured = (trial for trial in report.trials if trial.result and judged & {*trial.nodes})
-    if healthy := [trial for trial in measured if trial.outcome == "healthy"]:
-        first = healthy[0].result
-        assert first
+    healthy = [t for t in ran if t.outcome == "healthy" and judged.intersection(t.nodes)]
+    results = [trial.result for trial in healthy if trial.result]
+    if len({result.case for result in results}) == 1:
         speeds = words.span([trial.speed for trial in healthy], words.number)
+        where = f"{results[0].curve.mode} at {words.size(results[0].size or 0)}"
+        yield f"Healthy pairs reached {speeds} bus GB/s in {where}."
+    if limits := [trial.limits for trial in healthy if trial.limits]:
+        node, route = (words.span(shares, "{:.0%}".format) for shares in zip(*limits))
         yield (
-            f"Healthy pairs reached {speeds} bus GB/s in {first.curve.mode} at "
-            f"{words.size(first.size or 0)}, and every element was verified. A pair counts as slow "
-            f"below {SLOW_PAIR:.0%} of what healthy pairs with the same GPUs reach."
+            f"A node counts as slow if it is {node} slower than healthy pairs with every partner, "
+            f"and a route if it is {route} slower."
         )
-    warned: dict[object, list[tuple[str, str]]] = {}
-    for node in (node for node in report.nodes if node.verdict is Verdict.PASS):
-        for finding in (one for one in node.findings if one.kind is Kind.WARNING):
-            warned.setdefault(finding.cause, []).append((node.name, finding.message))
+    timed = [trial for trial in ran if trial.timed]
+    if unchecked := sum(not trial.run.knows.verified for trial in timed):
+        jobs = words.counted(len(timed), "job")
+        yield f"The values were not verified in {unchecked:,} of {jobs}."
+    elif timed and not any(finding.kind is Kind.WRONG_DATA for finding in report.findings):
+        yield "Every element was verified."
+    warned: dict[object, list[tuple[str, str]]] = defaultdict(list)
+    for one in (one for one in report.nodes if not one.left_out):
+        faults = {finding.cause for finding in one.findings if finding.prevents_a_pass}
+        for finding in one.findings:
+            if finding.kind is Kind.WARNING and finding.cause not in faults:
+                warned[finding.cause].append((one.name, finding.message))
     for cause, some in warned.items():
-        yield f"Warning on {words.listed(name for name, _ in some)} [{cause}]: {some[0][1]}"
+        yield f"Warning on {host_list(name for name, _ in some)} [{cause}]: {some[0][1]}"
