@@ -1,11 +1,14 @@
 """A real Kubernetes control plane on loopback, and a stand-in for the kubelets.
 
 etcd, the API server, the scheduler and the controllers are Kubernetes's own. The stand-in runs each
-container's command as a process on a simulated machine, and reports as a kubelet does.
+container's command as a process on a simulated machine, and reports as a kubelet does. Each pod has
+a folder and a loopback address of its own.
 """
 
 import json
 import os
+import random
+import re
 import ssl
 import subprocess
 import threading
@@ -81,7 +84,7 @@ class ControlPlane:
         self.admin = self.kubeconfig(ADMIN, "default")
         usual = {"kubeconfig": self.admin, "secure_port": 0, "leader_elect": "false"}
         self._daemon("kube-scheduler", **usual)
-        controllers = "job,garbagecollector,serviceaccount"
+        controllers = "job,garbagecollector,serviceaccount,resourcequota"
         self._daemon("kube-controller-manager", controllers=controllers, **usual)
 
     def stop(self):
@@ -131,6 +134,7 @@ class Kubelets:
         self._plane, self._folder = plane, folder
         self._processes, self._begun, self._stop = {}, set(), threading.Event()
         self.statuses, self.pods, self.nodes = {}, [], []
+        self._network = "127.{}.{}".format(*random.SystemRandom().sample(range(1, 255), 2))
         launcher(folder / "bin" / "gpuxfer")
 
         class Logs(BaseHTTPRequestHandler):
@@ -166,11 +170,12 @@ class Kubelets:
             self._plane.ask("DELETE", f"/api/v1/nodes/{node}")
 
     def add(self, name, machine="healthy/pcie_pair", *, has=2, offers=None, spec=None, **changes):
+        labels, others = changes.pop("labels", {}), changes.pop("resources", {})
         described = json.loads((MACHINES / f"{machine}.json").read_text())
         (self._folder / f"{name}.sim").write_text(
             json.dumps(described | {"serial": name} | changes)
         )
-        usual = {"cpu": "8", "memory": "64Gi", "pods": "110"}
+        usual = {"cpu": "8", "memory": "64Gi", "pods": "110", **others}
         status = {
             "capacity": usual | ({GPU: str(has)} if has else {}),
             "allocatable": usual | ({GPU: str(offers or has)} if has else {}),
@@ -178,7 +183,7 @@ class Kubelets:
             "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": self._logs.server_port}},
         }
-        metadata = {"name": name, "labels": {"pool": name.partition("-")[0]}}
+        metadata = {"name": name, "labels": {"pool": name.partition("-")[0], **labels}}
         node = {"metadata": metadata, "spec": spec or {}, "status": status}
         self._plane.ask("POST", "/api/v1/nodes", node)
         self.nodes.append(name)
@@ -186,6 +191,9 @@ class Kubelets:
     def lose(self, node):
         lost = {"type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown"}
         self._plane.ask("PATCH", f"/api/v1/nodes/{node}/status", {"status": {"conditions": [lost]}})
+
+    def cordon(self, node, cordoned=True):
+        self._plane.ask("PATCH", f"/api/v1/nodes/{node}", {"spec": {"unschedulable": cordoned}})
 
     def pod_on(self, node):
         return next((pod for pod in self.pods if pod["spec"]["nodeName"] == node), None)
@@ -202,23 +210,36 @@ class Kubelets:
             self._remove(pod)
         elif node and name not in self._begun:
             self._begun.add(name)
+            address = f"{self._network}.{len(self._begun)}"
             if node not in self.statuses:
-                self._processes[name] = self.run(first_container(pod), node, name)
-            self._report(pod, self.statuses.get(node, RUNNING))
+                self._processes[name] = self.run(first_container(pod), node, name, address)
+            self._report(pod, {**self.statuses.get(node, RUNNING), "podIP": address})
             self.pods.append(pod)
         elif name in self._processes and self._processes[name].poll() is not None:
             self._report(pod, terminated(self._processes.pop(name).returncode))
 
-    def run(self, container, node, name):
+    def run(self, container, node, name, address=""):
         (folder := self._folder / name).mkdir()
-        environment = {one["name"]: one.get("value", node) for one in container["env"]} | {
+        fields = {"spec.nodeName": node, "status.podIP": address}
+        environment = {
+            one["name"]: one.get("value") or fields[one["valueFrom"]["fieldRef"]["fieldPath"]]
+            for one in container["env"]
+        }
+        environment |= {
             "PATH": f"{self._folder / 'bin'}:{os.environ['PATH']}",
             "HOME": str(folder),
             "GPUXFER_BENCH": str(SIM),
             "GPUXFER_LOCK": str(folder / "lock"),
             "GPUXFER_SIM_MACHINE": str(self._folder / f"{node}.sim"),
         }
-        command = [*container["command"], *container.get("args", [])]
+        command = [
+            re.sub(
+                r"\$\$|\$\((\w+)\)",
+                lambda at: environment.get(at[1], at[0]) if at[1] else "$",
+                word,
+            )
+            for word in (*container["command"], *container.get("args", []))
+        ]
         with (folder / "log").open("w") as log:
             return subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
 
@@ -230,6 +251,8 @@ class Kubelets:
         self._plane.ask("PATCH", f"{path_of(pod)}/status", {"status": status})
 
     def _remove(self, pod):
+        if process := self._processes.get(pod["metadata"]["name"]):
+            process.terminate()
         with suppress(HTTPError):
             self._plane.ask("DELETE", f"{path_of(pod)}?gracePeriodSeconds=0")
 

@@ -9,7 +9,9 @@ import json
 import signal
 import subprocess
 import sys
+import threading
 from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import count
 from pathlib import Path
 
@@ -32,6 +34,7 @@ from kube_cluster import (
 
 CHART = ROOT / "deploy" / "helm" / "gpuxfer"
 IMAGE = "registry.example.org/gpuxfer:test"
+ONE_SHARE = "Allocate failed: maximum request size for shared resources is 1; found 2"
 NAMESPACES = (f"test{number}" for number in count())
 
 
@@ -63,6 +66,18 @@ class Release:
 
     def ask(self, method, path, body=None, api="api/v1"):
         return self.plane.ask(method, f"/{api}/namespaces/{self.namespace}/{path}", body)
+
+    def start(self, cron_job, *more):
+        """Its command, with the working folder for its volume."""
+        for name, text in self.ask("GET", "configmaps/nightly")["data"].items():
+            Path(name).write_text(text)
+        job = self.ask("GET", f"cronjobs/{cron_job}", api="apis/batch/v1")["spec"]["jobTemplate"]
+        arguments = first_container(job["spec"]["template"])["args"]
+        return start(*(one.replace("/etc/gpuxfer/", "") for one in arguments), *more)
+
+    def limit(self, hard):
+        self.ask("POST", "resourcequotas", {"metadata": {"name": "few"}, "spec": {"hard": hard}})
+        until(lambda: self.ask("GET", "resourcequotas/few")["status"].get("used"), "the quota")
 
     def left(self):
         jobs = self.ask("GET", "jobs", api="apis/batch/v1")["items"]
@@ -153,6 +168,7 @@ def test_each_way_of_giving_no_result_has_its_own_state(release):
         "unpullable": waiting("ImagePullBackOff"),
         "creating": waiting("ContainerCreating"),
         "rejected": {"phase": "Failed", "reason": "UnexpectedAdmissionError"},
+        "mps": {"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": ONE_SHARE},
         "outrun": {"phase": "Failed", "reason": f"OutOf{GPU}"},
         "crashed": terminated(127),
         **dict.fromkeys(("hung", "dying", "deleted", "busy"), RUNNING),
@@ -182,18 +198,19 @@ def test_each_way_of_giving_no_result_has_its_own_state(release):
         "drained": ("evicted", "no_verdict", "EvictionByEvictionAPI"),
         "deleted": ("evicted", "no_verdict", "was deleted"),
         "preempted": ("preempted", "no_verdict", "PreemptionByScheduler"),
-        "oom": ("oom_killed", "broken", "ran out of memory"),
+        "oom": ("oom_killed", "no_verdict", "ran out of memory"),
         "unpullable": ("unpullable", "no_verdict", "ImagePullBackOff: as told"),
         "rejected": (
             "refused",
             "no_verdict",
             "scheduler refused the job: UnexpectedAdmissionError",
         ),
-        "crashed": ("silent", "broken", "ended with status 127"),
+        "crashed": ("silent", "no_verdict", "ended with status 127"),
         "hung": ("hung", "broken", "still running"),
         "dying": ("died", "broken", "NodeStatusUnknown"),
         "lost": ("down", "broken", "not ready"),
-        "cordoned": ("down", "broken", "cordoned"),
+        "cordoned": ("out_of_service", "no_verdict", "cordoned"),
+        "mps": ("shared", "no_verdict", "GPUs are shared between pods"),
         "short": ("down", "broken", "offers 1 of 2"),
         "busy": ("busy", "no_verdict", "other pods hold"),
         "outrun": ("busy", "no_verdict", "OutOf"),
@@ -204,6 +221,136 @@ def test_each_way_of_giving_no_result_has_its_own_state(release):
     assert [host for host, one in wanted.items() if one[2] not in said_of(report, host)] == []
     assert [node["host"] for node in report["nodes"] if node["drain"]] == ["hung"]
     until(lambda: not release.left(), "the Jobs and their pods to go")
+
+
+@needs_cluster_tools
+def test_only_news_keeps_a_sweep_from_passing(release):
+    nodes, slices = release.kubelets, {f"{GPU}.replicas": "4"}
+    nodes.add("gpu-1")
+    nodes.add("gpu-sliced", has=8, labels=slices)
+    nodes.add("gpu-repair", spec={"unschedulable": True})
+    nodes.lose("gpu-repair")
+    nodes.add("gpu-drained")
+    nodes.statuses["gpu-drained"] = RUNNING
+    nodes.add("gpu-mig", has=0, resources={GPU: "0", "nvidia.com/mig-1g.10gb": "7"})
+    nodes.add("cpu-1", has=0)
+    nodes.lose("cpu-1")
+    running = sweep("--modes=h2d_pinned")
+    until(lambda: nodes.pod_on("gpu-drained"), "the pod")
+    nodes.cordon("gpu-drained")
+    release.plane.ask("DELETE", path_of(nodes.pod_on("gpu-drained")))
+    code, report = ended(running)
+    passed, out = ("measured", "pass"), ("out_of_service", "no_verdict")
+    assert (code, outcomes(report)) == (
+        0,
+        {"gpu-1": passed, "gpu-sliced": passed, "gpu-repair": out, "gpu-drained": out},
+    )
+    assert first_container(nodes.pod_on("gpu-sliced"))["resources"]["limits"] == {GPU: "8"}
+
+    nodes.add("gpu-short", has=4)
+    nodes.add("gpu-unborn", has=0)
+    nodes.lose("gpu-unborn")
+    asked = ("--selector=pool=gpu", "--exclude=gpu-sliced", "--modes=h2d_pinned")
+    code, report = ended(sweep(*asked))
+    assert outcomes(report)["gpu-short"] == ("measured", "no_verdict")
+    assert (code, outcomes(report)["gpu-unborn"]) == (3, ("down", "broken"))
+    assert not any(node["drain"] for node in report["nodes"])
+
+
+@needs_cluster_tools
+@pytest.mark.parametrize("counted", ["count/jobs.batch", "pods"])
+def test_a_quota_makes_the_nodes_take_turns(release, counted):
+    release.limit({counted: "1"})
+    for name in ("n1", "n2"):
+        release.kubelets.add(name)
+    code, report = ended(sweep("--modes=h2d_pinned"))
+    assert (code, set(outcomes(report).values())) == (0, {("measured", "pass")})
+
+
+PAIRS = ("--network", "--sizes=256MiB", "--processes=1")
+
+
+@needs_cluster_tools
+@pytest.mark.parametrize("counted", ["count/jobs.batch", "pods"])
+def test_pairs_do_not_wait_for_each_other_under_a_quota(release, counted):
+    release.limit({counted: "2"})
+    for name in "abcd":
+        release.kubelets.add(name, count=1, has=1)
+    code, report = ended(sweep(*PAIRS))
+    assert (code, [pair["outcome"] for pair in report["pairs"]]) == (0, ["healthy"] * 6)
+
+
+@needs_cluster_tools
+def test_pairs_of_pods_name_the_slow_node(release, gpuxfer):
+    nodes = release.kubelets
+    for name in ("n1", "n2", "n4"):
+        nodes.add(name, count=1, has=1)
+    nodes.add("n3", count=1, has=1, faults=[{"effect": "slow", "factor": 1.3, "path": "network"}])
+    nodes.add("n5", count=1, has=1, spec={"unschedulable": True})
+    rdma = {"metadata": {"annotations": {"k8s.v1.cni.cncf.io/networks": "ib"}}}
+    values = {"networkSchedule": "23 5 * * 0", "podSpec": rdma, "extraArgs": ["--processes=2"]}
+    Path("values.yaml").write_text(json.dumps(values))
+    release.install("--values=values.yaml")
+    code, report = ended(release.start("nightly-network", "--format=json"))
+    faults = [(f["host"], f["cause"]) for f in report["findings"] if f["kind"] != "warning"]
+    assert (code, faults) == (1, [("n3", "network_slow")])
+    assert outcomes(report)["n5"] == ("out_of_service", "no_verdict")
+    assert [node["drain"] for node in report["nodes"] if node["drain"]] == ["kubectl cordon n3"]
+    assert len(nodes.pods) == 2 * len(report["pairs"]) >= 8
+    for pod in nodes.pods:
+        assert pod["metadata"]["annotations"] == rdma["metadata"]["annotations"]
+        assert all("emptyDir" in volume for volume in pod["spec"]["volumes"])
+    keys = {v["value"] for p in nodes.pods for v in first_container(p)["env"] if "KEY" in v["name"]}
+    stored = b"".join(f.read_bytes() for f in Path("pairs").rglob("*") if f.is_file())
+    assert (len(keys), any(key.encode() in stored for key in keys)) == (len(nodes.pods) / 2, False)
+    until(lambda: not release.left(), "the Jobs and their pods to go")
+    assert gpuxfer("fleet", "pairs").json["nodes"] == report["nodes"]
+    assert "n3 and n4" in Path("latest/network/report.html").read_text()
+
+
+@needs_cluster_tools
+def test_what_the_cluster_does_to_a_pair_is_no_fault_of_its_nodes(release):
+    nodes = release.kubelets
+    pulling = {"phase": "Pending", "state": {"waiting": {"reason": "InvalidImageName"}}}
+    nodes.statuses = {"n2": {"phase": "Failed", "reason": "Evicted"}, "n3": pulling, "n6": RUNNING}
+    for number in range(1, 9):
+        nodes.add(f"n{number}", count=1, has=1)
+    running = sweep(*PAIRS)
+    until(lambda: nodes.pod_on("n6"), "the second pod of a pair")
+    nodes.cordon("n6")
+    release.plane.ask("DELETE", path_of(nodes.pod_on("n6")))
+    code, report = ended(running)
+    assert (code, [node["host"] for node in report["nodes"] if node["drain"]]) == (4, [])
+    others = {host: one for host, one in outcomes(report).items() if one[0] != "measured"}
+    assert {host: state for host, (state, _) in others.items()} == {
+        "n2": "evicted",
+        "n3": "unpullable",
+        "n6": "out_of_service",
+    }
+    assert "on n3, InvalidImageName" in said_of(report, "n3")
+    until(lambda: not release.left(), "the Jobs and their pods to go")
+
+
+@needs_cluster_tools
+def test_pods_that_cannot_reach_each_other_blame_no_node(release):
+    nodes = release.kubelets
+    nodes.statuses["n1"] = RUNNING  # So nothing listens at its address.
+    for name in ("n1", "n2"):
+        nodes.add(name, count=1, has=1)
+    running = sweep(*PAIRS, "--deadline=1")
+    code, report = ended(running)
+    assert (code, set(outcomes(report).values())) == (4, {("silent", "no_verdict")})
+    assert "A NetworkPolicy must let" in said_of(report, "n2")
+
+    nodes.statuses["n2"] = RUNNING
+    nodes.pods.clear()
+    running = sweep(*PAIRS)
+    until(lambda: nodes.pod_on("n2"), "the second pod")
+    running.kill()
+    running.communicate()
+    nodes.statuses.clear()
+    assert "cancelled 1 job" in " ".join(ended(sweep(*PAIRS))[1]["notes"])
+    until(lambda: not release.left(), "the Jobs of both sweeps to go")
 
 
 @needs_cluster_tools
@@ -257,6 +404,7 @@ def test_what_the_cluster_refuses_is_one_message(release, gpuxfer):
 def test_the_chart_s_nightly_job_checks_the_nodes_and_keeps_their_history(release, gpuxfer):
     values = {
         "profile": "quick",
+        "keep": 2,
         "viewer": {"enabled": True},
         "config": "[expect]\npcie_generation = 6\n",
         "imagePullSecrets": [{"name": "registry"}],
@@ -272,11 +420,8 @@ def test_the_chart_s_nightly_job_checks_the_nodes_and_keeps_their_history(releas
         pod = {"metadata": {"name": "tried"}, "spec": owner["spec"]["template"]["spec"]}
         release.ask("POST", "pods?dryRun=All", pod)
 
-    for name, text in release.ask("GET", "configmaps/nightly")["data"].items():
-        Path(name).write_text(text)
-    arguments = first_container(nightly["spec"]["template"])["args"]
-    for _ in range(2):
-        night = start(*(one.replace("/etc/gpuxfer/", "") for one in arguments))
+    for _ in range(3):
+        night = release.start("nightly")
         out, err = night.communicate(timeout=120)
         assert (night.returncode, "kubectl cordon n1" in out) == (1, True), out + err
     assert len([*Path("sweeps").glob("*/n1/*/run.json.gz")]) == 2
@@ -360,6 +505,61 @@ def test_a_server_that_does_not_answer(gpuxfer, monkeypatch, tmp_path):
     monkeypatch.setenv("KUBECONFIG", str(plane.kubeconfig("token", "default")))
     reply = gpuxfer("fleet", "--kubernetes", "--image=a")
     assert (reply.code, f"{plane.server} gave no answer" in reply.err) == (2, True), reply.err
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        ("a: " + "[" * 600 + "]" * 600, "nested more than 32 levels"),
+        ("a: &a [*a]", "nested more than 32 levels"),
+        (
+            "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(9)),
+            "20,000 values",
+        ),
+        ("#" * 200_000, "128 KiB"),
+        ("nodeSelector: {since: 2026-01-01}", "put the value 2026-01-01 in quotes"),
+        ("a: 2026-13-01", "month must be"),
+        ("metadata: [a]", "`metadata` must have keys"),
+    ],
+    ids=range(7),
+)
+def test_wrong_usage_in_a_pod_spec(gpuxfer, text, told):
+    Path("pod.yaml").write_text(text)
+    reply = gpuxfer("fleet", "--kubernetes", "--image=a", "--pod-spec=pod.yaml")
+    assert (reply.code, told in reply.err, reply.err.count("\n")) == (2, True, 1), reply.err
+
+
+@pytest.mark.parametrize(
+    ("kind", "page"), [("text/html", b"<html>"), ("text/plain", b"Sign in"), ("", b'{"items": 1}')]
+)
+def test_a_server_that_does_not_answer_as_kubernetes_is_asked_again(
+    gpuxfer, monkeypatch, tmp_path, kind, page
+):
+    answers = []
+
+    class Proxy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            its_kind, body = answers.pop(0) if answers else (kind, page)
+            self.send_response(200)
+            self.send_header("Content-Type", its_kind)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    monkeypatch.setattr("gpuxfer.fleets.schedulers.kube_api._PAUSES", (0, 0))
+    with HTTPServer(("127.0.0.1", 0), Proxy) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        plane = ControlPlane(tmp_path)
+        plane.server = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setenv("KUBECONFIG", str(plane.kubeconfig("token", "default")))
+        always = gpuxfer("fleet", "--kubernetes", "--image=a")
+        answers += [(kind, page), ("application/json", b'{"items": []}')]
+        once = gpuxfer("fleet", "--kubernetes", "--image=a")
+        server.shutdown()
+    assert (always.code, "is not from Kubernetes" in always.err) == (2, True), always.err
+    assert f"There is no {GPU} in the cluster" in once.err
 
 
 def test_a_run_comes_whole_through_a_log_or_not_at_all(released):

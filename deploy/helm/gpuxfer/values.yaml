@@ -3,7 +3,11 @@ image: ""
 imagePullSecrets: []
 
 schedule: "23 2 * * *"
+# When to test the nodes in pairs with `fleet --network`, if at all. Keep it clear of `schedule`.
+networkSchedule: ""
 timeZone: Etc/UTC
+# How many sweeps of each kind the volume keeps. 0 keeps them all.
+keep: 90
 
 # A label selector for the nodes. Nodes without GPUs are always left out.
 selector: ""
