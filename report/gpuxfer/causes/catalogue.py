@@ -448,8 +448,9 @@ class Cause(Keyword):
         "Measure with the baseline's profile and options, or accept a run that covers everything.",
         "gpuxfer baseline list")
     BASELINE_WOULD_SHRINK = ("baseline_would_shrink", _UNSURE,
-        "Accepting replaces the whole baseline, and this run covers only part of it.",
-        "Accept runs that cover everything in the baseline, or add --force to drop the rest.")
+        "The new runs cover only part of what they would replace.",
+        "Keep the rest with --replace for other machines or --add for other measurements, or drop "
+        "it with --force.")
     MEMORY_SHORT = ("memory_short", _UNSURE,
         "Too little memory is free, or can be pinned, for these sizes.",
         "Free the memory or raise the job's memory limit. To measure only smaller sizes, run "
@@ -488,8 +489,7 @@ class Cause(Keyword):
         "lscpu | grep -E 'Model|L3'")
     BASELINE_BLIND = ("baseline_blind", _WARNING,
         "The baseline's runs disagree, which hides all but large slowdowns.",
-        "Replace the baseline with one steady run of each machine that it covers: "
-        "`gpuxfer baseline accept RUN...`.")
+        "Replace this machine's runs with one steady run: `gpuxfer baseline accept --replace RUN`.")
     BASELINE_COPY = ("baseline_copy", _WARNING,
         "The folder of baselines has two files for one machine.",
         "Delete the copy, or move it out of the folder.", "gpuxfer baseline list")
