@@ -149,7 +149,7 @@ def test_every_format_gives_the_bus_bandwidth(gpuxfer):
 def test_a_fleet_takes_a_node_s_logs_together_and_names_the_slow_one(gpuxfer):
     for node in range(5):
         for program in ("all_reduce", "all_gather"):
-            speed = 170 if (node, program) == (3, "all_gather") else 200
+            speed = 120 if (node, program) == (3, "all_gather") else 200
             saved(f"logs/{program}.{node}", nccl_log(program, hosts=[f"n{node}"], gb_per_s=speed))
     reply = gpuxfer("fleet", "logs")
     assert [(f["host"], f["mode"]) for f in reply.findings()] == [("n3", "nccl_all_gather")]

@@ -58,6 +58,14 @@ def test_each_host_keeps_its_own_speed_and_verdict(gpuxfer, place):
     assert told(gpuxfer("health", place), "host") == (1, [("b",)])
 
 
+def test_hosts_are_compared_on_one_direction_of_a_duplex_test(gpuxfer):
+    base = saved("base", nvbandwidth({"device_to_host_bidirectional_memcpy_ce": [[22, 23]]}))
+    reply = gpuxfer(
+        "report", base, saved("new", NVB + NVB.replace("node7", "node8")), "-o", "r.csv"
+    )
+    assert (reply.code, reply.json["compared"]) == (0, 4)
+
+
 def test_a_host_far_below_the_others_does_not_pass(gpuxfer):
     saved("gpuxfer.toml", "[expect]\nbus_gb_per_s.nccl_all_reduce = 100")
     assert told(gpuxfer("health", saved("log", "".join(three_hosts()))), "host") == (4, [("c",)])
@@ -69,6 +77,14 @@ def test_a_parallel_shell_s_prefix_names_the_host():
     run = read("".join(f"{h}: {line}" for h, log in logs.items() for line in log.splitlines(True)))
     speeds = {job.host: figures(job)["h2d_pinned host gpu1 32000000"] for job in run.jobs}
     assert speeds == {"alpha": 23.5, "beta": 11.5}
+
+
+def test_pasted_matrices_of_other_machines_are_kept_apart():
+    matrix = (
+        "Unidirectional P2P=Enabled Bandwidth Matrix (GB/s)\nD\\D 0 1\n0 {0} 9.00\n1 9.00 {0}\n"
+    )
+    run = read(f"Old:\n{matrix.format('600.00')}New:\n{matrix.format('1800.00')}")
+    assert [figures(job)["d2d_memcpy gpu0 gpu0"] for job in run.jobs] == [300, 900]
 
 
 def test_two_runs_give_the_slower_and_never_their_mean():
@@ -100,6 +116,12 @@ def test_one_slow_run_of_three_prevents_a_pass(gpuxfer, log):
     slow = gpuxfer("compare", base, saved("new", log([200, 100, 200])))
     assert told(slow, "cause") == (4, [("too_noisy",)])
     assert gpuxfer("compare", base, saved("new", log([200, 195, 200]))).code == 0
+
+
+def test_so_does_a_slow_run_that_ends_at_a_smaller_size(gpuxfer):
+    short = re.sub(r"  1073741824 .*\n", "", nccl_log(gb_per_s=100))
+    reply = gpuxfer("compare", saved("base", nccl_log()), saved("new", nccl_log() * 2 + short))
+    assert told(reply, "cause") == (4, [("too_noisy",)])
 
 
 def out_of_place_only(slow, factor=0.5):

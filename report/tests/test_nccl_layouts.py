@@ -108,10 +108,7 @@ def test_a_layout_that_cannot_be_read_is_bad_input():
 def test_a_new_heading_begins_a_new_run(program, between):
     logs = [nccl_log(program, 4, range(n), 200 - 10 * n, 2023) for n in (1, 4, 12)]
     run = read(between.join([logs[0].partition("# Out")[0], *map(only_the_table, logs[1:])]))
-    speeds = sorted(
-        round(one.bus_gb_per_s) for job in range(3) for one in run.table.rows([job]).results[-1:]
-    )
-    assert (speeds, run.complete) == (sorted(bus(read(log))[0] for log in logs), True)
+    assert (sorted(bus(run)), run.complete) == (sorted(bus(read(log))[0] for log in logs), True)
 
 
 @pytest.mark.parametrize("program", ["all_reduce", "alltoall"])
@@ -143,3 +140,19 @@ def test_what_follows_a_table_without_its_closing_lines(gpuxfer, ending, code):
     reply = gpuxfer("show", "log")
     assert (reply.code, len(reply.json["results"])) == (code, 5)
     assert (reply.json["verdict"] == "no_verdict") == ("PREEMPTION" in ending)
+
+
+def test_tables_that_lost_even_their_headings_are_read():
+    logs = [nccl_log(gpus=8, hosts=range(n), gb_per_s=200 - n) for n in (1, 2, 4)]
+    bare = (f"On more nodes:\n{only_the_table(log).partition(chr(10))[2]}" for log in logs[1:])
+    run = read(logs[0] + "".join(bare))
+    assert (bus(run), run.complete) == ([bus(read(log))[0] for log in logs], True)
+
+
+def test_excerpts_that_name_no_machine_are_not_taken_for_one(gpuxfer):
+    tables = [only_the_table(nccl_log(gb_per_s=speed)) for speed in (200, 40)]
+    Path("log").write_text("On the old machines:\n".join(tables))
+    reply = gpuxfer("show", "log")
+    largest = [round(r["gb_per_s"]) for r in reply.json["results"] if r["bytes"] == 2**30]
+    assert (reply.code, largest) == (0, [199, 40])
+    assert [finding["host"] for finding in reply.findings()] == ["excerpt#2"]

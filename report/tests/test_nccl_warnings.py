@@ -38,6 +38,8 @@ WARNINGS = {
     "a.cc:9|Bootstrap : no socket interface found": "job_misconfigured",
     "a.cc:9|Duplicate GPU detected : rank 0 and rank 1 both on CUDA device 1": "job_misconfigured",
     "a.cc:9|Failed to initialize any NET plugin": "job_misconfigured",
+    "a.cc:9|Error: network Some Plugin not found.": "job_misconfigured",
+    "a.cc:9|Failed to open libnvidia-ml.so.1": "job_misconfigured",
     "a.cc:9|UDS: Socket creation error : Too many open files (24)": "job_misconfigured",
     "a.cc:9|Could not find real path of /sys/class/pci_bus/0000:00": "job_misconfigured",
     "a.cc:9|P2P is disabled between NVLINK connected GPUs 1 and 0": "nvlink_error",
@@ -72,7 +74,10 @@ def test_a_warning_is_quoted_and_names_the_cause(health, warning):
         reply = health(TOP + logged(*before, warning) + FAILURE)
         (finding,) = reply.findings()
         assert (reply.code, finding["cause"]) == (4 if cause == "job_misconfigured" else 3, cause)
-        assert f'first warning on n2 was "{[*before, warning][0]}"' in finding["message"]
+        assert (
+            f'first warning on n2 was "{[*before, warning][0].rstrip(".")}"' in finding["message"]
+        )
+        assert f'"{warning.rstrip(".")}"' in finding["message"]
         assert "NCCL_DEBUG=INFO and" not in finding["message"]
 
 

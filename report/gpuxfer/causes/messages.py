@@ -99,6 +99,13 @@ _MEANINGS = {
         "Raise nofile in /etc/security/limits.conf. Confirm this inside a job.",
         "ulimit -n",
     ),
+    Sign.NO_NVML: Explained(
+        Cause.JOB_MISCONFIGURED,
+        "NCCL could not load libnvidia-ml.so.1, which comes with the driver.",
+        "Put that library on the job's library path. A container needs the driver's utility "
+        "capability.",
+        "ldconfig -p | grep libnvidia-ml",
+    ),
     Sign.NO_SYSFS: Explained(
         Cause.JOB_MISCONFIGURED,
         "NCCL could not find a PCI device under /sys.",

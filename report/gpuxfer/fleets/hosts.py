@@ -48,10 +48,14 @@ def files_by_host(
     # Nothing says which of a host's undated logs is the latest, so each of those stands alone.
     undated = Counter((s.host, n) for s in starts.values() if not s.date for n in s.cases.column)
     for file, start in starts.items():
-        if start.jobs:
+        if start.jobs and all(job.host for job in start.jobs):
             for name, job in zip(names_of(start.jobs), start.jobs):
                 by_host[name][file] = moment_of(file, job.date)
-        elif start.host and all(undated[start.host, name] < 2 for name in start.cases.column):
+        elif (
+            start.host
+            and not start.jobs
+            and all(undated[start.host, name] < 2 for name in start.cases.column)
+        ):
             by_host[start.host][file] = moment_of(file, start.date)
         else:
             nameless.append(file)

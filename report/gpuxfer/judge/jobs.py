@@ -20,7 +20,7 @@ from gpuxfer.model import (
     Verdict,
     words,
 )
-from gpuxfer.model.jobs import names_of, renamings
+from gpuxfer.model.jobs import names_of, renamings, side_by_side
 from gpuxfer.verdict.siblings import FAR_BELOW
 
 AnyReport = TypeVar("AnyReport", bound=RunReport)
@@ -34,16 +34,17 @@ def job_by_job(run: Run, judge: Callable[[Run], AnyReport]) -> AnyReport:
         return judge(run)
     names = [*names_of(run.jobs)]
     plain = [*map(judge, run.jobs)]
+    jobs = [report.run for report in plain]  # A comparison may bring out further cases.
     common = [one for one in plain[0].findings if all(one in other.findings for other in plain[1:])]
     common = [one for one in common if not (one.finds_fault or one.changes)]
     reports = [
         _as_in_the_whole(report, name, rename, common)
-        for report, name, rename in zip(plain, names, renamings(run.jobs))
+        for report, name, rename in zip(plain, names, renamings(jobs))
     ]
     apart = f"The runs on {words.listed(names, 8)} were judged separately."
     whole = replace(
         reports[0],
-        run=run,
+        run=replace(side_by_side(jobs), passed_over=run.passed_over),
         findings=[
             *(f for one in reports for f in one.findings),
             *common,

@@ -140,6 +140,7 @@ FORMAT = LogFormat(
     marker=_MARKER,
     end=_END,
     read=_read,
+    titles=_HEADING,
     above=re.compile(r"Device [0-9]+: |\w+ Mode$|\.+$"),
     options=Options(
         method=("--cputiming -cputiming",), other=("--htod -htod", "--dtoh -dtoh", "--dtod -dtod")

@@ -76,6 +76,11 @@ class LogFormat:
     read: Callable[[Sequence[Line], ToolRun], None]  # Fills in a run from its lines.
     # A marker that a run prints once and after all others, so that the next begins another run.
     heading: re.Pattern[str] | None = None
+    # The markers that name a table. Among pasted tables, one that comes again begins another run.
+    titles: re.Pattern[str] | None = None
+    # Whether a line that begins with a number is the first row of a table that has lost its
+    # heading. It is also given the lines of the run before, if that has not ended.
+    begins_a_table: Callable[[Sequence[Line], Line], bool] | None = None
     above: re.Pattern[str] | None = None  # The lines that a run may print before its first marker.
     programs: str = ""  # A pattern for its commands' names, if they are not the tool's name.
     options: Options = field(default_factory=Options)

@@ -37,6 +37,9 @@ _RANK = re.compile(
 _ROW = re.compile(
     r"(\d{1,15}) (\d{1,15}) ([a-z][a-z0-9_]{1,15})(?: (?!nan|inf)([a-z]+))?(?![a-z0-9_])"
 )
+_WHOLE_ROW = re.compile(
+    rf"{_ROW.pattern} -?\d+(?: [\d.e+]+ \d+\.\d+ \d+\.\d+ (?:N/A|[\d.e+]+)){{2}}"
+)
 _LIKE_A_ROW = re.compile(r"\d[\d,.']* \d[\d,.']* [A-Za-z]\w+ .*\d[.,]\d\d\b")
 # A launcher's tag may follow a cell with no space between. A time stamp has no cell in it.
 _CELL = re.compile(r"(?<!\S)(?:N/A|-?nan|-?inf|-?\d{1,20}(?:\.\d+)?(?:e[-+]\d+)?)(?![\d.:,-])")
@@ -145,7 +148,9 @@ def _read_rows(lines: Sequence[Line], top: int | None, table: NcclTable, run: To
     while cells and cells[-1] not in ("#wrong", "error", "busbw"):
         cells.pop()
     unit = 1e-3 if heading[0] == "bytes" else 1e-6
-    body = takewhile(lambda line: not _VERDICT.match(line.text), lines[(top or 0) + 1 :])
+    body = takewhile(
+        lambda line: not _VERDICT.match(line.text), lines[0 if top is None else top + 1 :]
+    )
     rows = _joined([*body])
     for start, *rest in rows:
         text = " ".join(line.text for line in (start, *rest))
@@ -172,6 +177,16 @@ def _row(text: str, columns: list[str], unit: float, where: str, *, whole: bool)
     if not (timings and re.fullmatch(r"-?\d+", root)):
         return None
     return Row(int(found[1]), int(found[2]), found[3], found[4] or "", int(root), timings)
+
+
+def _begins_a_table(earlier: Sequence[Line], line: Line) -> bool:
+    """The sizes also start again with each cycle or type, but then no other text comes between."""
+    if earlier and (_CELL.match(earlier[-1].text) or re.search("CCL|cycle", earlier[-1].text)):
+        return False
+    if not (row := _WHOLE_ROW.match(line.text)):
+        return False
+    last = next(filter(None, (_ROW.match(one.text) for one in reversed(earlier))), None)
+    return int(row[1]) <= int(last[1]) if last else not earlier
 
 
 def _joined(lines: Sequence[Line]) -> list[list[Line]]:
@@ -210,6 +225,7 @@ FORMAT = LogFormat(
     end=_END,
     read=_read,
     heading=_HEADING,
+    begins_a_table=_begins_a_table,
     above=re.compile(
         r"[nr]ccl-tests version |Collective test starting|[NR]CCL version |Using devices"
         r"|(?:out-of|in)-place|#$"

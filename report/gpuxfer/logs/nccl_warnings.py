@@ -44,8 +44,9 @@ class Sign(Enum):
         r"onnect to \S+ (?:failed ?:|returned) (?:No route|Network is unreach|Connection timed out)"
     )
     SAME_GPU = r"Duplicate GPU detected|[Mm]ultiple [Rr]anks (?:are )?using the same"
-    NO_PLUGIN = r"network \S+ not found|Failed to initialize any NET plugin"
+    NO_PLUGIN = r"Error: network .{1,60} not found|Failed to initialize any NET plugin"
     OPEN_FILES = r"Too many open files"
+    NO_NVML = r"Failed to open libnvidia-ml"
     NO_SYSFS = r"Could not find real path of /sys"
     NVLINK_DISABLED = r"P2P is disabled between NVLINK connected GPUs"
     GPU_LOST = r"nvml\w+\([\d,]*\) failed: (?:Unknown Error|GPU is lost)"
@@ -73,6 +74,11 @@ _HOST = re.compile(r"([A-Za-z][\w.-]{0,255}):\d+:\d+ \[-?\d+\] $")
 _ADDRESS = re.compile(
     r"\b\d{1,3}(?:\.\d{1,3}){3}\b|(?<![\w.])(?:[0-9a-f]{0,4}:){2,7}[0-9a-f.]{1,15}\b"
 )
+# What NCCL and RCCL say at the start of healthy jobs too.
+_HARMLESS = re.compile(
+    r"NUMA auto balancing|from kernel command line|Unable to open device|Failed to open libibverbs"
+    r"|HSA_\w+|Could not find:"
+)
 _MOST_WARNINGS = 1000  # After so many, they only repeat each other.
 
 
@@ -94,8 +100,9 @@ def with_warnings(failure: Failure, lines: Sequence[Line]) -> Failure:
         return failure
     first, telling = warnings[0], _telling(warnings)
     message = f"{failure.message.rstrip('.')}. NCCL's first warning{first}"
-    if telling and telling != first:
-        message += f", and a later one{telling}"
+    later = telling or next((one for one in warnings if not _HARMLESS.search(one.text)), first)
+    if later != first:
+        message += f", and a later one{later}"
     code = failure.cuda_error
     if failure.kind == "error" and telling:
         code = code or telling.cuda_error or code

@@ -7,6 +7,7 @@ from itertools import count
 
 from gpuxfer.logs.tool_run import ToolRun, gpu
 from gpuxfer.model import Run, case_named, in_order, words
+from gpuxfer.model.evidence import UNKNOWN_GPU
 from gpuxfer.model.hardware import alike_models
 
 _BY_COMMAND = "The GPU numbers are taken from the command line above each run."
@@ -43,7 +44,7 @@ def numberings(runs: Sequence[ToolRun]) -> list[dict[str, str]]:
         if sweep and run.selection:
             run.notes.append(_BY_COMMAND)
         elif moved:
-            models = words.listed(list(dict.fromkeys(run.models.values())))
+            models = words.listed(one for one in run.models.values() if one != UNKNOWN_GPU)
             run.notes.append(
                 f"In the run{f' on {models}' if models else ''}, the tool's "
                 f"{words.listed(moved, 16)}."

@@ -243,6 +243,7 @@ FORMAT = LogFormat(
     marker=_MARKER,
     end=_END,
     read=_read,
+    titles=_RUNNING,
     above=re.compile(r"(?:Device|Process) [0-9]+\b.*: |(?:CUDA \w+ |Driver )Version"),
     options=Options(
         size="--bufferSize -b =",

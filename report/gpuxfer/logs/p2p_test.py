@@ -125,5 +125,6 @@ FORMAT = LogFormat(
     marker=_MARKER,
     end=_END,
     read=_read,
+    titles=_HEADING,
     options=Options(size="--numElems -numElems =", size_unit=4, method=("--sm_copy -sm_copy",)),
 )

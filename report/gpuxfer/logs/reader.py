@@ -97,6 +97,12 @@ def run_of_log(text: str, source: str) -> Run | None:
         for run in runs:
             if not run.cases:
                 run.verified = True
+    hosts = {host for run in runs for host in run.nodes}
+    seen = Counter(name for run in runs for name in run.cases)
+    for run in runs:
+        run.excerpt = run.excerpt and any(seen[name] > 1 for name in run.cases)
+        if run.host in hosts and not run.nodes and not run.cases:  # One rank's error, by itself.
+            run.host = None
     return side_by_side([*map(_job, by_hosts(runs))])
 
 
@@ -114,7 +120,8 @@ def _json_runs(lines: Sequence[Raw], source: str) -> Iterator[ToolRun]:
 def _printed_runs(lines: Sequence[Line], source: str) -> Iterator[ToolRun]:
     def alone(error: Failure, tool: str) -> ToolRun:
         tool = next((one.tool for one in FORMATS if one.tool in error.message), tool)
-        return ToolRun(tool, source, failures=[error])
+        named = _HOST_AS_PREFIX.match(error.message)
+        return ToolRun(tool, source, host=named[1] if named else None, failures=[error])
 
     sections, rest = sections_in(lines, FORMATS)
     senders = [_HOST_AS_PREFIX.fullmatch(section.lines[-1].sender) for section in sections]
@@ -125,6 +132,7 @@ def _printed_runs(lines: Sequence[Line], source: str) -> Iterator[ToolRun]:
         run.closed, run.followed = section.closed, section.followed
         section.format.read(section.lines, run)
         run.host = run.host or (sender[1] if sender and several else None)
+        run.excerpt = not (section.begun or run.host or run.models)
         if error := first_error(section.before):
             error = with_warnings(error, section.before)
             if run.cut_short or not (run.cases or run.waived or run.failures):
@@ -199,6 +207,7 @@ def _run(run: ToolRun, ours: dict[str, str]) -> Run:
             name: lag for name, lag in run.strays.items() if len(run.samples.get(name, ())) == 1
         },
         selected=selected(run, ours),
+        excerpt=run.excerpt,
     )
 
 

@@ -27,9 +27,20 @@ class Section:
     before: list[Line]  # Back to the end of the last section.
     commands: list[Command]  # Those among the lines before it.
     lines: list[Line] = field(default_factory=list)
+    begun: bool = False  # Whether it has its banner.
     headed: bool = False  # Whether it has had its format's heading.
     closed: bool = False  # These two are as in ToolRun.
     followed: bool = False
+    titles: set[str] = field(default_factory=set)
+
+    def note(self, marker: Line, *, bare: bool) -> None:
+        heading, titles = self.format.heading, self.format.titles
+        self.headed |= bare or bool(heading and heading.match(marker.text))
+        if titles and not self.begun and titles.match(marker.text):
+            self.titles.add(marker.text)
+
+    def goes_on_with(self, found: LogFormat, marker: Line) -> bool:
+        return found is self.format and not self.headed and marker.text not in self.titles
 
 
 @cache
@@ -50,22 +61,21 @@ def sections_in(
     unended: dict[LogFormat, list[Section]] = defaultdict(list)
     current: Section | None = None
     outside: list[Line] = []
-    keywords = landmarks_of(formats).keywords
     for line in lines:
-        found, begun = (
-            _recognised(line.text, formats) if keywords.search(line.text) else (None, False)
-        )
+        found, begun = _recognised(line.text, formats)
+        bare = None if found or not line.text[0].isdigit() else _bare_table(line, current, formats)
         if found and current and _is_an_echo(line, current, unended[found]):
             continue
-        if found and (begun or current is None or current.format is not found or current.headed):
-            if current:
-                current.followed = not begun
-            current, outside = _next_section(found, current, outside), []
-            sections.append(current)
-            unended[found].append(current)
+        if found := found or bare:
+            if begun or bare or not (current and current.goes_on_with(found, line)):
+                if current:
+                    current.followed = not begun
+                current, outside = _next_section(found, current, outside), []
+                current.begun = begun
+                sections.append(current)
+                unended[found].append(current)
+            current.note(line, bare=bool(bare))
         (current.lines if current else outside).append(line)
-        if found and current and found.heading and found.heading.match(line.text):
-            current.headed = True
         # Runs that print at once mix their lines. Each last line shows that one of them ended.
         last = sections[-1].format if sections else None
         if last and unended[last] and last.end.match(line.text):
@@ -73,11 +83,23 @@ def sections_in(
     return sections, outside
 
 
-def _recognised(text: str, formats: Sequence[LogFormat]) -> tuple[LogFormat | None, bool]:
+def _recognised(text: str, formats: tuple[LogFormat, ...]) -> tuple[LogFormat | None, bool]:
     """The format of which this is a line, and whether it is the banner."""
+    if not landmarks_of(formats).keywords.search(text):
+        return None, False
     if begun := next((one for one in formats if one.banner.search(text)), None):
         return begun, True
     return next((one for one in formats if one.marker.match(text)), None), False
+
+
+def _bare_table(
+    line: Line, current: Section | None, formats: Sequence[LogFormat]
+) -> LogFormat | None:
+    for one in formats:
+        earlier = current.lines if current and current.format is one else []
+        if one.begins_a_table and one.begins_a_table(earlier, line):
+            return one
+    return None
 
 
 def _is_an_echo(line: Line, current: Section, unended: Sequence[Section]) -> bool:

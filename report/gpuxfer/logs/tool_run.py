@@ -117,6 +117,7 @@ class ToolRun:
     cut_short: bool = False
     unread: list[str] = field(default_factory=list)  # What was printed, and cannot be read.
     strays: dict[str, float] = field(default_factory=dict)  # As in Run.
+    excerpt: bool = False  # As in Run.
     closed: bool = False  # Whether the log has the run's last line, so that it cannot have died.
     followed: bool = False  # Whether a table without a banner comes next, as in an excerpt.
     selection: tuple[int, ...] = ()  # The GPUs that the command line or a wrapper says it had.

@@ -22,6 +22,8 @@ class Measured(Protocol):
     def nodes(self) -> list[str]: ...
     @property
     def cases(self) -> Sized: ...
+    @property
+    def excerpt(self) -> bool: ...
 
 
 AnyRun = TypeVar("AnyRun", bound=Measured)
@@ -34,9 +36,12 @@ def hosts_of(run: Measured) -> frozenset[str]:
 def by_hosts(runs: Sequence[AnyRun]) -> list[list[AnyRun]]:
     """A run that names no host belongs to the only one, or if it measured nothing, to the last."""
     named = [*dict.fromkeys(filter(None, map(hosts_of, runs)))]
-    jobs: dict[frozenset[str], list[AnyRun]] = defaultdict(list)
+    jobs: dict[object, list[AnyRun]] = defaultdict(list)
     last = named[0] if named else frozenset()
-    for run in runs:
+    for index, run in enumerate(runs):
+        if run.excerpt:
+            jobs[index].append(run)
+            continue
         if (hosts := hosts_of(run)) or (run.cases and named[1:]):
             last = hosts
         jobs[last].append(run)
@@ -64,8 +69,8 @@ def names_of(jobs: Sequence[Run]) -> Iterator[str]:
     """A large job is named for its first node, which another may share."""
     seen: Counter[str] = Counter()
     for job in jobs:
-        seen[name := job.host or "unnamed"] += 1
-        yield name if seen[name] == 1 else f"{name}({seen[name]})"
+        seen[name := job.host or ("excerpt" if job.excerpt else "unnamed")] += 1
+        yield name if seen[name] == 1 and not job.excerpt else f"{name}#{seen[name]}"
 
 
 def renamings(jobs: Sequence[Run]) -> Iterator[Callable[[Case], Case]]:

@@ -59,6 +59,8 @@ class Run:
     # For a case that was measured once: how much of its log time a second sample does not bear out.
     strays: dict[str, float] = field(default_factory=dict)
     selected: dict[str, str] = field(default_factory=dict)  # GPUs, by CUDA_VISIBLE_DEVICES.
+    # Whether it names neither host nor GPUs, and repeats a case, so that it may be of any machine.
+    excerpt: bool = False
     jobs: tuple[Run, ...] = ()  # Where it has runs on different hosts, which are judged apart.
     passed_over: tuple[str, ...] = ()  # The files of its folder that were not used.
 

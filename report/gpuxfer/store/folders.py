@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from functools import partial
-from itertools import zip_longest
+from itertools import repeat
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -81,7 +81,7 @@ def read_groups(
     with collector_paused():
         yield from mapped(
             partial(_read_group, keep, {}),
-            [*zip_longest(groups, hosts)],
+            [*zip(groups, hosts or repeat(""))],
             parallel * size // _BYTES_FOR_A_WORKER,
         )
 
@@ -89,7 +89,7 @@ def read_groups(
 def _read_group(
     keep: Callable[[list[Run]], Kept],
     shared: dict[Path, dict[str, Run]],
-    group: tuple[Sequence[Path], str | None],
+    group: tuple[Sequence[Path], str],
 ) -> tuple[Kept, dict[str, str]]:
     """`shared` keeps the jobs of the logs that have several, so that each is read only once."""
     (files, host), unreadable = group, {}
@@ -104,7 +104,8 @@ def _read_group(
             if found and (jobs := found[0].jobs):
                 shared[file] = dict(zip(names_of(jobs), jobs))
             if parts := shared.get(file):
-                found = [parts[host]] if host and host in parts else [*parts.values()]
+                named = all(part.host for part in parts.values())
+                found = [parts[host]] if named and host in parts else [*parts.values()]
             runs += found
         return keep(_joined(runs)), unreadable
 
@@ -145,6 +146,7 @@ def _follows(run: Run, previous: Run) -> bool:
         max(len(run.processes), len(previous.processes)) <= 1
         and abs((run.date or _UNDATED) - (previous.date or _UNDATED)) < _PAUSE
         and run.same_machine(previous)
+        and not (run.excerpt or previous.excerpt)
         and (not run.knows.tools or hosts_of(run) == hosts_of(previous))
         and (run.hardware, run.machine.driver) == (previous.hardware, previous.machine.driver)
         and run.knows.every_gpu == previous.knows.every_gpu

@@ -115,11 +115,19 @@ def stretches(run: Run, table: Table, rules: Sequence[Tolerance]) -> Iterator[St
         on_host = table.where(lambda case: case.traits.path == "host")
         lags = np.log(on_host.seconds)
         memory += [memory_slowdown(on_host, lag) for lag in lags - np.fmin.reduce(lags)]
-    for columns, main in chosen:
+    for every, main in chosen:
+        columns = _in_every_run(logs, every) if run.knows.tools else every
         scores = logs[:, columns].mean(1)
         explained = memory * share_of_memory(table.cases[columns[-1]], run.machine)
         scores = np.maximum(scores - explained, np.fmin.reduce(scores))
         yield Stretch(columns, scores, float(most[columns].mean()), main)
+
+
+def _in_every_run(logs: Floats, columns: list[int]) -> list[int]:
+    """A log's runs may end at different sizes."""
+    measured = np.isfinite(logs[:, columns])
+    shared = measured[measured.any(1)].all(0)
+    return [columns[index] for index in np.flatnonzero(shared)] or columns
 
 
 @lru_cache(16)

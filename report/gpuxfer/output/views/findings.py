@@ -130,7 +130,11 @@ def _paragraph(run: Run, group: Sequence[Finding], repeats: bool) -> Paragraph:
         # The GPUs that are there are not to blame for there being too few.
         if gpus and not first.observation and first.cause is not Cause.NOT_AS_EXPECTED:
             lead = f"{lead.rstrip(':')} on {run.machine.named(gpus)}:"
-        if first.host and (run.jobs or run.hardware.nodes > 1) and first.host not in text.split():
+        if (
+            first.host
+            and (run.jobs or run.hardware.nodes > 1)
+            and first.host not in text.replace(":", "").split()
+        ):
             lead = f"{lead.rstrip(':')} {'of' if ' on ' in lead else 'on'} {first.host}:"
         if len({*modes}) > 1:
             affects = f"{_kinds(modes)}{f', on {run.machine.named(gpus)}' if gpus else ''}."
