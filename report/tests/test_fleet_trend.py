@@ -383,6 +383,19 @@ def test_chance_steps_of_single_nodes_are_left_out_of_a_fleet(sweeps):
     assert [len(one.nodes) for one in everywhere.statements] == [12]
 
 
+@pytest.mark.parametrize(
+    ("part", "since", "kind"), [(LINK, 8, "change"), (LINK, 11, None), (MEMORY, 11, "change")]
+)
+def test_a_short_level_of_one_node_must_also_be_large(sweeps, h200, part, since, kind):
+    def story(node, night, run):
+        drop = 0.05 * (node == 1 and night >= since)
+        steady = as_node(h200[0], run.host, night)
+        return planted(steady, lambda case: part(case) and case.size > 2**22, drop)
+
+    assert trend_of(sweeps(story, nodes=1)).findings
+    assert {one.kind for one in trend_of(sweeps(story, nodes=3)).findings} == {kind} - {None}
+
+
 def test_an_unchanged_fleet_has_no_change(h100, h200):
     report = trend_of(fleet_of([h100, h200], 24, 14, seed=0))
     assert (report.findings, told(report)) == ([], [])

@@ -19,6 +19,7 @@ from gpuxfer.trends.history import History, Step
 from gpuxfer.trends.series import NEARBY, spread_of
 
 _STANDARD_ERRORS = 2.0  # Of a step that the other nodes bear out.
+_SETTLED = 5  # The runs on each side of a step, below which its levels are short.
 _WITNESSES = 0.1  # The share of the nodes that must show a step by themselves.
 
 _Occasion = Union[
@@ -95,16 +96,20 @@ def _standing(node: _Node) -> list[Step]:
 
 
 def _stands_alone(node: _Node, step: Step) -> bool:
-    """By chance, about one healthy node in a hundred takes a step that is none of these."""
-    history, change = node.history, step.change
-    cases = history.table.cases
-    main = [case for case in change.cases if case.traits.main_copy or case.traits.path is None]
-    between_machines = history.thresholds(node.tolerances)[1, cases.column[change.now.case.name]]
-    return bool(
-        any(case.name == cases[cases.curves[case.curve][-1]].name for case in main)
-        or abs(math.log1p(change.amount)) >= between_machines
-        or (step.until is None and len(history.upgrades(step.events)) < len(step.events))
-    )
+    """Healthy nodes take steps by chance: mostly small, at a few sizes, or with a short level."""
+    history, change, cases = node.history, step.change, node.history.table.cases
+    least, column = history.thresholds(node.tolerances), cases.column[change.now.case.name]
+    size, stepped = abs(math.log1p(change.amount)), step.until is None
+    if size >= least.never_noise[column]:
+        return True
+    if stepped and len(history.upgrades(step.events)) < len(step.events):
+        return True
+    main = (case for case in change.cases if case.traits.main_copy or case.traits.path is None)
+    plain = any(case == cases[cases.curves[case.curve][-1]] for case in main)
+    large = bool(size >= least.machines[column])
+    before = sum(night < step.night for night in history.undisturbed)
+    short = stepped and min(before, len(history.undisturbed) - before) < _SETTLED
+    return plain and large if short else plain or large
 
 
 def _occasions(
@@ -152,7 +157,7 @@ def _give(node: _Node, night: int, shift: Shift, like: Change) -> None:
     history, slower = node.history, like.amount < 0
     column = history.table.cases.column[like.now.case.name]
     tolerated = any(rule.matches(like.now.case) for rule in node.tolerances)
-    least = history.thresholds(node.tolerances)[0, column] if tolerated else 0
+    least = history.thresholds(node.tolerances).runs[column] if tolerated else 0
     if abs(shift.after - shift.before) < max(least, _STANDARD_ERRORS * shift.error):
         return
     # By itself, a noisy node can put the step one night off, or take it for a drift.

@@ -125,6 +125,6 @@ def _with_its_end(episode: Episode) -> Episode:
             left = float(np.median(lags[later[place:]][-SHORTEST_LEVEL:]))
             left = min(left, float(np.median(level)))
             other = not history.nights[night].same_machine(history.nights[episode.night])
-            told = left >= history.thresholds(())[int(other), column]
+            told = left >= history.least(())[int(other), column]
             return replace(episode, ended=night, left=math.expm1(-left) if told else 0)
     return episode

@@ -23,7 +23,7 @@ from gpuxfer.model import (
 from gpuxfer.model.table import Floats, Table, stacked
 from gpuxfer.verdict.facts import NCCL_VERSION
 from gpuxfer.verdict.host import is_held_back
-from gpuxfer.verdict.spreads import thresholds
+from gpuxfer.verdict.spreads import Thresholds, thresholds
 
 if TYPE_CHECKING:
     from gpuxfer.trends.attendance import Attendance
@@ -110,11 +110,14 @@ class History:
         events = ((night, event) for night, some in self.events.items() for event in some)
         return next((n for n, event in events if (event.fact, event.now) == (software, version)), 0)
 
-    def thresholds(self, rules: Sequence[Tolerance]) -> Floats:
-        """A row for one machine, and one for a night on which another took over."""
+    def thresholds(self, rules: Sequence[Tolerance]) -> Thresholds:
         first = self.nights[0]
-        least = thresholds(self.table, rules, first.machine, held_back=is_held_back(first))
-        return np.array([least.runs, least.machines])
+        return thresholds(self.table, rules, first.machine, held_back=is_held_back(first))
+
+    def least(self, rules: Sequence[Tolerance]) -> Floats:
+        """A row of thresholds for one machine, and one for a night on which another took over."""
+        found = self.thresholds(rules)
+        return np.array([found.runs, found.machines])
 
     def when(self, night: int) -> str:
         date = self.nights[night].date

@@ -36,7 +36,7 @@ def red_nights(history: History, rules: Sequence[Tolerance]) -> dict[int, list[C
     """Those far slower than the nights before, without the nights of a step that is told."""
     table = replace(history.table, seconds=history.seconds)
     found: dict[int, list[Change]] = defaultdict(list)
-    least = history.thresholds(rules)
+    least = history.least(rules)
     alone = len({night.gpu_ids or night.host for night in history.nights}) == 1
     stepped = defaultdict(list)
     for step, _ in history.steps:

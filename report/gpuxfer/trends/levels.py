@@ -11,7 +11,6 @@ from gpuxfer.model import Floats, Result
 from gpuxfer.trends.episodes import episodes_of, size_of
 from gpuxfer.trends.history import History
 from gpuxfer.trends.series import SHORTEST_LEVEL
-from gpuxfer.verdict.spreads import thresholds
 
 _EARLIER = 2 * SHORTEST_LEVEL - 1  # The runs that give the earlier level.
 
@@ -56,7 +55,7 @@ def _told(history: History) -> Iterator[Floats]:
 
 def _gross(history: History) -> Iterator[Floats]:
     table = history.table
-    most = thresholds(table, (), history.nights[0].machine).never_noise
+    most = history.thresholds(()).never_noise
     largest = [columns[-1] for columns in table.cases.curves.values()]
     main = [column for column in largest if table.cases[column].traits.main_copy] or largest
     logs = np.log(history.seconds[:, main])

@@ -29,7 +29,7 @@ class _Sighting(NamedTuple):
 
 
 def steps_in(history: History, tolerances: Sequence[Tolerance]) -> list[Step]:
-    least = history.thresholds(tolerances)
+    least = history.least(tolerances)
     alike = defaultdict(list)
     for curve, columns in history.table.cases.curves.items():
         sightings = [s for some in pieces(columns) for s in _search(history, some, least[:, some])]

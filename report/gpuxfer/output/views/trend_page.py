@@ -46,6 +46,7 @@ _MODES_IN_A_PICTURE, _MODES_OF_A_NODE = 9, 4
 _MOST_PICTURES = 13
 _MOST_UNFOLDED, _MOST_ABOVE = 2, 8
 _MOST_DRAWN = 16  # Nodes whose page has plots, which cost fifty times as much as the rest of it.
+_MOST_OF_A_FINDING = 5  # Nodes that stand for it where there is no room for all.
 _MOST_ROWS = 12  # In each of a node's tables.
 
 
@@ -111,8 +112,8 @@ def _of_a_fleet(report: TrendReport, fleet: Attendance) -> View:
         worst |= {node: item for node in item.nodes if node not in worst}
     nodes = [*dict.fromkeys([*worst, *fleet.visits])]
     # Every finding has one node among the first before any has two.
-    turns = (node for turn in zip_longest(*(item.nodes for item in found)) for node in turn if node)
-    telling = [*dict.fromkeys(turns)]
+    turns = zip_longest(*(item.nodes[:_MOST_OF_A_FINDING] for item in found))
+    telling = [*dict.fromkeys(node for turn in turns for node in turn if node)]
     drawn = [*dict.fromkeys([*telling, *nodes])][:_MOST_DRAWN]
     histories, faults = defaultdict(list), defaultdict(list)
     for history in report.histories:
