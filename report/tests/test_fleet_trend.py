@@ -312,6 +312,10 @@ def test_wrong_data_gaps_and_slowness_are_told_and_drawn_apart(gpuxfer, sweeps):
     store(sweeps(story, nodes=4))
     reply = gpuxfer("trend", "sweeps", "-o", "t.svg")
     assert (reply.code, [f["host"] for f in reply.findings(kind="wrong_data")]) == (3, ["gpu03"])
+    (statement,) = reply.json["statements"]
+    assert (statement["hosts"], statement["date"][:10]) == (["gpu04"], "2026-12-22")
+    assert (statement["change"], statement["ended"]) == (pytest.approx(-0.2, abs=0.005), None)
+    assert {result["host"] for result in reply.json["results"]} == {f"gpu0{n}" for n in "1234"}
     report = api.trend("sweeps")
     assert told(report) == [
         "gpu03: wrong data on 2026-12-20.",
@@ -388,7 +392,7 @@ def test_chance_steps_of_single_nodes_are_left_out_of_a_fleet(sweeps):
 )
 def test_a_short_level_of_one_node_must_also_be_large(sweeps, h200, part, since, kind):
     def story(node, night, run):
-        drop = 0.05 * (node == 1 and night >= since)
+        drop = (0.1 if part is LINK else 0.04) * (node == 1 and night >= since)
         steady = as_node(h200[0], run.host, night)
         return planted(steady, lambda case: part(case) and case.size > 2**22, drop)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,12 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpuxfer.fleets.hosts import HostFiles
-from gpuxfer.fleets.schedulers.state import SweepState, network_sweeps_in, sweeps_in
-from gpuxfer.model import GpuxferError, Run, naming, words
+from gpuxfer.fleets.schedulers.state import NetworkState, SweepState, state_in
+from gpuxfer.model import GpuxferError, Run, words
 from gpuxfer.model.document import member
 from gpuxfer.model.settings import host_forms, host_list
 from gpuxfer.store.digest import digested
-from gpuxfer.store.folders import files_in, read_groups
+from gpuxfer.store.folders import read_groups
+from gpuxfer.store.listing import listing_of
 from gpuxfer.store.text import read_text
 
 _HEAD = 4096  # Google Benchmark begins with the host name.
@@ -76,28 +78,36 @@ def read_folder(folder: Path, nodes: Collection[str], *, parallel: bool) -> Read
 
 
 def _contents(folder: Path, reading: Reading) -> tuple[list[list[SweepState]], list[Path]]:
-    """The sweeps at any depth, each with its later rounds, and the files outside them."""
-    with naming(folder):
-        marks = [file for file in sorted(folder.rglob("*.state")) if file.is_file()]
-    states: dict[Path, SweepState] = {}
-    of_pairs: set[Path] = set()
-    for mark in marks:
-        if any(part.startswith(".") for part in mark.relative_to(folder).parts):
-            continue
+    """The sweeps at any depth, each with its second round, and the files outside them."""
+    of_nodes, of_pairs, places, more = [], [], set(), False
+    for place, inner, files in os.walk(folder):
+        state, marks = (
+            None,
+            [name for name in (NetworkState.name, SweepState.name) if name in files],
+        )
         try:
-            of_pairs.update(one.folder for one in network_sweeps_in(mark.parent, within=False))
-            states.update((one.folder, one) for one in sweeps_in(mark.parent))
-        except GpuxferError as error:  # Its runs are then read as any other files are.
-            reading.unreadable[str(mark)] = str(error)
-    files = files_in(folder, may_be_empty=bool(marks))
-    taken = {*states, *of_pairs}
-    loose = [file for file in files if not taken or taken.isdisjoint(file.parents)]
-    rounds = {place: [one] for place, one in states.items() if place.parent not in taken}
-    for place in (place for place in states if place.parent in rounds):
-        rounds[place.parent].append(states[place])
-    of_nodes = [*rounds.values()]
+            state = state_in(Path(place)) if marks else None
+            if isinstance(state, NetworkState):
+                of_pairs.append(state.rounds())
+            elif state:
+                of_nodes.append([state])
+                of_nodes[-1] += filter(None, [state.second_round()])
+        except GpuxferError as error:  # Without a state, its runs are read as any other files are.
+            reading.unreadable[str(Path(place, marks[0]))] = str(error)
+        places.update([state.folder] if state else [])
+        inner[:] = [] if state else sorted(name for name in inner if not name.startswith("."))
+        more |= not state and any(not name.startswith(".") for name in files)
+
+    loose: list[Path] = []
+    if more or not places:  # Listing a thousand nodes' sweeps would take seconds.
+        loose, unused = (
+            [file for file in some if not places or places.isdisjoint(file.parents)]
+            for some in listing_of(folder, may_be_empty=bool(places))
+        )
+        if unused:
+            reading.notes.append(f"These files hold no run or log: {words.listed(unused, 8)}.")
     if not (of_nodes or loose):
-        return [[one] for one in states.values()], []
+        return [[one] for rounds in of_pairs for one in rounds], []
     if of_pairs:
         reading.notes.append(
             f"Left out: {words.counted(len(of_pairs), 'sweep')} of pairs, from `fleet --network`."
