@@ -1,5 +1,7 @@
 """Diagnoses of clocks and software."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from gpuxfer.causes.catalogue import Cause

@@ -69,7 +69,8 @@ def names_of(jobs: Sequence[Run]) -> Iterator[str]:
     """A large job is named for its first node, which another may share."""
     seen: Counter[str] = Counter()
     for job in jobs:
-        seen[name := job.host or ("excerpt" if job.excerpt else "unnamed")] += 1
+        name = job.host or ("excerpt" if job.excerpt else "unnamed")
+        seen[name] += 1
         yield name if seen[name] == 1 and not job.excerpt else f"{name}#{seen[name]}"
 
 
