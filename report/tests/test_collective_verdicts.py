@@ -162,8 +162,8 @@ def test_a_fleet_of_pairs_drains_neither_node_of_a_slow_pair(gpuxfer):
         log = nccl_log(hosts=[f"a{pair}", f"b{pair}"], gb_per_s=200 if pair else 100)
         saved(f"logs/{pair}.log", log)
     reply = gpuxfer("fleet", "logs")
-    assert [finding["host"] for finding in reply.findings()] == ["a0+b0"]
-    assert [node["drain"] for node in reply.json["nodes"]] == [None] * 4
+    assert [finding["host"] for finding in reply.findings()] == ["a0", "b0"]
+    assert [node["drain"] for node in reply.json["nodes"]] == [None] * 8
 
 
 def test_undated_logs_of_one_host_name_do_not_hide_a_slow_one(gpuxfer):

@@ -276,7 +276,7 @@ class Cause(Keyword):
         "Look at what those routes share: switches, uplinks, routing, congestion control and other "
         "jobs' traffic.")
     NETWORK_UNDECIDED = ("network_undecided", _SLOW,
-        "Too few healthy partners were measured to tell which node is at fault.",
+        "The pairs that were measured do not show which node is at fault.",
         "Run `gpuxfer fleet --network --nodes LIST` again, with more healthy nodes in the list.")
     BANDWIDTH_COLLAPSE = ("bandwidth_collapse", _SLOW,
         "A collective slows down at large sizes, where a healthy one keeps its speed.",
