@@ -336,13 +336,15 @@ def test_wrong_data_gaps_and_slowness_are_told_and_drawn_apart(gpuxfer, sweeps):
     assert np.count_nonzero(cells.marks) == 3
 
 
-def test_a_picture_of_a_thousand_nodes_loses_no_slow_or_broken_one():
+def test_a_picture_of_a_thousand_nodes_loses_no_slow_broken_or_missing_one():
     cells = picture.Cells.empty([f"n{n}" for n in range(1000)], [*map(str, range(800))])
     cells.speeds[:] = 0
     cells.measured("n501", 7, -0.1)
     cells.speeds[502, 6] = 0.3
     cells.mark("n999", 799, picture.WRONG)
+    cells.speeds[9, 0] = np.nan
     small = cells.within(250, 400)
+    assert np.argwhere(np.isnan(small.speeds)).tolist() == [[2, 0]]
     assert (small.speeds[125, 3], small.marks[-1, -1]) == (-0.1, picture.WRONG)
     assert len(picture.draw(cells, ["n999"]).image("svg")) < 100_000
 

@@ -76,7 +76,8 @@ class Cells:
         for axis, step in enumerate((down, across)):
             starts = range(0, speeds.shape[axis], step)
             slowest, fastest = (end.reduceat(speeds, starts, axis) for end in (np.fmin, np.fmax))
-            speeds = np.where(slowest < 0, slowest, fastest)
+            unless_missing = np.minimum.reduceat(speeds, starts, axis)
+            speeds = np.select([slowest < 0, fastest > 0], [slowest, fastest], unless_missing)
             marks = np.maximum.reduceat(marks, starts, axis)
         return Cells(self.nodes[::down], self.nights[::across], speeds, marks)
 
