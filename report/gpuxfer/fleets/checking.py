@@ -7,9 +7,9 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
+from gpuxfer.fleets.gathered_pairs import of_gathered
 from gpuxfer.fleets.hosts import ONE_NIGHT, files_by_host, is_among, with_absent
 from gpuxfer.fleets.judging import FleetJudge
-from gpuxfer.fleets.network import of_gathered
 from gpuxfer.fleets.network import read as read_pairs
 from gpuxfer.fleets.schedulers.follower import CheckJob, Follower
 from gpuxfer.fleets.schedulers.state import SweepState, network_sweeps_in, sweeps_in

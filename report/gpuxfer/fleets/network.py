@@ -11,7 +11,6 @@ from pathlib import Path
 from threading import Event
 
 from gpuxfer.choices import PROCESSES
-from gpuxfer.fleets.gathered_pairs import of_gathered as of_gathered
 from gpuxfer.fleets.pair_speeds import compared
 from gpuxfer.fleets.pair_verdicts import report_on
 from gpuxfer.fleets.pairing import MOST_ROUNDS, next_pairs, unfinished

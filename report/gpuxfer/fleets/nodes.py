@@ -3,6 +3,8 @@
 Until they are joined at the end, a node with several runs is several Nodes of one name.
 """
 
+from __future__ import annotations
+
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace

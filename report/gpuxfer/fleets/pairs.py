@@ -20,7 +20,6 @@ from gpuxfer.model.run import Run
 # The last two are no evidence of speed: there was nothing to compare with, or no job ran.
 Outcome = Literal["healthy", "slow", "wrong_data", "failed", "not_compared", "not_run"]
 Pair = tuple[str, str]
-SLOW_PAIR = 0.75
 
 ENOUGH_NODES = 8  # For the fastest quarter to set the standard.
 _GONE = ("down", "died")

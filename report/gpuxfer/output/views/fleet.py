@@ -13,7 +13,7 @@ from gpuxfer.model.report import MEASURED, MISSED_A_NIGHT
 from gpuxfer.model.settings import host_list
 from gpuxfer.output.view import TONES, Block, Folded, Grid, Heading, Lines, Paragraph, View, stamps
 from gpuxfer.output.views.findings import paragraphs_of, points_of
-from gpuxfer.output.views.network import footer, pair_tables
+from gpuxfer.output.views.network import footer, pair_tables, tally_of_routes
 from gpuxfer.output.views.problems import WRONG_DATA, Problem, problems_of, status_of, tone_of
 from gpuxfer.output.views.verdict import differing, title_of
 
@@ -110,6 +110,8 @@ def node_table(nodes: Iterable[Node], title: str = "") -> Grid:
 
 
 def _tally(fleet: FleetReport) -> str:
+    if isinstance(fleet, NetworkReport) and (of_routes := tally_of_routes(fleet)):
+        return of_routes
     tally = Counter(status_of(node).replace("unhealthy", "regression") for node in fleet.nodes)
     whole = f" of {words.counted(len(fleet.nodes), 'node')}"
     counts = [
