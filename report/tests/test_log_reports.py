@@ -72,6 +72,12 @@ def test_a_host_far_below_the_others_does_not_pass(gpuxfer):
     assert gpuxfer("health", saved("log", "".join(three_hosts((200, 190, 180))))).code == 0
 
 
+def test_a_fleet_takes_each_host_of_one_log_for_a_node(gpuxfer):
+    reply = gpuxfer("fleet", saved("all.log", "".join(three_hosts())))
+    verdicts = {node["host"]: node["verdict"] for node in reply.json["nodes"]}
+    assert verdicts == {"a": "pass", "b": "pass", "c": "regression"}
+
+
 def test_a_parallel_shell_s_prefix_names_the_host():
     logs = {"alpha": BANDWIDTH, "beta": BANDWIDTH.replace("23.5", "11.5")}
     run = read("".join(f"{h}: {line}" for h, log in logs.items() for line in log.splitlines(True)))

@@ -99,6 +99,11 @@ def test_an_error_is_explained_and_is_broken_unless_the_build_is_at_fault(show, 
     assert (reply.code, reply.json["verdict"]) == verdict
 
 
+def test_a_status_that_is_unknown_is_no_failure(show):
+    reply = show(NVB_JSON.replace('"Passed"', '"Skipped"', 1))
+    assert told(reply, "cause") == (0, [["log_unreadable"]])
+
+
 def test_outliers_are_named_even_when_they_are_half_of_the_gpus(show):
     reply = show(nvbandwidth({H2D: [[1.48, 1.49, 0.36, 0.36]]}))
     assert told(reply, "kind", "devices") == (0, [["outlier", ["gpu2", "gpu3"]]])

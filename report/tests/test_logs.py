@@ -326,6 +326,14 @@ def test_a_bad_log_gets_one_message(gpuxfer, tmp_path, monkeypatch, text, messag
     assert message in reply.err
 
 
+@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize("how", PASTED)
+def test_a_log_is_found_in_a_folder_whatever_its_name(tmp_path, name, how):
+    (tmp_path / "a.results").write_text(PASTED[how](SAMPLES[name]))
+    (tmp_path / "b.md").write_text(each_line(lambda line: f"[1,0]<stdout>:{line}")(SAMPLES[name]))
+    assert [file.name for file in files_in(tmp_path)] == ["a.results", "b.md"]
+
+
 def test_a_folder_gives_its_logs_and_nothing_else(tmp_path):
     folder = tmp_path / "f"
     (folder / "x.json").mkdir(parents=True)

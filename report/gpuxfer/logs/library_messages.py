@@ -85,7 +85,7 @@ _NO_SETTING = re.compile("NCCL_(?:DEBUG|COMM_ID|HOSTID)")  # They differ from jo
 _NETWORK = re.compile(r"NCCL INFO Using network (.+)")
 _NVLS = re.compile(r"NCCL INFO .* (\d+) nvls channels")
 _ADAPTERS = re.compile(
-    r"([A-Za-z][\w.-]{0,255}):\d+:\d+ \[-?\d+\] NCCL INFO NET/IB ?: "
+    r"(?<![\w.-])(\w[\w.-]{0,255}):\d+:\d+ \[-?\d+\] NCCL INFO NET/IB ?: "
     r"(?:No device found|Using( .*?)OOB)"
 )
 _CONNECTION = re.compile(r"NCCL INFO (?:Channel|Ring) .* via (\S.*)")

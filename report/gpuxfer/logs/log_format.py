@@ -85,6 +85,7 @@ class LogFormat:
     programs: str = ""  # A pattern for its commands' names, if they are not the tool's name.
     options: Options = field(default_factory=Options)
     read_json: Callable[[str, str], Iterator[ToolRun]] | None = None  # From a text and its source.
+    json_key: re.Pattern[str] | None = None  # One that only this tool writes.
     json_start: re.Pattern[str] | None = None  # Its first key, if the JSON has several lines.
     redact: Callable[[str], str] | None = None  # Takes secrets out, before anything reads the text.
 

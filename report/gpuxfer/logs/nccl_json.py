@@ -32,7 +32,7 @@ OPTIONS = Options(
     other=("--unalign -u =",),
 )
 
-_JSON_KEY = re.compile(r'"args"\s*:\s*\[\s*"[^"]{0,4096}_perf|"nccl_version"\s*:\s*\d')
+JSON_KEY = re.compile(r'"args"\s*:\s*\[\s*"[^"]{0,4096}_perf|"nccl_version"\s*:\s*\d')
 _JSON_START = re.compile(
     r'\{\s*"(?:(?:nccl_)?version|(?:start|end)_time|args|env|config|results|errors|out_of_bounds'
     r'|average_bus_\w+)"\s*:'
@@ -96,15 +96,15 @@ class _Report(Record):
 
 def without_environment(text: str) -> str:
     """It holds the user's tokens and passwords, so it goes before anything reads the text."""
-    return _ENVIRONMENT.sub('"env": [', text) if _JSON_KEY.search(text) else text
+    return _ENVIRONMENT.sub('"env": [', text) if JSON_KEY.search(text) else text
 
 
 def read_json(text: str, source: str) -> Iterator[ToolRun]:
-    if not _JSON_KEY.search(text):
+    if not JSON_KEY.search(text):
         return
     starts = [found.start() for found in _JSON_START.finditer(text)]
     parts = [text[start:end] for start, end in zip(starts, [*starts[1:], len(text)])]
-    if not (parts := [*filter(_JSON_KEY.search, parts)]) and '"env"' in text:
+    if not (parts := [*filter(JSON_KEY.search, parts)]) and '"env"' in text:
         raise _damaged(source)
     for part in parts:
         yield _run(_Report.model_validate(_content(part, source)), source)

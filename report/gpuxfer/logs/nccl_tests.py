@@ -9,7 +9,7 @@ from itertools import takewhile
 from gpuxfer.logs.library_messages import NCCL_MESSAGE, facts_in, first_error
 from gpuxfer.logs.lines import Line
 from gpuxfer.logs.log_format import LogFormat
-from gpuxfer.logs.nccl_json import OPTIONS, read_json, without_environment
+from gpuxfer.logs.nccl_json import JSON_KEY, OPTIONS, read_json, without_environment
 from gpuxfer.logs.nccl_rows import TOOL, NcclTable, Rank, Row, Timing
 from gpuxfer.logs.nccl_table import add_table
 from gpuxfer.logs.nccl_warnings import failure_in_warnings, note_on_warnings, with_warnings
@@ -233,5 +233,6 @@ FORMAT = LogFormat(
     programs="[a-z][a-z_]{2,20}_perf(?:_mpi)?",
     options=OPTIONS,
     read_json=read_json,
+    json_key=JSON_KEY,
     redact=without_environment,
 )

@@ -191,8 +191,11 @@ def _fill(run: ToolRun, report: _Report, before: list[Line]) -> None:
             continue
         test = Test(entry.name, entry.bandwidth_description, _matrix(entry, run.source))
         test.pairs = "bisect" in entry.name
-        if entry.error or status not in ("passed", "running"):
+        if entry.error or status in ("error", "failed", "not found"):
             test.lines = _lines(f"Error: {entry.error or f'its status is {entry.status}'}")
+        elif status not in ("passed", "running"):
+            run.cannot_read(f"The test {entry.name} has a status that gpuxfer does not know")
+            continue
         tests.append(test)
     wrong = [line for line in before if "checking the pattern" in line.text]
     errors = [*wrong, *_lines(f"Error: {report.error}" if report.error else "")]
@@ -238,7 +241,7 @@ def _lines(text: str) -> list[Line]:
 FORMAT = LogFormat(
     tool=TOOL,
     keywords=("nvbandwidth", "Running", "(GB/s)", "(ns)"),
-    signs=("nvbandwidth", "(column)"),
+    signs=("nvbandwidth", "GPU(column)"),
     banner=_BANNER,
     marker=_MARKER,
     end=_END,
@@ -261,5 +264,6 @@ FORMAT = LogFormat(
         ),
     ),
     read_json=_read_json,
+    json_key=_JSON_KEY,
     json_start=_JSON_KEY,
 )

@@ -43,6 +43,7 @@ MOST_RUNS = 5000
 _KEYWORDS = list(dict.fromkeys(word for one in FORMATS for word in one.keywords))
 _SIGNS = [*dict.fromkeys(word for one in FORMATS for word in one.signs)]
 _LANDMARKS = landmarks_of(FORMATS)
+_OWN = [own for one in FORMATS for own in (one.banner, one.marker, one.json_key) if own]
 _HOST_AS_PREFIX = re.compile(r"([A-Za-z][\w.-]*):")  # As parallel shells write it.
 _ANY_PROGRAM = "a CUDA program"
 _TOP = 2**13  # In characters. Most logs show what they are this early.
@@ -53,17 +54,30 @@ def holds_log(text: str, *, by_errors: bool = True, by_signs: bool = False) -> b
 
     With `by_errors`, a tool's error is a log by itself. `by_signs` rules other text out sooner.
     """
-    words = (*(_SIGNS if by_signs else _KEYWORDS), *(ERROR_KEYWORDS if by_errors else ()))
-    if all(text.find(word, 0, LARGEST_LOG) < 0 for word in words):
-        return False
-    for part in dict.fromkeys((text[:_TOP], text[:LARGEST_LOG])):
-        printed = _as_printed("\n".join(part.splitlines()[:MOST_LINES]))
+    text, signs = text[:LARGEST_LOG], _SIGNS if by_signs else _KEYWORDS
+    words = [word for word in (*signs, *(ERROR_KEYWORDS if by_errors else ())) if word in text]
+    for part in dict.fromkeys((text[:_TOP], text)) if words else ():
+        every = part.splitlines()[:MOST_LINES]
+        marked = (line for word in words for line in every if word in line)
+        if not any(_may_be_of_a_log(line, by_errors) for line in marked):
+            continue
+        printed = _as_printed("\n".join(every))
         lines = lines_of(printed)
-        if sections_in(lines, FORMATS)[0] or (by_errors and first_error(lines)):
+        if sections_in(lines, FORMATS, 0)[0] or (by_errors and first_error(lines)):
             return True
         if next(_json_runs(printed, ""), None):
             return True
     return False
+
+
+def _may_be_of_a_log(raw: str, by_errors: bool) -> bool:
+    """Whatever stands before it in the line."""
+    printed = as_printed(raw)
+    lines = lines_of(printed)
+    texts = [*(line.text[:_TOP] for line in printed), *(line.text for line in lines)]
+    if any(own.search(text) for text in texts for own in _OWN):
+        return True
+    return by_errors and bool(first_error(lines))
 
 
 def run_of_log(text: str, source: str) -> Run | None:
@@ -123,7 +137,7 @@ def _printed_runs(lines: Sequence[Line], source: str) -> Iterator[ToolRun]:
         named = _HOST_AS_PREFIX.match(error.message)
         return ToolRun(tool, source, host=named[1] if named else None, failures=[error])
 
-    sections, rest = sections_in(lines, FORMATS)
+    sections, rest = sections_in(lines, FORMATS, MOST_RUNS)
     senders = [_HOST_AS_PREFIX.fullmatch(section.lines[-1].sender) for section in sections]
     several = len({found[1] for found in senders if found}) > 1
     for section, (command, place), sender in zip(sections, commands_of(sections), senders):

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import takewhile
 
 from gpuxfer.logs.lines import Landmarks, Line
 from gpuxfer.logs.log_format import LogFormat
@@ -54,14 +55,14 @@ def landmarks_of(formats: tuple[LogFormat, ...]) -> Landmarks:
 
 
 def sections_in(
-    lines: Sequence[Line], formats: tuple[LogFormat, ...]
+    lines: Sequence[Line], formats: tuple[LogFormat, ...], most: int
 ) -> tuple[list[Section], list[Line]]:
-    """Also gives the lines after the last one."""
+    """Also gives the lines after the last one. It stops once it has more than `most`."""
     sections: list[Section] = []
     unended: dict[LogFormat, list[Section]] = defaultdict(list)
     current: Section | None = None
     outside: list[Line] = []
-    for line in lines:
+    for line in takewhile(lambda _: len(sections) <= most, lines):
         found, begun = _recognised(line.text, formats)
         bare = None if found or not line.text[0].isdigit() else _bare_table(line, current, formats)
         if found and current and _is_an_echo(line, current, unended[found]):
