@@ -1,5 +1,6 @@
 """The causes that NCCL's own messages show, in a log and in a live run."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -193,6 +194,13 @@ def test_a_live_run_quotes_the_first_warning_of_nccl_s_log(gpuxfer, machine):
         (finding,) = answer.findings(kind="error")
         assert (answer.code, finding["cause"]) == (3, "gpudirect_blocked")
     assert "192.0.2.1" not in Path("run.json").read_text()
+
+
+def test_the_same_words_from_another_program_name_no_cause(gpuxfer):
+    row = {"name": "a", "error_occurred": True, "error_message": "Bus error in /dev/shm"}
+    Path("run.json").write_text(json.dumps({"context": {}, "benchmarks": [row]}))
+    reply = gpuxfer("show", "run.json")
+    assert (reply.code, [finding["cause"] for finding in reply.findings()]) == (3, [None])
 
 
 def test_a_live_hang_gets_the_same_advice(gpuxfer, machine):

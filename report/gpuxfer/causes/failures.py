@@ -226,7 +226,7 @@ def _not_of_the_machine(run: Run, failure: Failure) -> Explained | None:
 
 
 def _cause_of(run: Run, failure: Failure) -> Explained | None:
-    if told := _not_of_the_machine(run, failure) or shown_by_its_message(failure):
+    if told := _not_of_the_machine(run, failure) or shown_by_its_message(run, failure):
         return told
     mode, ends = case_named(failure.name).curve.mode, _gpus_of(failure)
     traits = run.traits_of(mode)

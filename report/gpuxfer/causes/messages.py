@@ -123,8 +123,10 @@ _AFTER_A_WARNING = (
 )
 
 
-def shown_by_its_message(failure: Failure) -> Explained | None:
-    sign = sign_in(failure.message) if failure.kind != "wrong_data" else None
+def shown_by_its_message(run: Run, failure: Failure) -> Explained | None:
+    """From another program than NCCL and the tools, the same words may mean anything."""
+    known = run.knows.tools or failure.nccl_error or "NCCL WARN" in failure.message
+    sign = sign_in(failure.message) if known and failure.kind != "wrong_data" else None
     return _MEANINGS[sign] if sign else None
 
 

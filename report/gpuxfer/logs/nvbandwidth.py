@@ -87,7 +87,11 @@ def _read(lines: Sequence[Line], run: ToolRun) -> None:
         elif _OWN_ERROR.search(text):  # Any other is from the next program.
             early.append(line)
     _read_preamble([*preamble, *early], run)
-    if not all(test.name for test in tests):
+    if run.version and not all(test.name for test in tests) and tests[-1].name:
+        run.cannot_read(
+            f"A table of the run at line {lines[0].number} has no name that gpuxfer knows"
+        )
+    elif not all(test.name for test in tests):
         run.notes.append("A table is left out, because no Running or SUM line names its test.")
     add_tests(run, [test for test in tests if test.name], peers_waived=peers_waived)
     if run.version and run.cases and not run.failures and _lacks_tests(lines, tests, run):

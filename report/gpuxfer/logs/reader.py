@@ -145,6 +145,9 @@ def _printed_runs(lines: Sequence[Line], source: str) -> Iterator[ToolRun]:
         run.command, run.place = command, place
         run.closed, run.followed = section.closed, section.followed
         section.format.read(section.lines, run)
+        if run.closed and not (run.cases or run.waived or run.failures or run.unread):
+            end = section.lines[-1].number
+            run.cannot_read(f"No measurement can be read in the run that ends at line {end}")
         run.host = run.host or (sender[1] if sender and several else None)
         run.excerpt = not (section.begun or run.host or run.models)
         if error := first_error(section.before):
