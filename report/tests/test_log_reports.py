@@ -93,6 +93,12 @@ def test_pasted_matrices_of_other_machines_are_kept_apart():
     assert [figures(job)["d2d_memcpy gpu0 gpu0"] for job in run.jobs] == [300, 900]
 
 
+def test_but_a_sweep_that_names_its_gpus_is_of_one_machine():
+    line = "cudaMemcpyPeer / cudaMemcpy between GPU0 and GPU1: 16.00GB/s\nTest passed\n"
+    run = read("".join(f"=== pair 0,{n} ===\n{line}" for n in (1, 2, 3)))
+    assert (run.jobs, len(run.machine.gpus), len(run.cases)) == ((), 4, 3)
+
+
 def test_two_runs_give_the_slower_and_never_their_mean():
     run = read(nccl_log(gb_per_s=200) + nccl_log(gb_per_s=180))
     assert figures(run) == figures(read(nccl_log(gb_per_s=180)))

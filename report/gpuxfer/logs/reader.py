@@ -149,7 +149,7 @@ def _printed_runs(lines: Sequence[Line], source: str) -> Iterator[ToolRun]:
             end = section.lines[-1].number
             run.cannot_read(f"No measurement can be read in the run that ends at line {end}")
         run.host = run.host or (sender[1] if sender and several else None)
-        run.excerpt = not (section.begun or run.host or run.models)
+        run.excerpt = not (section.begun or run.host or run.models or run.selection)
         if error := first_error(section.before):
             error = with_warnings(error, section.before)
             if run.cut_short or not (run.cases or run.waived or run.failures):
