@@ -8,12 +8,14 @@ add_library(gpuxfer_core OBJECT
   engines.cpp modes.cpp
   plan/build_case.cpp plan/ceiling.cpp plan/collectives.cpp plan/fit.cpp plan/geometry.cpp
   plan/plan.cpp plan/replay.cpp plan/routes.cpp plan/script.cpp plan/selection.cpp
+  plan/series.cpp
   measure/arena.cpp measure/communicator.cpp measure/meter.cpp measure/operation.cpp
   measure/peer_access.cpp measure/station.cpp measure/verify.cpp
   measure/engines/collective.cpp
   measure/engines/host_read.cpp measure/engines/kernel.cpp measure/engines/lifetime.cpp
   measure/engines/managed.cpp measure/engines/many.cpp measure/engines/memcpy.cpp
-  measure/engines/staged.cpp)
+  measure/engines/staged.cpp
+  soak/circuit.cpp soak/history.cpp soak/load.cpp soak/soak.cpp soak/stock.cpp soak/watch.cpp)
 # Their `using enum` would reach the other files of a unity build.
 set_source_files_properties(engines.cpp modes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(gpuxfer_core PUBLIC gpuxfer_common)
@@ -27,7 +29,8 @@ set_source_files_properties(machine/privacy.cpp PROPERTIES
 
 add_library(gpuxfer_app OBJECT
   record/evidence.cpp record/journal.cpp
-  app/main.cpp app/options.cpp app/register.cpp app/session.cpp app/turn.cpp app/watchdog.cpp)
+  app/failure.cpp app/main.cpp app/options.cpp app/register.cpp app/session.cpp app/turn.cpp
+  app/verifying.cpp app/watchdog.cpp)
 target_link_libraries(gpuxfer_app PUBLIC gpuxfer_common benchmark::benchmark CLI11::CLI11)
 
 # The real side of the seam. tests/sim has the other.

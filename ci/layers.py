@@ -20,6 +20,7 @@ PARTS = (
     "bench/modes.",
     "bench/plan/",
     "bench/measure/",
+    "bench/soak/",
     "bench/record/",
     "bench/app/",
     "bench/tests/",

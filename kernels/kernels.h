@@ -46,6 +46,9 @@ cudaError_t read(const std::byte* from, std::size_t bytes, Pattern pattern, Tall
 cudaError_t chase(const std::byte* from, Chase start, unsigned hops, Tally::Count* sum,
                   cudaStream_t stream);
 
+// Keeps `blocks` blocks busy with that many steps of arithmetic. It leaves `sink` as it is.
+cudaError_t heat(unsigned steps, int blocks, Tally::Count* sink, cudaStream_t stream);
+
 // Mapped host memory through which the host ends a spinning kernel.
 struct Latch {
   volatile std::uint32_t released;

@@ -32,6 +32,7 @@ cudaError_t load_all(cudaFuncAttributes& attributes, Kernels*... kernels) {
 }
 
 cudaError_t load_copies(cudaFuncAttributes& attributes);
+cudaError_t load_heat(cudaFuncAttributes& attributes);
 cudaError_t load_patterns(cudaFuncAttributes& attributes);
 cudaError_t load_spinners(cudaFuncAttributes& attributes);
 

@@ -10,7 +10,7 @@ std::vector<int> architectures() {
 
 cudaError_t load(bool& compiled_from_ptx) {
   cudaFuncAttributes attributes{};
-  for (const auto load_file : {load_copies, load_patterns, load_spinners}) {
+  for (const auto load_file : {load_copies, load_heat, load_patterns, load_spinners}) {
     if (const cudaError_t status = load_file(attributes)) return status;
   }
   // The build makes each architecture's machine code from its own PTX, so the two versions differ

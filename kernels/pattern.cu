@@ -34,6 +34,7 @@ __global__ void inspect_kernel(const std::byte* span, Expected<Bytes> expected, 
   atomicAdd(&total->ones, mine.ones);
   atomicAdd(&total->untouched, mine.untouched);
   atomicAdd(&total->outside, mine.outside);
+  atomicOr(&total->bits, mine.bits);
 }
 
 __global__ void read_kernel(const std::byte* __restrict__ from, std::size_t bytes, Pattern pattern,

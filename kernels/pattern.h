@@ -91,8 +91,8 @@ struct Layout {
   }
 };
 
-// What an inspection found. The last four count among the wrong bytes. They have the type that
-// CUDA's 64-bit atomics take.
+// What an inspection found. The four after `wrong` count among the wrong bytes. They have the type
+// that CUDA's 64-bit atomics take.
 struct Tally {
   using Count = unsigned long long;
   Count seed = 0;  // That of the pattern inspected: the proof that the inspection ran.
@@ -102,6 +102,17 @@ struct Tally {
   Count ones = 0;
   Count untouched = 0;
   Count outside = 0;
+  Count bits = 0;  // Those that were wrong in any word of 64.
+
+  void add(const Tally& part) {
+    first = part.first < first ? part.first : first;
+    wrong += part.wrong;
+    zeros += part.zeros;
+    ones += part.ones;
+    untouched += part.untouched;
+    outside += part.outside;
+    bits |= part.bits;
+  }
 };
 
 // A destination after a transfer: the pattern in the payload, which begins `lead` bytes into the
@@ -129,6 +140,8 @@ struct Expected {
     tally.ones += found == 0xFF ? 1 : 0;
     tally.untouched += found == before ? 1 : 0;
     tally.outside += payload ? 0 : 1;
+    tally.bits |= static_cast<Tally::Count>(found ^ (payload ? sent : before))
+                  << (8 * (offset % 8));
   }
 
   // Judges the 16 bytes at `offset`, looking at each only when the two words do not settle it.

@@ -45,10 +45,13 @@ int run(const char* program, const Options& options) {
   bool usable = session.start();
   if (usable && options.action == Action::list) {
     list(session.plan(), journal, options.display_is_json);
+  } else if (usable && options.request.soak_seconds > 0) {
+    session.soak();
   } else if (usable && options.action != Action::info) {
     tell_of_skips(session.plan());
     usable = !session.plan().cases.empty();
     if (usable) harness.run(session);
+    if (usable && options.action == Action::measure) session.verify_the_paths();
   }
   session.finish();
   if (!harness.close()) return exit_broken;

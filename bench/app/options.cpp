@@ -13,6 +13,8 @@
 namespace gpuxfer {
 namespace {
 
+constexpr double longest_soak = 366 * 24 * 3600;
+
 std::size_t parse_size(const std::string& given) {
   std::size_t bytes = 0;
   try {
@@ -149,6 +151,10 @@ std::optional<Options> parse_options(int argc, const char* const* argv) {
       "Show every case, or why it is skipped, without measuring");
   app.add_flag_callback(
       "--info", [&] { options.action = Action::info; }, "Write only the machine's facts, as JSON");
+  app.add_option("--soak", options.request.soak_seconds,
+                 "Seconds for which to keep every path busy, and to verify every copy")
+      ->check(CLI::Range(1.0, longest_soak))
+      ->excludes("--replay", "--meet", "--list", "--info");
   try {
     app.parse(static_cast<int>(ours.size()), ours.data());
   } catch (const CLI::Success& done) {
@@ -160,6 +166,8 @@ std::optional<Options> parse_options(int argc, const char* const* argv) {
   std::ranges::transform(sizes, std::back_inserter(options.request.sizes), parse_size);
   std::ranges::transform(devices, std::back_inserter(options.request.devices), parse_device);
   read_standard_flags(options);
+  if (options.request.soak_seconds > 0 && options.action != Action::measure)
+    throw UsageError("A soak has no cases to list.");
   if (const Job& job = options.request.job;
       job.task >= job.tasks || job.share >= job.shares || job.nodes > job.tasks)
     throw UsageError(

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "bench/app/failure.h"
 #include "bench/app/turn.h"
 #include "bench/machine/discover.h"
 #include "bench/machine/network.h"
@@ -19,26 +20,6 @@ constexpr double bytes_per_deadline = GiB;
 
 // Starting a context takes seconds on each GPU when the driver is not persistent.
 constexpr double start_deadlines = 4;
-
-class Busy : public std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
-Failure failure_of(const std::string& name, const std::exception& error) {
-  Failure failure{.kind = FailureKind::error, .name = name, .message = error.what()};
-  if (const auto* cuda = dynamic_cast<const cuda::Error*>(&error))
-    failure.cuda_error = cuda->code();
-  if (const auto* nccl = dynamic_cast<const nccl::Error*>(&error))
-    failure.nccl_error = nccl->code();
-  if (dynamic_cast<const Busy*>(&error) != nullptr) failure.kind = FailureKind::busy;
-  if (dynamic_cast<const WrongElsewhere*>(&error) != nullptr) failure.kind = FailureKind::not_run;
-  if (const auto* wrong = dynamic_cast<const WrongData*>(&error)) {
-    failure.kind = FailureKind::wrong_data;
-    failure.wrong = wrong->bytes;
-    failure.ends = {wrong->source, wrong->destination};
-  }
-  return failure;
-}
 
 }  // namespace
 
@@ -58,12 +39,7 @@ bool Session::start() {
   try {
     start_gpus();
     spent_.lap(Activity::starting);
-    find_nccl();
-    const Refusals refusals = meet_the_others();
-    spent_.lap(Activity::nccl);
-    plan_ = make_plan(machine_, options_.request, refusals);
-    if (options_.action == Action::measure) allocate(refusals);
-    spent_.lap(Activity::allocating);
+    if (options_.request.soak_seconds == 0) plan_the_cases();
   } catch (const Busy& error) {
     journal_.fail(failure_of("", error));
     usable = false;
@@ -87,12 +63,24 @@ bool Session::start() {
   return usable;
 }
 
+void Session::plan_the_cases() {
+  find_nccl();
+  const Refusals refusals = meet_the_others();
+  spent_.lap(Activity::nccl);
+  plan_ = make_plan(machine_, options_.request, refusals);
+  if (options_.action == Action::measure) allocate(refusals);
+  spent_.lap(Activity::allocating);
+}
+
 void Session::start_gpus() {
   watchdog_.expect("", options_.deadline_seconds * start_deadlines);
   const bool replaying = options_.request.replay && options_.action == Action::measure;
   if (replaying) start_up_seconds_ = start_driver();
   machine_ = discover_host();
   publish();
+  // A soak has more streams at work than CUDA has queues by default, and none may wait for another.
+  if (options_.request.soak_seconds > 0 && !os::environment("CUDA_DEVICE_MAX_CONNECTIONS"))
+    os::set_environment("CUDA_DEVICE_MAX_CONNECTIONS", "16");
   discover_gpus(machine_);
   for (const Gpu* gpu : gpus_of(options_.request, machine_)) {
     gpus_.push_back(&machine_.gpus[gpu - machine_.gpus.data()]);
@@ -206,6 +194,8 @@ bool Session::try_to_allocate(Refusals& refusals) {
 }
 
 std::variant<double, std::string> Session::sample(const Case& c) {
+  // No copy between GPUs may follow the start of NCCL.
+  if (c.mode->is_collective()) verify_the_paths();
   if (!failed_.contains(&c)) {
     double seconds = 0;
     const auto failure = attempt(c, seconds);
@@ -239,6 +229,7 @@ std::optional<Failure> Session::attempt(const Case& c, double& seconds) {
     const auto bytes = static_cast<double>(c.geometry.span() * (collective ? 2 : c.flows.size()));
     watchdog_.expect(c.name, deadline_for(bytes), collective ? "the collective" : "the transfer");
     seconds = c.mode->engine == Engine::start ? start_up_seconds_ : meter_->sample(c);
+    if (c.verified_bytes() > 0) note_verified(c.verified_bytes(), c.flows.size());
     monitor_->glance();
     return std::nullopt;
   } catch (const Busy& error) {

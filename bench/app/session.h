@@ -29,9 +29,18 @@ class Session {
   // Seconds for one operation, or why there are none. A case that has failed stays failed.
   std::variant<double, std::string> sample(const Case& c);
 
+  // Once the copies have been sampled, and only the first time: the series of each path.
+  void verify_the_paths();
+
+  // In place of the samples. Throws UsageError.
+  void soak();
+
   void finish();
 
  private:
+  void plan_the_cases();
+  void note_verified(std::size_t bytes, std::size_t copies);
+  void tell_of_the_soak();
   void start_gpus();
   void yield_to_other_work() const;
   void find_nccl();
@@ -62,6 +71,9 @@ class Session {
   std::optional<std::string> peers_stopped_;
   std::optional<std::string> collectives_stopped_;
   std::optional<std::string> all_stopped_;
+  bool verified_the_paths_ = false;
+  std::chrono::steady_clock::time_point last_snapshot_;
+  double last_line_ = 0;  // In the soak's seconds.
 };
 
 }  // namespace gpuxfer

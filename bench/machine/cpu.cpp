@@ -129,12 +129,7 @@ Tally inspect(const std::byte* span, const Expectation& expected) {
   share_out(expected.span, [&](std::size_t begin, std::size_t end) {
     const Tally part = inspect_share(span, begin, end, expected);
     const std::lock_guard lock(mutex);
-    total.first = std::min(total.first, part.first);
-    total.wrong += part.wrong;
-    total.zeros += part.zeros;
-    total.ones += part.ones;
-    total.untouched += part.untouched;
-    total.outside += part.outside;
+    total.add(part);
   });
   return total;
 }

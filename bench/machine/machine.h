@@ -1,6 +1,7 @@
 // What is known of the machine. An empty optional is a fact that could not be read.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <map>
 #include <optional>
@@ -99,7 +100,15 @@ struct Gpu {
   Observations seen;
 
   [[nodiscard]] std::string name() const { return "gpu" + std::to_string(number); }
+  [[nodiscard]] bool on_nvswitch() const {
+    return nvlinks && std::ranges::count(*nvlinks, "switch", &NvLink::remote) > 0;
+  }
 };
+
+constexpr std::size_t most_peers_without_nvswitch = 8;
+
+// A null GPU is the host.
+inline std::string end_name(const Gpu* gpu) { return gpu != nullptr ? gpu->name() : "host"; }
 
 // How the job was given its GPUs, when that was on purpose.
 struct Allocation {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "bench/machine/os.h"
 #include "bench/machine/pci.h"
@@ -59,13 +60,24 @@ void Monitor::glance() {
   if (os::now() - last_look_ >= seconds_between_looks) look();
 }
 
-void Monitor::finish() {
+void Monitor::count() {
   look();
   for (const Watched& one : watched_) {
     Observations& seen = one.gpu->seen;
-    seen.errors_after = errors_of(*one.gpu, one.device);
-    seen.errors_after.merge(one.device.repairs());
-    seen.xids = one.xids.take();
+    // A GPU that has fallen off the bus gives no counts, and must not take back its earlier ones.
+    ErrorCounts earlier = std::exchange(seen.errors_after, errors_of(*one.gpu, one.device));
+    seen.errors_after.merge(earlier);
+    if (auto xids = one.xids.take()) {
+      if (seen.xids) xids->merge(*seen.xids);
+      seen.xids = xids;
+    }
+  }
+}
+
+void Monitor::finish() {
+  count();
+  for (const Watched& one : watched_) {
+    one.gpu->seen.errors_after.merge(one.device.repairs());
     one.gpu->recovery_action = one.device.recovery_action();
     one.gpu->fabric = one.device.fabric();
   }

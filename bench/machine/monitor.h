@@ -22,6 +22,9 @@ class Monitor {
   // Cheap, and does nothing if the last look was recent. Call it between samples.
   void glance();
 
+  // Reads the error counters and the Xids as well.
+  void count();
+
   // The last look. The GPUs must be idle as far as this process goes.
   void finish();
 

@@ -202,6 +202,12 @@ std::optional<std::set<std::string>> Device::clock_events() const {
   return events;
 }
 
+// The header of CUDA 13 marks this call as deprecated, but only newer drivers have its successor.
+std::optional<int> Device::temperature() const {
+  using Call = nvmlReturn_t(nvmlDevice_t, nvmlTemperatureSensors_t, unsigned*);
+  return positive(ask<unsigned, Call>("nvmlDeviceGetTemperature", handle_, NVML_TEMPERATURE_GPU));
+}
+
 ErrorCounts Device::errors(const std::vector<NvLink>& links) const {
   ErrorCounts counts;
   const auto keep = [&](const char* name, std::optional<unsigned long long> count) {

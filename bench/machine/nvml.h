@@ -46,6 +46,7 @@ class Device {
   [[nodiscard]] std::optional<std::size_t> bar1() const;
   [[nodiscard]] std::optional<bool> mig() const;
   [[nodiscard]] std::optional<std::set<std::string>> clock_events() const;
+  [[nodiscard]] std::optional<int> temperature() const;  // In degrees Celsius.
 
   // Those since the driver was loaded, in memory and on these links.
   [[nodiscard]] ErrorCounts errors(const std::vector<NvLink>& links) const;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <tuple>
 
 #include "bench/machine/os.h"
@@ -10,22 +11,31 @@
 namespace gpuxfer {
 namespace {
 
-std::string end_name(const Gpu* gpu) { return gpu != nullptr ? gpu->name() : "host"; }
-
 std::string describe_contents(const WrongBytes& wrong) {
+  if (wrong.what == "other" && std::popcount(wrong.bits) <= 32)
+    return fmt::format("only the bits {:#018x} of their 64-bit words are wrong", wrong.bits);
   if (wrong.what == "other") return "they hold mixed values";
   if (wrong.what == "untouched") return "they were never written";
   return "they are all " + wrong.what;
 }
 
-std::string describe(const Case& c, const Flow& flow, const WrongBytes& wrong) {
-  const std::string to = end_name(flow.destination);
-  const std::string where = c.mode->is_collective()
-                                ? fmt::format("in the result on {} (rank {})", to,
-                                              c.first_rank + (&flow - c.flows.data()))
-                                : fmt::format("from {} to {}", end_name(flow.source), to);
+std::string between(const Gpu* from, const Gpu* to) {
+  return fmt::format("from {} to {}", end_name(from), end_name(to));
+}
+
+std::string place_of(const Case& c, const Flow& flow) {
+  if (!c.mode->is_collective()) return between(flow.source, flow.destination);
+  return fmt::format("in the result on {} (rank {})", end_name(flow.destination),
+                     c.first_rank + (&flow - c.flows.data()));
+}
+
+std::string describe(const std::string& where, const WrongBytes& wrong) {
   if (!wrong.count || !wrong.first) {
     return fmt::format("a kernel read wrong bytes {}, and cannot tell how many", where);
+  }
+  if (*wrong.count == 1 && wrong.outside == 0 && std::has_single_bit(wrong.bits)) {
+    return fmt::format("1 wrong byte {}, at offset {}, in which bit {} has flipped", where,
+                       *wrong.first, std::countr_zero(wrong.bits) % 8);
   }
   const std::string what = describe_contents(wrong);
   std::string text = fmt::format("{} wrong {} {}. The first is at offset {}, and {}", *wrong.count,
@@ -58,9 +68,15 @@ double lower_quartile(std::vector<double> seconds) {
 }  // namespace
 
 WrongData::WrongData(const Case& c, const Flow& flow, WrongBytes found)
-    : std::runtime_error(describe(c, flow, found)),
+    : std::runtime_error(describe(place_of(c, flow), found)),
       source(c.mode->is_collective() ? "all" : end_name(flow.source)),
       destination(end_name(flow.destination)),
+      bytes(std::move(found)) {}
+
+WrongData::WrongData(const Gpu* from, const Gpu* to, WrongBytes found)
+    : std::runtime_error(describe(between(from, to), found)),
+      source(end_name(from)),
+      destination(end_name(to)),
       bytes(std::move(found)) {}
 
 GateFailure::GateFailure()
@@ -74,12 +90,26 @@ Meter::Meter(const std::vector<const Gpu*>& gpus, const PoolSizes& pools, TimeSp
   os::run_on_node(node_);
 }
 
-double Meter::sample(const Case& c) {
-  spent_.lap(Activity::watching);
+void Meter::set_up_for(const Case& c) {
   peer_access_.require(c.peer_settings);
-  spent_.lap(Activity::peer_access);
   if (const auto node = c.flows.front().driver->numa_node; node != node_)
     os::run_on_node(node_ = node);
+}
+
+void Meter::copy_once(const Case& c, std::uint64_t seed) {
+  set_up_for(c);
+  const Flow& flow = c.flows.front();
+  const auto operation = make_operation({c, flow, arena_, stations_, side_latch_, nullptr, seed});
+  operation->prepare();
+  operation->issue(0);
+  lane_of(flow, 0).synchronize();
+  if (auto wrong = operation->verify()) throw WrongData(c, flow, *wrong);
+}
+
+double Meter::sample(const Case& c) {
+  spent_.lap(Activity::watching);
+  set_up_for(c);
+  spent_.lap(Activity::peer_access);
 
   Communicator* const ranks = c.mode->is_collective() ? communicator_ : nullptr;
   std::size_t& turn = turns_[&c];

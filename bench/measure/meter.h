@@ -13,6 +13,7 @@ namespace gpuxfer {
 class WrongData : public std::runtime_error {
  public:
   WrongData(const Case& c, const Flow& flow, WrongBytes found);
+  WrongData(const Gpu* from, const Gpu* to, WrongBytes found);
   std::string source;
   std::string destination;
   WrongBytes bytes;
@@ -40,6 +41,9 @@ class Meter {
   // One sample: the seconds that one operation takes, once its bytes are verified.
   double sample(const Case& c);
 
+  // One untimed copy with that pattern, which is verified. The case has one flow.
+  void copy_once(const Case& c, std::uint64_t seed);
+
   // NCCL enables peer access once, and relies on it from then on. So this comes before NCCL starts,
   // and no copy between GPUs may follow.
   void leave_peer_access_to_nccl() { peer_access_.require({}); }
@@ -55,6 +59,7 @@ class Meter {
  private:
   using Operations = std::vector<std::unique_ptr<Operation>>;
 
+  void set_up_for(const Case& c);
   [[nodiscard]] const Lane& lane_of(const Flow& flow, std::size_t turn) const;
   void wait(const Case& c, const Lane& lane) const;
   void connect(const Case& c, const Operations& operations) const;

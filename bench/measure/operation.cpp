@@ -72,7 +72,12 @@ std::optional<WrongBytes> Operation::verify() {
     cuda::check(cudaHostGetDevicePointer(&mapped, destination.memory, 0));
     readable.memory = static_cast<std::byte*>(mapped);
   }
-  return inspect(readable, expectation());
+  const auto wrong = inspect(readable, expectation());
+  // Other engines have steps between the two ends, and the CPU is too slow for that memory.
+  const Mode& mode = context.mode();
+  const bool plain = (mode.engine == Engine::memcpy || mode.engine == Engine::kernel) &&
+                     mode.shape == Shape::flat && !mode.has(Memory::write_combined);
+  return wrong && plain ? located(*wrong, source, destination, expectation()) : wrong;
 }
 
 }  // namespace gpuxfer

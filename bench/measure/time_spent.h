@@ -17,6 +17,7 @@ enum class Activity {
   timed,
   untimed,  // Warming up, and queueing behind the gate.
   verifying,
+  series,    // The untimed copies that are all verified, as are a soak's.
   watching,  // The monitor, and writing the rows.
 };
 

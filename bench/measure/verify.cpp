@@ -1,5 +1,7 @@
 #include "bench/measure/verify.h"
 
+#include <tuple>
+
 #include "bench/machine/cpu.h"
 #include "kernels/kernels.h"
 
@@ -13,7 +15,7 @@ std::string what_they_were(const Tally& tally) {
 }
 
 template <class Bytes>
-std::optional<WrongBytes> wrong_in(const Tally& tally, const Expected<Bytes>& expected) {
+std::optional<WrongBytes> found_in(const Tally& tally, const Expected<Bytes>& expected) {
   // A tally that was lost or zeroed on its way here would otherwise read as "nothing wrong".
   if (tally.seed != seed_of(expected.pattern)) {
     throw std::runtime_error("the result of the verification did not come back from the GPU");
@@ -24,6 +26,7 @@ std::optional<WrongBytes> wrong_in(const Tally& tally, const Expected<Bytes>& ex
       .count = tally.wrong,
       .outside = tally.outside,
       .what = what_they_were(tally),
+      .bits = tally.bits,
   };
 }
 
@@ -32,7 +35,7 @@ std::optional<WrongBytes> inspect_on_gpu(auto kernel, const Span& span,
                                          const Expected<Bytes>& expected) {
   Tally* const tally = span.owner->reset_tally();
   cuda::check(kernel(span.memory, expected, tally, span.owner->lane(0).enter()));
-  return wrong_in(span.owner->read_tally(), expected);
+  return found_in(span.owner->read_tally(), expected);
 }
 
 }  // namespace
@@ -53,7 +56,29 @@ void paint_sums(const Span& span, std::size_t bytes, Sums sums) {
 
 std::optional<WrongBytes> inspect(const Span& span, const Expectation& expected) {
   return span.owner != nullptr ? inspect_on_gpu(kernels::inspect, span, expected)
-                               : wrong_in(cpu::inspect(span.memory, expected), expected);
+                               : found_in(cpu::inspect(span.memory, expected), expected);
+}
+
+std::optional<WrongBytes> wrong_in(const Tally& tally, const Expectation& expected) {
+  return found_in(tally, expected);
+}
+
+// A link spoils a copy once. A bad cell also spoils what its own GPU or CPU writes there.
+WrongBytes located(WrongBytes wrong, const Span& source, const Span& destination,
+                   Expectation expected) {
+  const auto facts = [](const WrongBytes& of) { return std::tie(of.first, of.count, of.bits); };
+  const auto again = inspect(destination, expected);
+  wrong.again = "right";
+  if (again) wrong.again = facts(*again) == facts(wrong) ? "same" : "different";
+  wrong.place = "destination";
+  expected.shared = true;
+  if (inspect(source, expected)) {
+    wrong.place = "source";
+  } else if (wrong.again == "same") {
+    paint(destination, expected.span, expected.pattern);
+    if (!inspect(destination, expected)) wrong.place = "transfer";
+  }
+  return wrong;
 }
 
 std::optional<WrongBytes> inspect_sums(const Span& span, const Expected<Sums>& expected) {

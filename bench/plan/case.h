@@ -80,6 +80,13 @@ struct Case {
     if (mode->is_collective()) return bytes;
     return geometry.layout.payload() * flows.size() * mode->traits().legs;
   }
+
+  // What a sample compares with what was sent. Only its last operation is left to be inspected.
+  [[nodiscard]] std::size_t verified_bytes() const {
+    const bool copies = !mode->traits().lifetime && !mode->by_cpu() &&
+                        mode->engine != Engine::chase && mode->engine != Engine::start;
+    return copies ? payload() : 0;
+  }
 };
 
 }  // namespace gpuxfer

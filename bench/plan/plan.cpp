@@ -17,16 +17,10 @@
 namespace gpuxfer {
 namespace {
 
-constexpr std::size_t most_peers_without_nvswitch = 8;
-
 struct Objection {
   SkipCause cause;
   std::string reason;
 };
-
-bool on_nvswitch(const Gpu& gpu) {
-  return gpu.nvlinks && std::ranges::count(*gpu.nvlinks, "switch", &NvLink::remote) > 0;
-}
 
 std::optional<Objection> peer_objection(const Case& c) {
   std::map<const Gpu*, std::set<const Gpu*>> peers;
@@ -41,7 +35,7 @@ std::optional<Objection> peer_objection(const Case& c) {
     }
   }
   for (const auto& [gpu, others] : peers) {
-    if (others.size() > most_peers_without_nvswitch && !on_nvswitch(*gpu)) {
+    if (others.size() > most_peers_without_nvswitch && !gpu->on_nvswitch()) {
       return Objection{
           SkipCause::unsupported,
           "without NVSwitch a GPU can have 8 peers at most, so choose up to 9 GPUs with --devices"};

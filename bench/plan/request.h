@@ -30,12 +30,13 @@ struct Profile {
   std::size_t sparse_step;    // The same for the other modes; 0 gives them the fixed short list.
   std::size_t pinned_budget;  // On each NUMA node.
   std::size_t device_budget;  // On each GPU.
+  std::size_t verified_copies;  // In the series of each path, over all the processes of a run.
 };
 
 inline constexpr std::array profiles{
-    Profile{"quick", Tier::quick, 64 * MiB, 256 * MiB, 0, 0, 2 * GiB, 4 * GiB},
-    Profile{"default", Tier::standard, 256 * MiB, 1 * GiB, 4, 0, 2 * GiB, 4 * GiB},
-    Profile{"full", Tier::standard, 1 * GiB, 1 * GiB, 2, 4, 8 * GiB, 16 * GiB},
+    Profile{"quick", Tier::quick, 64 * MiB, 256 * MiB, 0, 0, 2 * GiB, 4 * GiB, 100},
+    Profile{"default", Tier::standard, 256 * MiB, 1 * GiB, 4, 0, 2 * GiB, 4 * GiB, 1000},
+    Profile{"full", Tier::standard, 1 * GiB, 1 * GiB, 2, 4, 8 * GiB, 16 * GiB, 10000},
 };
 
 // This process's place among those that run collectives together. Each has equally many GPUs.
@@ -58,6 +59,7 @@ struct Request {
   std::string filter;  // As --benchmark_filter takes it.
   Job job;
   std::optional<Script> replay;  // In place of the modes and the sizes.
+  double soak_seconds = 0;       // With more than 0, nothing is sampled.
 };
 
 }  // namespace gpuxfer

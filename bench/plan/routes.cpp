@@ -9,9 +9,7 @@ namespace {
 
 using Gpus = std::vector<const Gpu*>;
 
-std::string name_of(const Gpu* gpu) { return gpu != nullptr ? gpu->name() : "host"; }
-
-Route direct(Leg leg) { return {name_of(leg.source), name_of(leg.destination), {leg}}; }
+Route direct(Leg leg) { return {end_name(leg.source), end_name(leg.destination), {leg}}; }
 
 // The count is in the name because a figure for all of 4 GPUs says nothing about all of 8.
 Route together(std::string source, std::string destination, std::vector<Leg> legs,

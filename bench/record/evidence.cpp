@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cmath>
+
 #include "bench/machine/privacy.h"
 #include "bench/record/stored_names.h"
 
@@ -184,11 +186,54 @@ json failure_json(const Failure& failure) {
              {"first", known(failure.wrong->first)},
              {"count", known(failure.wrong->count)},
              {"outside", failure.wrong->outside},
-             {"what", failure.wrong->what}};
+             {"what", failure.wrong->what},
+             {"bits", fmt::format("{:#018x}", failure.wrong->bits)},
+             {"again", failure.wrong->again},
+             {"place", failure.wrong->place},
+             {"untimed", failure.wrong->untimed},
+             {"seconds", known(failure.wrong->seconds)}};
   }
   return {{"kind", stored_name(failure.kind)},           {"name", failure.name},
           {"message", without_folders(failure.message)}, {"cuda_error", known(failure.cuda_error)},
           {"nccl_error", known(failure.nccl_error)},     {"wrong", wrong}};
+}
+
+double rounded(double value, double scale) { return std::round(value * scale) / scale; }
+
+json stretch_json(const soak::Stretch& stretch) {
+  if (stretch.seconds <= 0) return {};
+  return {rounded(stretch.sum / stretch.seconds, 1e3), rounded(stretch.seconds, 1e3),
+          stretch.low ? json(rounded(*stretch.low, 1e3)) : json(), rounded(stretch.low_at, 10)};
+}
+
+json spell_json(const soak::Spell& spell) {
+  return {{"gpu", spell.gpu},
+          {"what", spell.what},
+          {"value", spell.value},
+          {"since", rounded(spell.from, 10)},
+          {"until", rounded(spell.until, 10)}};
+}
+
+json soak_json(const soak::History& history) {
+  json tracks = json::array();
+  for (const auto& [name, track] : history.tracks) {
+    tracks.push_back({{"src", name.first},
+                      {"dst", name.second},
+                      {"bytes", track.bytes},
+                      {"copies", track.copies},
+                      {"stretches", each(track.stretches, stretch_json)}});
+  }
+  json temperatures = json::object();
+  for (const auto& [gpu, some] : history.temperatures) temperatures[gpu] = each(some, known<int>);
+  return {{"asked", history.asked},
+          {"began", history.began},
+          {"seconds", history.seconds},
+          {"idle_seconds", history.idle_seconds},
+          {"step", history.step},
+          {"memory", history.memory},
+          {"tracks", tracks},
+          {"temperatures", temperatures},
+          {"spells", each(history.spells, spell_json)}};
 }
 
 }  // namespace
@@ -205,7 +250,7 @@ std::string to_json_text(const Evidence& evidence) {
   json spent = json::object();
   for (const auto& [activity, seconds] : evidence.spent)
     spent[std::string(stored_name(activity))] = seconds;
-  const json block{
+  json block{
       {"format", format_version},
       {"revision", revision},
       {"kind", "process"},
@@ -228,7 +273,10 @@ std::string to_json_text(const Evidence& evidence) {
       {"skips", each(evidence.skips, skip_json)},
       {"failures", each(evidence.failures, failure_json)},
       {"notes", evidence.notes},
+      {"bytes_verified", evidence.bytes_verified},
+      {"copies_verified", evidence.copies_verified},
   };
+  if (evidence.soak) block["soak"] = soak_json(*evidence.soak);
   return block.dump(-1, ' ', true, json::error_handler_t::replace);
 }
 

@@ -10,6 +10,7 @@
 #include "bench/measure/time_spent.h"
 #include "bench/measure/verify.h"
 #include "bench/plan/plan.h"
+#include "bench/soak/history.h"
 
 namespace gpuxfer {
 
@@ -38,6 +39,9 @@ struct Evidence {
   std::vector<Skip> skips;
   std::vector<Failure> failures;
   std::vector<std::string> notes;
+  std::size_t bytes_verified = 0;
+  std::size_t copies_verified = 0;
+  std::optional<soak::History> soak;
   bool finished = false;
   double seconds = 0;
   std::map<Activity, double> spent;

@@ -29,6 +29,7 @@ constexpr std::string_view stored_name(Activity value) {
     case Activity::timed: return "timed";
     case Activity::untimed: return "untimed";
     case Activity::verifying: return "verifying";
+    case Activity::series: return "series";
     case Activity::watching: return "watching";
   }
   return {};

@@ -20,7 +20,7 @@ target_link_libraries(gpuxfer_contract PUBLIC gpuxfer_common GTest::gtest_main)
 
 add_executable(gpuxfer-test-sim
   collectives_test.cpp contents_test.cpp machine_test.cpp meter_test.cpp modes_test.cpp
-  plan_test.cpp replay_test.cpp)
+  plan_test.cpp replay_test.cpp soak_test.cpp)
 target_link_libraries(gpuxfer-test-sim PRIVATE gpuxfer_contract gpuxfer_core gpuxfer_sim GTest::gmock)
 
 add_executable(gpuxfer-test-real host_test.cpp)
@@ -32,7 +32,7 @@ target_link_libraries(gpuxfer-bench-one-gpu PRIVATE
   gpuxfer_app gpuxfer_core gpuxfer_kernels ${CMAKE_DL_LIBS})
 foreach(call cudaGetDeviceCount cudaSetDevice cudaDeviceGetAttribute cudaGetDeviceProperties
     cudaGetDeviceProperties_v2 cudaDeviceCanAccessPeer cudaDeviceEnablePeerAccess
-    cudaDeviceDisablePeerAccess cudaMemcpyPeerAsync dlsym)
+    cudaDeviceDisablePeerAccess cudaMemcpyAsync cudaMemcpyPeerAsync dlsym)
   target_link_options(gpuxfer-bench-one-gpu PRIVATE LINKER:--wrap=${call})
 endforeach()
 

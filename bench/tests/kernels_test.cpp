@@ -57,6 +57,27 @@ TEST_P(KernelsAtSize, PaintWritesThePattern) {
   EXPECT_EQ(download(memory, GetParam()), bytes_of(pattern, GetParam()));
 }
 
+TEST_F(Kernels, InspectionsAddUpTheWrongBits) {
+  constexpr std::size_t size = 4096;
+  Tally* const tally = station().reset_tally();
+  std::vector<cuda::DeviceMemory> buffers;
+  for (const auto& [offset, bits] : {std::pair{1003, 0x20}, {16, 0x01}, {0, 0}}) {
+    Bytes bytes = bytes_of(pattern, size);
+    bytes[offset] ^= bits;
+    buffers.push_back(upload(bytes));
+    cuda::check(kernels::inspect(buffers.back().get(), {pattern, {size}, 0, size}, tally, stream()));
+  }
+  const Tally found = station().read_tally();
+  EXPECT_EQ(found.wrong, 2);
+  EXPECT_EQ(found.first, 16);
+  EXPECT_EQ(found.bits, 0x20000001);
+}
+
+TEST_F(Kernels, HeatLeavesItsSinkAlone) {
+  cuda::check(kernels::heat(10'000, 4, &station().reset_tally()->wrong, stream()));
+  EXPECT_EQ(station().read_tally().wrong, 0);
+}
+
 TEST_F(Kernels, PaintedAddendsSumToWhatIsInspectedAndOneWrongFloatShows) {
   constexpr int ranks = 5;
   constexpr std::size_t count = 1028;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <mutex>
 #include <set>
@@ -10,6 +11,7 @@
 #include "bench/machine/nccl.h"
 #include "bench/machine/os.h"
 #include "bench/record/evidence.h"
+#include "kernels/kernels.h"
 
 // Its speeds are no machine's, so its results carry the simulation's stamp.
 const bool gpuxfer::simulated = true;
@@ -58,6 +60,7 @@ decltype(cudaSetDevice) GPUXFER_REAL(cudaSetDevice);
 decltype(cudaDeviceGetAttribute) GPUXFER_REAL(cudaDeviceGetAttribute);
 decltype(cudaGetDeviceProperties) GPUXFER_REAL(cudaGetDeviceProperties);
 decltype(cudaMemcpyPeerAsync) GPUXFER_REAL(cudaMemcpyPeerAsync);
+decltype(cudaMemcpyAsync) GPUXFER_REAL(cudaMemcpyAsync);
 void* GPUXFER_REAL(dlsym)(void* library, const char* name);
 
 cudaError_t GPUXFER_WRAP(cudaGetDeviceCount)(int* count) {
@@ -110,6 +113,17 @@ cudaError_t GPUXFER_WRAP(cudaMemcpyPeerAsync)(void* to, int to_device, const voi
                                               cudaStream_t stream) {
   if (!exists(to_device) || !exists(from_device)) return cudaErrorInvalidDevice;
   return GPUXFER_REAL(cudaMemcpyPeerAsync)(to, 0, from, 0, bytes, stream);
+}
+
+// Flips one bit behind a soak's copy number $GPUXFER_FLIP. Only those copies have the default kind.
+cudaError_t GPUXFER_WRAP(cudaMemcpyAsync)(void* to, const void* from, std::size_t bytes,
+                                          cudaMemcpyKind kind, cudaStream_t stream) {
+  static std::atomic<long long> left =
+      std::stoll(gpuxfer::os::environment("GPUXFER_FLIP").value_or("0"));
+  const cudaError_t status = GPUXFER_REAL(cudaMemcpyAsync)(to, from, bytes, kind, stream);
+  if (status != cudaSuccess || kind != cudaMemcpyDefault || --left != 0) return status;
+  std::byte* const middle = static_cast<std::byte*>(to) + (bytes / 32 * 16);
+  return gpuxfer::kernels::copy_remote(middle, middle, 1, 1U << 5U, 1, stream);
 }
 
 void* GPUXFER_WRAP(dlsym)(void* library, const char* name) {

@@ -132,6 +132,11 @@ void Contents::write(std::size_t offset, const Layout& layout, const Pieces& pie
   }
 }
 
+void Contents::flip(std::size_t offset, unsigned bit) {
+  const auto value = static_cast<std::uint8_t>(read(offset, {1}).front().at(0) ^ (1U << bit));
+  add({offset, {1}, {.bytes = 1, .kind = Piece::Kind::constant, .pattern = {.mask = value}}});
+}
+
 Tally Contents::inspect(std::size_t offset, const Expectation& expected) const {
   const Tally tally{.seed = expected.pattern.seed};
   if (expected.shared) {

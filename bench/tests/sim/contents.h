@@ -36,6 +36,7 @@ class Contents {
 
   [[nodiscard]] Pieces read(std::size_t offset, const Layout& layout) const;
   void write(std::size_t offset, const Layout& layout, const Pieces& pieces);
+  void flip(std::size_t offset, unsigned bit);
   [[nodiscard]] Tally inspect(std::size_t offset, const Expectation& expected) const;
   [[nodiscard]] Tally inspect(std::size_t offset, const Expected<Sums>& expected) const;
 

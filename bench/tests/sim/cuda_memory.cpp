@@ -43,7 +43,12 @@ cudaError_t cudaMalloc(void** devPtr, std::size_t size) {
   World& w = world();
   if (size > w.free_memory(w.current_gpu())) return w.status(cudaErrorMemoryAllocation);
   if (w.sticky != cudaSuccess) return w.status();
+  // Allocations follow each other in the GPU's memory.
+  const std::size_t begin = w.memory.used(Kind::device, w.current_gpu());
+  const std::size_t bad_cell = w.spec.gpus[w.current_gpu()].bad_cell_mib * MiB;
   *devPtr = w.memory.allocate(Kind::device, w.current_gpu(), 0, size);
+  if (bad_cell > begin && bad_cell < begin + size)
+    w.memory.find(*devPtr)->bad_cell = bad_cell - begin;
   spend(0);
   return w.status();
 }

@@ -59,8 +59,22 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return world().status();
 }
 
+// Arithmetic touches no bytes, so it alone may run without anything waiting for it.
 cudaError_t cudaEventQuery(cudaEvent_t event) {
+  if (const auto& mark = event->mark; mark && !mark->reached && mark->stream->only_arithmetic) {
+    world().reach(*mark);
+  }
+  if (event->mark && event->mark->reached > world().now) return world().status(cudaErrorNotReady);
   return world().status(!event->mark || event->mark->reached ? cudaSuccess : cudaErrorNotReady);
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  World& w = world();
+  if (event->mark && !w.spec.skip_synchronize) {
+    w.reach(*event->mark);
+    w.now = std::max(w.now, event->mark->reached.value_or(0));
+  }
+  return w.status();
 }
 
 // The same section: this fails if the two events belong to different devices.

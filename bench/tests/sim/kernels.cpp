@@ -115,7 +115,8 @@ cudaError_t paint(std::byte* to, std::size_t bytes, Pattern pattern, cudaStream_
 cudaError_t inspect(const std::byte* span, Expectation expected, Tally* tally,
                     cudaStream_t stream) {
   return launch(stream, {{span, expected.span}, {tally, sizeof *tally}}, [=](double start) {
-    *tally = world().memory.inspect(span, expected);
+    tally->add(world().memory.inspect(span, expected));
+    tally->seed = expected.pattern.seed;
     return world().links.book(access(span, stream->gpu, expected.span), start);
   });
 }
@@ -174,6 +175,17 @@ cudaError_t chase(const std::byte* from, Chase start, unsigned hops, Tally::Coun
     *sum += start.state;
     return time +
            (hops * world().links.latency(transfer) * (transfer.path() == "local" ? 0.15 : 0.4));
+  });
+}
+
+// It warms the GPU, and slows nothing.
+// NOLINTNEXTLINE(readability-non-const-parameter): the real kernel may write there.
+cudaError_t heat(unsigned steps, int /*blocks*/, Tally::Count* sink, cudaStream_t stream) {
+  constexpr double step_seconds = 2e-8;
+  stream->only_arithmetic = true;
+  return launch(stream, {{sink, sizeof *sink, 8}}, [=](double start) {
+    world().warmth[stream->gpu].heated_at = world().now;
+    return start + (steps * step_seconds);
   });
 }
 

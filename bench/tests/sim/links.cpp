@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "bench/tests/sim/world.h"
+
 namespace gpuxfer::sim {
 namespace {
 
@@ -12,6 +14,7 @@ constexpr double socket_gb_per_s = 17;
 constexpr double pageable_gb_per_s = 8;
 constexpr double staged_gb_per_s = 38;
 constexpr double confidential_gb_per_s = 5;
+constexpr double longest_queue_seconds = 2;
 constexpr double seconds_per_row = 1e-9;
 
 std::uint64_t mix(std::uint64_t value) {
@@ -52,27 +55,45 @@ double Links::jitter(double spread, std::initializer_list<std::uint64_t> what) c
   return std::exp(spread * spec_.noise * (sum - 2) * std::numbers::sqrt3);
 }
 
-std::vector<const Fault*> Links::faults_of(const Transfer& transfer) const {
+bool Links::matches(const Fault& fault, const Transfer& transfer) const {
   const auto fits = [](const std::string& wanted, std::string_view actual) {
     return wanted.empty() || wanted == actual;
   };
   const auto is_end = [&](int gpu) {
     return gpu == transfer.source || gpu == transfer.destination;
   };
+  return fits(fault.path, transfer.path()) &&
+         (fits(fault.engine, transfer.kernel ? "kernel" : "memcpy") ||
+          (transfer.nccl && fault.engine == "nccl")) &&
+         fits(fault.access, transfer.worker == transfer.source ? "write" : "read") &&
+         std::ranges::all_of(fault.gpus, is_end) && transfer.bytes >= fault.from_bytes &&
+         (!fault.concurrent || transfer.concurrent) && fault.period.has(world().now) &&
+         (fault.processes.empty() || std::ranges::count(fault.processes, process_) > 0);
+}
+
+std::vector<const Fault*> Links::faults_of(const Transfer& transfer) const {
   std::vector<const Fault*> faults;
-  for (const Fault& fault : spec_.faults) {
-    if (fits(fault.path, transfer.path()) &&
-        (fits(fault.engine, transfer.kernel ? "kernel" : "memcpy") ||
-         (transfer.nccl && fault.engine == "nccl")) &&
-        fits(fault.access, transfer.worker == transfer.source ? "write" : "read") &&
-        std::ranges::all_of(fault.gpus, is_end) && transfer.bytes >= fault.from_bytes &&
-        (!fault.concurrent || transfer.concurrent) &&
-        (fault.processes.empty() || std::ranges::count(fault.processes, process_) > 0)) {
-      faults.push_back(&fault);
-    }
+  for (std::size_t i = 0; i < spec_.faults.size(); ++i) {
+    const Fault& fault = spec_.faults[i];
+    const bool its_turn = fault.one_in == 1 || ((transfer.strikes >> (i % 64)) & 1U) != 0;
+    if (its_turn && matches(fault, transfer)) faults.push_back(&fault);
   }
   return faults;
 }
+
+// Each run of `one_in` matching copies has one that is struck, at a place that the seed picks.
+Transfer Links::counted(Transfer transfer) {
+  for (std::size_t i = 0; i < spec_.faults.size(); ++i) {
+    const Fault& fault = spec_.faults[i];
+    if (fault.one_in == 1 || !matches(fault, transfer)) continue;
+    const std::uint64_t copy = matched_[i]++;
+    const std::uint64_t place = mix(mix(mix(spec_.seed) + process_) + (copy / fault.one_in));
+    if (copy % fault.one_in == place % fault.one_in) transfer.strikes |= 1ULL << (i % 64);
+  }
+  return transfer;
+}
+
+std::uint64_t Links::draw() const { return mix(mix(spec_.seed) + booked_) >> 8U; }
 
 double Links::slowdown(const Transfer& transfer, std::string_view effect) const {
   const std::string& neighbour = spec_.gpus[transfer.worker].neighbour;
@@ -161,6 +182,9 @@ double Links::book(const Transfer& transfer, double start) {
 // Fills the link's free time from `start` on, and joins the stretches that this makes touch.
 double Links::occupy(const Key& key, double start, double seconds) {
   std::map<double, double>& busy = busy_[key];
+  // In a soak the queues are never empty, and no work starts this long before another.
+  while (!busy.empty() && busy.begin()->second < start - longest_queue_seconds)
+    busy.erase(busy.begin());
   double begin = start;
   double end = start + seconds;
   auto next = busy.upper_bound(start);

@@ -25,6 +25,7 @@ struct Transfer {
   std::size_t bytes = 0;
   std::size_t rows = 1;
   double network_gb_per_s = 0;
+  std::uint64_t strikes = 0;  // A bit for each fault with `one_in` whose turn it is.
 
   [[nodiscard]] std::string_view path() const {
     if (network) return "network";
@@ -39,6 +40,9 @@ class Links {
   Links(const Spec& spec, int process) : spec_(spec), process_(process) {}
 
   [[nodiscard]] std::vector<const Fault*> faults_of(const Transfer& transfer) const;
+  // Counts a copy that begins now, and gives it with the faults that strike only some.
+  [[nodiscard]] Transfer counted(Transfer transfer);
+  [[nodiscard]] std::uint64_t draw() const;  // By the seed, and the copies so far.
   [[nodiscard]] double latency(const Transfer& transfer) const;
 
   // When the transfer ends. It takes its turn on each link with whatever else is booked there.
@@ -58,6 +62,7 @@ class Links {
     double gb_per_s;
   };
 
+  [[nodiscard]] bool matches(const Fault& fault, const Transfer& transfer) const;
   [[nodiscard]] std::vector<Hop> hops(const Transfer& transfer) const;
   void add_pcie(std::vector<Hop>& hops, int gpu, bool outward, bool leaves_switch) const;
   [[nodiscard]] bool over_nvlink(const Transfer& transfer) const;
@@ -67,6 +72,7 @@ class Links {
   const Spec& spec_;
   int process_;
   std::uint64_t booked_ = 0;
+  std::map<std::size_t, std::uint64_t> matched_;  // By fault.
   std::map<Key, std::map<double, double>> busy_;
 };
 

@@ -74,7 +74,11 @@ Pieces AddressSpace::read(const std::byte* from, const Layout& layout) {
 
 void AddressSpace::write(std::byte* to, const Layout& layout, const Pieces& pieces) {
   if (const Allocation* one = find(to); one != nullptr && one->contents) {
-    one->contents->write(to - one->base.get(), layout, pieces);
+    const auto offset = static_cast<std::size_t>(to - one->base.get());
+    one->contents->write(offset, layout, pieces);
+    if (const auto cell = one->bad_cell; cell && *cell >= offset) {
+      if (layout.run_at(*cell - offset).payload) one->contents->flip(*cell, 0);
+    }
     return;
   }
   std::size_t index = 0;

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 
 #include "bench/tests/sim/contents.h"
 #include "bench/tests/sim/spec.h"
@@ -20,6 +21,7 @@ struct Allocation {
   // crashes. The smallest are real, because latches and tallies are used directly.
   std::unique_ptr<Contents> contents;
   std::shared_ptr<std::byte> base;
+  std::optional<std::size_t> bad_cell;  // The offset of a byte in which one bit is always wrong.
 };
 
 class AddressSpace {

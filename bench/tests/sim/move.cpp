@@ -33,6 +33,14 @@ void land(const Move& move, const Transfer& transfer, const Pieces& pieces) {
   }
 }
 
+Pieces with_a_bit_flipped(const Pieces& pieces, std::size_t bytes) {
+  const std::uint64_t draw = world().links.draw();
+  Contents contents(bytes);
+  contents.write(0, {bytes}, pieces);
+  contents.flip((draw >> 3U) % bytes, draw % 8);
+  return contents.read(0, {bytes});
+}
+
 // As a fault in the driver's library would, but without a core file.
 void crash() {
   prctl(PR_SET_DUMPABLE, 0);  // NOLINT(cppcoreguidelines-pro-type-vararg)
@@ -72,6 +80,11 @@ Pieces deliver(const Transfer& transfer, Pieces pieces) {
     if (fault->effect == "error") world().sticky = static_cast<cudaError_t>(fault->code);
     if (fault->effect == "crash") crash();
     while (fault->effect == "hang") std::this_thread::sleep_for(std::chrono::hours(1));
+    if (fault->effect == "flip") {
+      std::size_t bytes = 0;
+      for (const Piece& piece : pieces) bytes += piece.bytes;
+      pieces = with_a_bit_flipped(pieces, bytes);
+    }
     if (fault->effect == "zeros" || fault->effect == "ones") {
       const std::uint8_t value = fault->effect == "ones" ? 0xFF : 0;
       pieces = {
@@ -98,8 +111,9 @@ Work work_of(const Move& move, cudaStream_t stream) {
     if (w.sticky != cudaSuccess) return start;
     Pieces pieces = w.memory.read(move.from, move.from_layout);
     for (Piece& piece : pieces) piece.pattern.mask ^= move.mask;
-    arrive(move, transfer, pieces);
-    return w.links.book(transfer, start);
+    const Transfer struck = is_payload(move.to) ? w.links.counted(transfer) : transfer;
+    arrive(move, struck, pieces);
+    return w.links.book(struck, start);
   };
 }
 

@@ -26,7 +26,15 @@ nvmlDevice_t handle_of(int gpu) {
 int number(nvmlDevice_t device) {
   return static_cast<int>(reinterpret_cast<std::intptr_t>(device) - 1);
 }
-const GpuSpec& card(nvmlDevice_t device) { return world().spec.gpus.at(number(device)); }
+const GpuSpec& card(nvmlDevice_t device) {
+  world().follow_spells();
+  return world().spec.gpus.at(number(device));
+}
+
+nvmlReturn_t temperature(nvmlDevice_t device, nvmlTemperatureSensors_t /*sensor*/, unsigned* out) {
+  *out = world().temperature(number(device));
+  return NVML_SUCCESS;
+}
 
 // nvml.h, at nvmlDeviceGetHandleByIndex_v2. These GPUs are counted, and have no handle.
 nvmlReturn_t refusal_of(const GpuSpec& gpu) {
@@ -192,7 +200,8 @@ const std::map<std::string, void*>& functions() {
               const auto serial = fmt::format("165{:010}", number(device) + 1);
               return give(text + serial.copy(text, size - 1), 0);
             }),
-      // The header marks this one as deprecated, so it is offered by its name.
+      // The header marks these two as deprecated, so they are offered by their names.
+      {"nvmlDeviceGetTemperature", reinterpret_cast<void*>(temperature)},
       {"nvmlDeviceGetGpuFabricInfo", reinterpret_cast<void*>(fabric_state<nvmlGpuFabricInfo_t>)},
       OFFER(nvmlDeviceGetGpuFabricInfoV, fabric_health),
       OFFER(nvmlDeviceGetRepairStatus,

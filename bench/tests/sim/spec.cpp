@@ -50,7 +50,7 @@ void read_gpu(const json& object, GpuSpec& gpu) {
   read("fabric_summary", gpu.fabric_summary)("nvlinks_sleep", gpu.nvlinks_sleep);
   read("idles_at_generation_1", gpu.idles_at_generation_1)("cached_mib", gpu.cached_mib);
   read("pcie_share", gpu.pcie_share)("memory_share", gpu.memory_share);
-  read("nvlink_gb_per_s", gpu.nvlink_gb_per_s);
+  read("nvlink_gb_per_s", gpu.nvlink_gb_per_s)("bad_cell_mib", gpu.bad_cell_mib);
   read("neighbour", gpu.neighbour)("neighbour_mib", gpu.neighbour_mib).done();
 }
 
@@ -75,12 +75,25 @@ Fault read_fault(const json& object) {
   read("effect", fault.effect)("factor", fault.factor)("code", fault.code)("path", fault.path);
   read("engine", fault.engine)("access", fault.access)("gpus", fault.gpus);
   read("from_bytes", fault.from_bytes)("concurrent", fault.concurrent);
-  read("processes", fault.processes).done();
-  const std::set<std::string> effects{"zeros", "ones",  "short", "overrun", "wrong_gpu",
-                                      "hang",  "crash", "error", "slow",    "late"};
+  read("from_seconds", fault.period.from_seconds)("until_seconds", fault.period.until_seconds);
+  read("processes", fault.processes)("one_in", fault.one_in).done();
+  if (fault.one_in == 0) throw std::invalid_argument("one_in must be 1 or more");
+  const std::set<std::string> effects{"zeros", "ones",  "short", "overrun", "wrong_gpu", "hang",
+                                      "crash", "error", "slow",  "late",    "flip"};
   if (!effects.contains(fault.effect))
     throw std::invalid_argument("unknown effect: " + fault.effect);
   return fault;
+}
+
+Spell read_spell(const json& object, const Spec& spec) {
+  Spell spell;
+  json changes = json::object();
+  Fields read(object);
+  read("from_seconds", spell.period.from_seconds)("until_seconds", spell.period.until_seconds);
+  read("gpu", spell.gpu)("changes", changes).done();
+  spell.usual = spell.meanwhile = spec.gpus.at(spell.gpu);
+  read_gpu(changes, spell.meanwhile);
+  return spell;
 }
 
 }  // namespace
@@ -103,6 +116,7 @@ Spec parse_spec(const std::string& json_text) {
   json every_gpu = json::object();
   std::map<std::string, json> some_gpus;
   std::vector<json> faults;
+  std::vector<json> spells;
   json nccl = json::object();
   std::vector<json> ports(2, json::object());
   Fields read(json::parse(json_text));
@@ -126,7 +140,7 @@ Spec parse_spec(const std::string& json_text) {
   read("nvswitches", spec.nvswitches)("hidden_far_ends", spec.hidden_far_ends);
   read("protected_pcie", spec.protected_pcie)("confidential_ready", spec.confidential_ready);
   read("seccomp", spec.seccomp)("bridges_in_sysfs", spec.bridges_in_sysfs)("source", about);
-  read("nccl", nccl)("ports", ports).done();
+  read("nccl", nccl)("ports", ports)("spells", spells).done();
 
   spec.nccl = parse_nccl(nccl.dump());
   for (const json& port : ports) spec.ports.push_back(read_port(port));
@@ -142,6 +156,7 @@ Spec parse_spec(const std::string& json_text) {
   }
   if (spec.nvswitches < 0) spec.nvswitches = usual_nvswitches(spec);
   for (const json& fault : faults) spec.faults.push_back(read_fault(fault));
+  for (const json& spell : spells) spec.spells.push_back(read_spell(spell, spec));
   return spec;
 }
 

@@ -62,6 +62,7 @@ struct GpuSpec {
   bool hidden = false;             // Gone from CUDA alone.
   std::string neighbour = "none";  // Or idle, active, unlisted, late, display.
   std::size_t neighbour_mib = 500;
+  std::size_t bad_cell_mib = 0;  // If not 0, one bit of the byte there always reads wrong.
 
   // Jetson Orin, Thor and GB10.
   [[nodiscard]] bool integrated() const {
@@ -86,9 +87,25 @@ struct PortSpec {
   std::string adapter = "MT_0000000838";
 };
 
+// In each process's own time.
+struct Period {
+  double from_seconds = 0;
+  double until_seconds = 1e300;
+  [[nodiscard]] bool has(double time) const { return from_seconds <= time && time < until_seconds; }
+};
+
+// A time during which a GPU is other than usual.
+struct Spell {
+  Period period;
+  int gpu = 0;
+  GpuSpec usual;
+  GpuSpec meanwhile;
+};
+
 // What happens to the transfers that match every condition given.
 struct Fault {
-  std::string effect;     // zeros, ones, short, overrun, wrong_gpu, hang, crash, error, slow, late.
+  // zeros, ones, flip, short, overrun, wrong_gpu, hang, crash, error, slow or late.
+  std::string effect;
   double factor = 1;      // Of the time, for slow and late.
   int code = 999;         // For error.
   std::string path;       // host, local, peer (direct), staged or network.
@@ -98,6 +115,8 @@ struct Fault {
   std::size_t from_bytes = 0;
   bool concurrent = false;     // Another stream of the same GPU has a transfer queued.
   std::vector<int> processes;  // By the number that gpuxfer gives each.
+  std::uint64_t one_in = 1;    // It strikes one in so many of the copies that match.
+  Period period;
 };
 
 struct Spec {
@@ -149,6 +168,7 @@ struct Spec {
   std::vector<PortSpec> ports;  // InfiniBand. There is always an Ethernet interface too.
   std::vector<GpuSpec> gpus;
   std::vector<Fault> faults;
+  std::vector<Spell> spells;
 
   [[nodiscard]] int node_of(int gpu) const { return gpus[gpu].node; }
   [[nodiscard]] int switch_of(int gpu) const { return gpu / gpus_per_switch; }

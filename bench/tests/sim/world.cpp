@@ -1,8 +1,10 @@
 #include "bench/tests/sim/world.h"
 
 #include <algorithm>
+#include <cmath>
 #include <fstream>
 #include <sstream>
+#include <utility>
 
 #include "bench/machine/os.h"
 
@@ -47,6 +49,7 @@ void World::submit(cudaStream_t stream, Work work) {
     return;
   }
   if (queued_ == 0 && !in_parallel) links.clear();
+  follow_spells();
   now += call_seconds * links.jitter(0.02, {});
   stream->queue.emplace_back(now, std::move(work));
   ++queued_;
@@ -105,7 +108,35 @@ unsigned long long World::errors(int gpu, const std::string& name) const {
     return counts.contains(name) ? counts.at(name) : 0;
   };
   const GpuSpec& card = spec.gpus.at(gpu);
-  return of(card.old_errors) + static_cast<unsigned long long>(of(card.errors_per_second) * now);
+  double rate = of(card.errors_per_second);
+  double in_spells = 0;
+  for (const auto& [period, number, usual, meanwhile] : spec.spells) {
+    if (number != gpu) continue;
+    rate = of(usual.errors_per_second);
+    const double seconds = std::max(0.0, std::min(now, period.until_seconds) - period.from_seconds);
+    in_spells += (of(meanwhile.errors_per_second) - rate) * seconds;
+  }
+  return of(card.old_errors) + static_cast<unsigned long long>((rate * now) + in_spells);
+}
+
+void World::follow_spells() {
+  for (std::size_t i = 0; i < spec.spells.size(); ++i) {
+    const Spell& spell = spec.spells[i];
+    if (spell.period.has(now) == spells_in_force_.contains(i)) continue;
+    const bool begins = spells_in_force_.erase(i) == 0;
+    if (begins) spells_in_force_.insert(i);
+    spec.gpus[spell.gpu] = begins ? spell.meanwhile : spell.usual;
+  }
+}
+
+int World::temperature(int gpu) {
+  constexpr double seconds_to_settle = 20;
+  auto& [celsius, read_at, heated_at] = warmth[gpu];
+  const double without_heat = has_work(gpu) ? 55 : 35;
+  const double target = heated_at > read_at ? 75 : without_heat;
+  celsius = target + ((celsius - target) *
+                      std::exp((std::exchange(read_at, now) - now) / seconds_to_settle));
+  return static_cast<int>(celsius);
 }
 
 World& world() {

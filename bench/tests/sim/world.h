@@ -44,6 +44,7 @@ struct CUstream_st {
   int gpu = 0;
   std::deque<std::pair<double, gpuxfer::sim::Work>> queue;  // With the time of each submission.
   double time = 0;
+  bool only_arithmetic = false;
   std::unique_ptr<CUgraph_st> capture;
 };
 
@@ -82,7 +83,13 @@ class World {
   [[nodiscard]] std::size_t free_memory(int gpu) const;
   [[nodiscard]] unsigned long long errors(int gpu, const std::string& name) const;
 
-  const Spec spec;
+  // Makes each GPU what its spells say that it is now.
+  void follow_spells();
+
+  // It approaches that of the GPU's work since the last reading.
+  int temperature(int gpu);
+
+  Spec spec;  // Only the spells change it.
   AddressSpace memory;
   Links links;
   std::vector<int> visible;  // By ordinal.
@@ -90,7 +97,13 @@ class World {
   std::set<std::pair<int, int>> peer_access;
   std::set<cudaStream_t> streams;
   std::map<int, int> looks_at_clocks;  // By GPU.
-  NcclSpec nccl;                       // The one that was loaded.
+  struct Warmth {
+    double celsius = 35;
+    double read_at = 0;
+    double heated_at = -1;
+  };
+  std::map<int, Warmth> warmth;
+  NcclSpec nccl;  // The one that was loaded.
   std::deque<ncclComm> comms;
   cudaError_t sticky = cudaSuccess;
   double now = 0;
@@ -104,6 +117,7 @@ class World {
  private:
   void step(cudaStream_t stream);
 
+  std::set<std::size_t> spells_in_force_;
   double driver_free_ = 0;
   std::size_t queued_ = 0;
   std::vector<std::size_t> queued_on_;
