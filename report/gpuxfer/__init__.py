@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 __all__ = [  # noqa: F405
     "Control", "Finding", "FleetReport", "GpuxferError", "Node", "Report", "Run", "Verdict",
     "accept", "check", "compare", "fleet", "health", "load", "measure", "remove", "show_baseline",
-    "trend", "write_report",
+    "soak", "trend", "write_report",
 ]  # fmt: skip
 
 

@@ -4,6 +4,7 @@ from gpuxfer.api.baselines import accept
 from gpuxfer.api.machines import remove, show_baseline
 from gpuxfer.api.measuring import check, health, measure
 from gpuxfer.api.reading import compare, load
+from gpuxfer.api.soaking import soak
 from gpuxfer.fleets.checking import fleet
 from gpuxfer.measuring.runner import Control
 from gpuxfer.model import Finding, FleetReport, GpuxferError, Node, Report, Run, Verdict

@@ -116,6 +116,20 @@ def said_of(report, host):
 
 
 @needs_cluster_tools
+def test_a_sweep_soaks_each_node_and_names_the_one_whose_link_drops(release):
+    spell = {"from_seconds": 8, "until_seconds": 18, "gpu": 1, "changes": {"width": 8}}
+    release.kubelets.add("gpu-good")
+    release.kubelets.add("gpu-drops", spells=[spell])
+    code, report = ended(sweep("--selector", "pool=gpu", "--soak", "25s"))
+    assert (code, outcomes(report)) == (
+        1,
+        {"gpu-drops": ("measured", "regression"), "gpu-good": ("measured", "pass")},
+    )
+    assert "fell to x8" in said_of(report, "gpu-drops")
+    assert report["bytes_verified"] > 10e12
+
+
+@needs_cluster_tools
 def test_a_sweep_names_the_bad_nodes_and_leaves_nothing_behind(release, gpuxfer):
     nodes, taint = release.kubelets, {"key": GPU, "effect": "NoSchedule"}
     nodes.add("gpu-good", spec={"taints": [taint]})

@@ -38,7 +38,12 @@ FAULTS = {
     "xid": (first(xids=[140]), NAMES, 1, "xid"),
     "recovery": (first(recovery_action=1), NAMES, 1, "recovery_needed"),
     "bad_row": (first(old_errors={"repair_pending": 1}), WITH_ECC, 1, "repair_pending"),
-    "wrong_bytes": ({"faults": [{"effect": "zeros", "path": "host"}]}, NAMES, 3, None),
+    "wrong_bytes": (
+        {"faults": [{"effect": "zeros", "path": "host"}]},
+        NAMES,
+        3,
+        "corrupt_in_transit",
+    ),
 }
 
 

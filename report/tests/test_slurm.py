@@ -404,3 +404,16 @@ def test_a_sweep_of_pairs_that_is_interrupted_passes_no_node(cluster_of, gpuxfer
     code, report = ended(running)
     assert (code, set(states(report).values())) == (4, {("measured", "no_verdict")})
     assert states(gpuxfer("fleet", "gpuxfer-fleet").json) == states(report)
+
+
+def test_a_sweep_soaks_each_node_and_names_the_one_that_corrupts_rarely(cluster_of):
+    cluster = cluster_of("good", "rare")
+    fault = {"effect": "flip", "one_in": 2000, "path": "host", "from_seconds": 10}
+    cluster.install("rare", faults=[fault])
+    code, report = ended(sweep("--partition", "gpu", "--soak", "30s"))
+    assert (code, states(report)) == (
+        3,
+        {"rare": ("measured", "broken"), "good": ("measured", "pass")},
+    )
+    assert [one["cause"] for one in report["findings"]] == ["corrupt_in_transit"]
+    assert report["bytes_verified"] > 10e12

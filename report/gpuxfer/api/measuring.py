@@ -168,14 +168,22 @@ def health(
     if output:
         check_writable(Path(output))
     with Runner(control).alone() as runner:
-        run = completed_for(runner.measure(options), runner, options, rules, past_the_cache=True)
-        known, notes = _own_baselines(run, place("baselines", baselines))
-        _, report = confirmed(
-            [run],
-            lambda run: judge_health(run, rules, known),
-            lambda modes, controls: [runner.measure(options.but(modes=modes + controls), AGAIN)],
-        )
-    return kept_in(with_rules(report.plus(*notes), rules), output)
+        report, _ = health_by(runner, options, rules, baselines)
+    return kept_in(with_rules(report, rules), output)
+
+
+def health_by(
+    runner: Runner, options: BenchOptions, rules: Config, baselines: Place
+) -> tuple[HealthReport, list[Run]]:
+    """Also gives this machine's own baselines."""
+    run = completed_for(runner.measure(options), runner, options, rules, past_the_cache=True)
+    known, notes = _own_baselines(run, place("baselines", baselines))
+    _, report = confirmed(
+        [run],
+        lambda run: judge_health(run, rules, known),
+        lambda modes, controls: [runner.measure(options.but(modes=modes + controls), AGAIN)],
+    )
+    return report.plus(*notes), known
 
 
 def _own_baselines(run: Run, folder: Path) -> tuple[list[Run], list[str]]:

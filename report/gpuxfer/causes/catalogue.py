@@ -211,6 +211,10 @@ class Cause(Keyword):
         "The speed is normal in some launches of the benchmark, and far lower in others.",
         "Look for an intermittent fault in the kernel log, and for other jobs on the machine.",
         MEASURE_AGAIN)
+    SLOW_FOR_A_WHILE = ("slow_for_a_while", _SLOW,
+        "During a soak, a path was far slower for a while.",
+        "Read the kernel log for that time, and look for other jobs that ran then.",
+        _KERNEL_LOG)
     CREEP = ("creep", _SLOW,
         "The machine has been getting gradually slower.",
         "Plot the stored runs with `gpuxfer trend DIR`, and find what changed when the slowdown "
@@ -286,6 +290,21 @@ class Cause(Keyword):
         "One kind of peer copy corrupts data, while another between the same GPUs works.",
         "Keep jobs that use peer access off this machine, and report the fault to NVIDIA.",
         MEASURE_AGAIN)
+    ONE_PAIR_CORRUPTS = ("one_pair_corrupts", _BROKEN,
+        "One pair of GPUs corrupts data, while other pairs delivered the right bytes.",
+        "Take the machine out of service, and have those two GPUs and the links between them "
+        "examined.",
+        _KERNEL_LOG)
+    CORRUPT_IN_TRANSIT = ("corrupt_in_transit", _BROKEN,
+        "Data was damaged on its way from one memory to the other.",
+        "Take the machine out of service. Reseat the card, and check its links and the kernel "
+        "log.",
+        _PCIE_ERRORS)
+    CORRUPT_IN_MEMORY = ("corrupt_in_memory", _BROKEN,
+        "A memory does not keep what is written to it.",
+        "Take the machine out of service. Test a GPU's memory with `dcgmi diag -r 4`, and the "
+        "host's with a memory test.",
+        _ROWS)
     PEER_ACCESS_BROKEN = ("peer_access_broken", _BROKEN,
         "The driver offers peer access, but it does not work.",
         "Try a newer driver. Until peer access works, keep jobs that use it off this machine.",

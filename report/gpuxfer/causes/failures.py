@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 
+from gpuxfer.causes import corruption
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.causes.confirming import with_commands
 from gpuxfer.causes.messages import Explained, of_a_collective, shown_by_its_message
 from gpuxfer.causes.peers import pcie_obstacle
+from gpuxfer.causes.soaking import when
 from gpuxfer.model import (
     Failure,
     Finding,
@@ -190,6 +193,10 @@ def _finding(run: Run, failures: list[Failure]) -> Finding:
     more = f" The same happened in {words.counted(others, 'more measurement')}." if others else ""
     verb = {"wrong_data": "failed verification", "hang": "did not finish"}.get(first.kind, "failed")
     text = f"{where} {verb}: {message}.{more}" if where else f"{words.capitalised(message)}.{more}"
+    text, date = f"{text} {corruption.second_reading(first.wrong)}".strip(), None
+    if run.soak and first.wrong and first.wrong.seconds is not None:
+        text += f" That was at {when(run.soak, first.wrong.seconds)}."
+        date = run.soak.date_of(first.wrong.seconds)
     devices = in_order(gpu for failure in failures for gpu in _gpus_of(failure))
     cause, why, remedy, command = _cause_of(run, first) or (None, "", "", "")
     if cause:
@@ -199,7 +206,8 @@ def _finding(run: Run, failures: list[Failure]) -> Finding:
     # Wrong bytes and hangs are faults, whatever else their cause means.
     excused = cause and cause.verdict is Verdict.NO_VERDICT and kind is Kind.ERROR
     verdict = Verdict.NO_VERDICT if excused else Verdict.BROKEN
-    return Finding(kind, verdict, text, mode, devices, cause, why, remedy, command, host=first.node)
+    found = Finding(kind, verdict, text, mode, devices, cause, why, remedy, command)
+    return replace(found, host=first.node, date=date)
 
 
 def _gpus_of(failure: Failure) -> frozenset[str]:
@@ -228,6 +236,8 @@ def _not_of_the_machine(run: Run, failure: Failure) -> Explained | None:
 def _cause_of(run: Run, failure: Failure) -> Explained | None:
     if told := _not_of_the_machine(run, failure) or shown_by_its_message(run, failure):
         return told
+    if found := corruption.in_memory(failure.wrong):
+        return Explained(*found)
     mode, ends = case_named(failure.name).curve.mode, _gpus_of(failure)
     traits = run.traits_of(mode)
     direct = traits.peer_access
@@ -245,6 +255,8 @@ def _cause_of(run: Run, failure: Failure) -> Explained | None:
     collective = traits.collective or (run.knows.tools and run.machine.nccl and not mode)
     if not known and (failure.nccl_error or failure.lost or collective):
         return of_a_collective(run, failure)
+    if not (known or direct) and (found := corruption.in_transit(failure.wrong)):
+        return Explained(*found)
     if known or not direct:
         return known
     if failure.kind != "wrong_data":
@@ -254,22 +266,14 @@ def _cause_of(run: Run, failure: Failure) -> Explained | None:
         why = f"The driver offers peer access between these GPUs, but a copy that uses it {what}."
         return Explained(Cause.PEER_ACCESS_BROKEN, why)
 
-    right = {
-        c.curve.mode
-        for c in run.cases
-        if c.curve.gpus == ends and c.traits.peer_access and c.traits.plain
-    }
-    if len(ends) == 2 and run.knows.verified and right - {mode}:
-        why = (
-            f"Between the same GPUs, {words.listed(sorted(right - {mode}))} delivered the right "
-            "bytes, so the fault is probably in one copy engine or one direction."
-        )
-        return Explained(Cause.ONE_PATH_CORRUPTS, why)
+    if found := corruption.between_peers(run, failure, ends):
+        return Explained(*found)
     why = (
         "The driver offers peer access, but the first copy that used it delivered wrong data, so "
         "it probably does not work on this machine."
     )
     if run.knows.links:
-        return Explained(Cause.PEER_ACCESS_BROKEN, why)
+        alone = " No other pair was tried. To rule this one out, choose other GPUs with --devices."
+        return Explained(Cause.PEER_ACCESS_BROKEN, why + (alone if run.measured_gpus[2:] else ""))
     remedy = f"{Cause.IOMMU_TRANSLATION.remedy()} {Cause.PEER_ACCESS_BROKEN.remedy()}"
     return Explained(Cause.PEER_ACCESS_BROKEN, f"{why} The IOMMU may be the reason.", remedy)

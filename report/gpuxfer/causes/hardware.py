@@ -12,7 +12,7 @@ from gpuxfer.model.network import Port
 from gpuxfer.verdict.links import needs_a_fabric
 
 # What each one counts, and whether that is a fault when it happens during a run.
-_COUNTERS = {
+COUNTERS = {
     "ecc_uncorrected": ("uncorrectable ECC error", True),
     "ecc_corrected": ("corrected ECC error", False),
     "nvlink_recoveries": ("NVLink restart", True),
@@ -27,16 +27,17 @@ _WATCH = "If the count keeps rising, have the hardware checked."
 def counter_findings(run: Run) -> Iterator[Finding]:
     for gpu in run.measured_gpus:
         for name, count in gpu.new_errors.items():
-            if count and name in _COUNTERS:
-                what, fault = _COUNTERS[name]
+            if count and name in COUNTERS:
+                what, fault = COUNTERS[name]
                 seen = f"{gpu.label} had {words.counted(count, what)} during the run."
                 found = Cause.ERRORS_DURING_RUN.finding(Kind.UNHEALTHY, seen, [gpu.name])
+                found = replace(found, counter=name)
                 yield found if fault else replace(found, remedy=_WATCH).as_warning(_HARMLESS)
 
 
 def counter_notes(run: Run) -> Iterator[str]:
     for gpu in run.measured_gpus:
-        old = {what: gpu.errors_before.get(name) for name, (what, _) in _COUNTERS.items()}
+        old = {what: gpu.errors_before.get(name) for name, (what, _) in COUNTERS.items()}
         old["remapped memory row"] = gpu.errors_after.get("remapped_rows")
         if counts := [words.counted(count, what) for what, count in old.items() if count]:
             yield f"Before this run, {gpu.label} had already counted {words.listed(counts, 7)}."
@@ -109,7 +110,7 @@ def _xid(gpu: Gpu, xid: int) -> Finding:
         action = f"{asks} If the error returns, have the NVLinks checked." if xid < 154 else asks
     seen = f"{gpu.label} reported Xid {xid} during the run."
     found = Cause.XID.finding(Kind.UNHEALTHY, seen, [gpu.name], remedy=action)
-    return found if fault else found.as_warning()
+    return replace(found if fault else found.as_warning(), counter=f"xid {xid}")
 
 
 def _fabric_findings(run: Run) -> Iterator[Finding]:

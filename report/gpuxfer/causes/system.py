@@ -11,7 +11,7 @@ from gpuxfer.verdict.facts import between, variables_between
 
 # Each event with its cause, what happened, and whether it is a fault by itself. A software power
 # cap is normal under load, and is not here. NVML may show the bare slowdown at any clock change.
-_CLOCK_EVENTS = {
+CLOCK_EVENTS = {
     "power_brake": (Cause.POWER_BRAKE, "the power brake", True),
     "hardware_thermal": (Cause.OVERHEATING, "overheating", True),
     "hardware_slowdown": (Cause.HARDWARE_SLOWDOWN, "a hardware slowdown", False),
@@ -27,7 +27,7 @@ _CLOCK_EVENTS = {
 @of_each_gpu
 def clock_events(_: Situation, gpu: Gpu, before: Gpu | None, who: str) -> Diagnosis | None:
     usual = (before.clock_events if before else None) or []
-    for event, (cause, what, fault) in _CLOCK_EVENTS.items():
+    for event, (cause, what, fault) in CLOCK_EVENTS.items():
         if event in (gpu.clock_events or []) and (fault or event not in usual):
             whose = who[0].lower() + who[1:]
             evidence = f"During the run, {whose}'s clocks were held down by {what}."

@@ -12,11 +12,26 @@ from gpuxfer.cli.baseline import baseline
 from gpuxfer.cli.fleet import fleet
 from gpuxfer.cli.measuring import ab, check, health, replay, run
 from gpuxfer.cli.reading import compare, info, report, show, trend
+from gpuxfer.cli.soak import soak
 
 
 @click.group(
     context_settings={"help_option_names": ["-h", "--help"]},
-    commands=[health, check, run, ab, replay, fleet, show, compare, info, report, trend, baseline],
+    commands=[
+        health,
+        check,
+        soak,
+        run,
+        ab,
+        replay,
+        fleet,
+        show,
+        compare,
+        info,
+        report,
+        trend,
+        baseline,
+    ],
     epilog="Example: gpuxfer health\n\n"
     "Exit status: 0 pass, 1 slower or unhealthy, 2 wrong usage or input, 3 broken, 4 no verdict, "
     "5 gpuxfer itself failed.",

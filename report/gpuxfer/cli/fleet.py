@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     metavar="OPTIONS",
 )
 @options.flag("--network", "Test the nodes in pairs, to find those that slow an all-reduce.")
+@options.time("--soak", "Soak each node for this long, such as 2h, as `gpuxfer soak` does.")
 @options.flag("--kubernetes", "Check the GPU nodes of the cluster that kubectl would use.")
 @options.valued("-l --selector", "Check only the Kubernetes nodes with these labels.")
 @options.valued(
@@ -148,6 +149,7 @@ def _chosen_scheduler(given: dict[str, Any]) -> Scheduler:
 def _swept(
     given: dict[str, Any], baselines: Path, config: Path | None, max_age: timedelta | None
 ) -> FleetReport:
+    from gpuxfer.api.soaking import seconds_of
     from gpuxfer.cli.running import controlled
     from gpuxfer.fleets import checking, network
     from gpuxfer.fleets.schedulers.follower import CheckJob, Selection
@@ -156,7 +158,11 @@ def _swept(
     scheduler = _chosen_scheduler(given)
     plan = Selection(*(given[key] for key in Selection._fields))
     own = {key: given[key] for key in scheduler.options}
-    job = CheckJob(bench_options(choices_in(given)), baselines, config, given["time_limit"])
+    if soak := given["soak"]:
+        options.refuse(["network"], "A soak is of single nodes, so {} does not apply with --soak.")
+        seconds_of(soak)
+    limit = given["time_limit"] + (soak or timedelta())
+    job = CheckJob(bench_options(choices_in(given)), baselines, config, limit, soak)
     with controlled() as control:
         follow = partial(scheduler.follower_class(), plan, control=control, **own)
         if given["network"]:

@@ -22,7 +22,7 @@ from gpuxfer.measuring import platform
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
-_EXPORT_FLAGS = {"check": ("--export",), "fleet": ("-o", "--output")}
+_EXPORT_FLAGS = {"check": ("--export",), "soak": ("--export",), "fleet": ("-o", "--output")}
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Imports and runs make many, and few of them are garbage.
 

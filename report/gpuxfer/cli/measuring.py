@@ -82,25 +82,14 @@ def health(
     metavar="N",
 )
 @options.path(
-    "--export",
-    f"Also write the verdict to this {options.any_of(REPORT_ENDINGS)} file. A folder gets every "
-    "format.",
-    multiple=True,
-)
-@options.path(
     "--replay",
     "Also time the job that this workload file describes.  [default: the workloads in the "
     "baseline]",
     multiple=True,
     metavar="WORKLOAD",
 )
-@options.flag(
-    "--print-run",
-    "Also print the run to stderr in packed form, so that it can be recovered from a container's "
-    "log.",
-)
+@options.exporting_options
 @click.option("--relay", hidden=True)  # For the pods of `fleet --network`.
-@options.flag("--no-report", "Do not write an HTML report beside the run.")
 @options.measuring_options(None)
 @options.list_option
 @options.verdict_options
@@ -118,10 +107,9 @@ def check(
     A baseline is an earlier, healthy run of the same hardware. Make the first one with --init.
     """
     from gpuxfer.api import measuring
-    from gpuxfer.cli.running import controlled, launched
+    from gpuxfer.cli.running import controlled, launched, print_packed
     from gpuxfer.measuring.options import choices_in
     from gpuxfer.output import publish
-    from gpuxfer.store import run_file
     from gpuxfer.store.places import place
 
     if only_list:
@@ -133,9 +121,8 @@ def check(
         with controlled(job) as control:
             report = measuring.check(control=control, **given)
         warming.join()
-        if print_run and "run" in report.files:
-            for line in run_file.lines_of(Path(report.files["run"])):
-                click.echo(line, err=True)
+        if print_run:
+            print_packed(report)
         report = publish.after_check(report, export, beside=not no_report)
         output.conclude(report, with_figures=not report.baseline)
 

@@ -14,7 +14,7 @@ import click
 from click.core import ParameterSource
 
 from gpuxfer.choices import DEFAULTS, FAILING_VERDICTS, NUMBERS, PROCESSES
-from gpuxfer.output.formats import FORMATS
+from gpuxfer.output.formats import FORMATS, REPORT_ENDINGS
 
 Command = Callable[..., Any]
 Option = Callable[[Command], Command]
@@ -194,6 +194,20 @@ list_option = flag(
     "--list only_list",
     "List what would be measured, by mode, and measure nothing. With --all, list every "
     "measurement.",
+)
+exporting_options = _together(
+    path(
+        "--export",
+        f"Also write the verdict to this {any_of(REPORT_ENDINGS)} file. A folder gets every "
+        "format.",
+        multiple=True,
+    ),
+    flag(
+        "--print-run",
+        "Also print the run to stderr in packed form, so that it can be recovered from a "
+        "container's log.",
+    ),
+    flag("--no-report", "Do not write an HTML report beside the run."),
 )
 baselines_option = _place("baselines", "The folder that holds the baselines.")
 results_option = _place("results", "The folder in which each check stores its run.")

@@ -31,6 +31,7 @@ from gpuxfer.output.text import printable
 from gpuxfer.output.view import Lines, View
 from gpuxfer.output.views.measurements import every_case, main_modes
 from gpuxfer.output.views.verdict import verdict_view
+from gpuxfer.store import run_file
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,12 @@ class Output:
         self.emit(report, view)
 
 
+def print_packed(report: Report) -> None:
+    """The stored run, for a container's log."""
+    for line in run_file.lines_of(Path(report.files["run"])) if "run" in report.files else ():
+        print(line, file=sys.stderr)
+
+
 def status_of(error: GpuxferError) -> int:
     if isinstance(error, StoppedError):
         return EXIT_NO_VERDICT
@@ -105,7 +112,11 @@ def controlled(job: Leader | None = None) -> Iterator[Control]:
         else:
             bar.update(task, description=text, completed=share, visible=True)
 
-    control = Control(progress, job=job)
+    def log(text: str) -> None:
+        if not console.is_terminal:
+            print(text, file=sys.stderr)
+
+    control = Control(progress, job=job, log=log)
     with ExitStack() as stack, bar:
         for number in platform.stopping_signals():
             before = signal.signal(number, lambda *_: control.stop.set())

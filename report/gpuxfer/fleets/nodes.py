@@ -302,6 +302,7 @@ def _joined(runs: Sequence[Node]) -> Node:
     for node, finding in ((run, one) for run in runs for one in run.findings):
         # Another tool's file beside a judged run does not take its verdict away.
         covered = node.peers or (any_judged and not node.run.knows.links) or not _is_usable(node)
+        covered = covered or bool(node.run.soak)  # A soak is judged against the hardware alone.
         unlike = finding.kind is Kind.INCOMPARABLE and finding.cause in (
             None,
             Cause.MOSTLY_UNJUDGED,

@@ -34,7 +34,8 @@ def _health_of(run: Run, config: Config, stored: Sequence[Run]) -> HealthReport:
     ]
     report = replace(report, findings=findings, paths=paths, expect=expectation_of(run, paths))
     stopped = report.verdict is Verdict.BROKEN or run.failures or report.own_trouble
-    return report if stopped else report.asking(_paths_asked(report))
+    # A soak is asked for the right bytes and a steady speed, which need no limit.
+    return report if stopped or run.soak else report.asking(_paths_asked(report))
 
 
 def _paths_asked(report: HealthReport) -> Iterator[Asked]:

@@ -19,6 +19,7 @@ from gpuxfer.causes.notes import comparison_notes, passed_over
 from gpuxfer.causes.rules import rule_notes
 from gpuxfer.causes.situation import Situation
 from gpuxfer.causes.slowness import Speeds, speed_findings
+from gpuxfer.causes.soaking import with_the_soak
 from gpuxfer.causes.steadiness import baseline_warnings, steadiness_findings
 from gpuxfer.judge.jobs import job_by_job
 from gpuxfer.model import Config, Finding, Kind, Process, Run, RunReport, Verdict, words
@@ -117,7 +118,7 @@ def examined(
     ]
     report = replace(
         blank,
-        findings=findings,
+        findings=with_the_soak(run, findings),
         baseline=bases,
         absent=baseline.absent if baseline else [],
         expectation=alone.expect,

@@ -41,6 +41,7 @@ Progress = Callable[[float], None]
 Arriving = queue.SimpleQueue[Union[str, Callable[[], None], None]]
 _EXIT_USAGE = 2
 _PREFIX = "gpuxfer-bench: "
+PROGRESS, SNAPSHOT = "gpuxfer-progress ", "gpuxfer-snapshot "
 _TRANSPORTS = {"network", "nvls", "peer_access", "gpudirect", "any_gpudirect"}
 _ROWS_TO_COME = re.compile(r'"gpuxfer_rows": "(\d+)"')
 
@@ -68,19 +69,22 @@ def run_bench(
     stop: Event,
     on_progress: Progress,
     lock: Lock | None = None,
+    on_news: Callable[[str], None] = lambda _: None,
 ) -> Run:
     """`on_progress` gets the share that is done. Setting `stop` ends the process early.
 
-    `lock` takes the GPUs that the process asks for, and goes on holding them.
+    `lock` takes the GPUs that the process asks for, and goes on holding them. `on_news` gets the
+    lines with which a soak tells of its progress.
     """
     command = [str(bench_of(options).absolute()), *options.arguments(), *flags]
     # Google Benchmark would take further flags from the environment.
     environment = {k: v for k, v in os.environ.items() if not k.startswith("BENCHMARK_")}
-    environment["GPUXFER_PROCESS"] = str(number)
+    # The processes share out the copies that each path has verified.
+    environment |= {"GPUXFER_PROCESS": str(number), "GPUXFER_PROCESSES": str(options.process_count)}
     turn = Turn(lock, options.lock_wait)
     with platform.scratch_file("nccl.log") as log:
         environment = {**nccl_of_this_python(), **environment, **nccl_logging_to(log)}
-        run = _run(command, environment, options.deadline, stop, on_progress, turn)
+        run = _run(command, environment, options.deadline, stop, on_progress, turn, on_news)
         logged = log.read_text(errors="replace")
     pass_on_nccl_log(logged)
     return _beside(_with_nccls_log(run, logged), turn.beside).named(options.node_name)
@@ -128,9 +132,17 @@ def _run(
     stop: Event,
     on_progress: Progress,
     turn: Turn,
+    on_news: Callable[[str], None],
 ) -> Run:
     arriving: Arriving = queue.SimpleQueue()
     errors: deque[str | None] = deque(maxlen=1000)
+
+    def hear(line: str | None) -> None:
+        if line and line.startswith((PROGRESS, SNAPSHOT)):
+            arriving.put(partial(on_news, line))
+        else:
+            errors.append(line)
+
     with turn.pipes() as (variables, requests), naming(command[0]):
         _pump(requests, lambda line: arriving.put(partial(turn.answer, line)) if line else None)
         child = Popen(
@@ -144,7 +156,7 @@ def _run(
             # If gpuxfer is killed, a hung benchmark must not go on holding the GPU.
             preexec_fn=platform.dying_with_this_process(),
         )
-        listener = _pump(child.stderr, errors.append)
+        listener = _pump(child.stderr, hear)
         _pump(child.stdout, arriving.put)
         try:
             output = _follow(child, arriving, deadline * _SILENT_DEADLINES, stop, on_progress, turn)
@@ -201,11 +213,11 @@ def _follow(
             with suppress(TimeoutExpired):
                 child.wait(patience)
             break
+        silence = 0
         if callable(line):
             line()
             continue
         lines.append(line)
-        silence = 0
         if '"run_name"' in line:
             rows += 1
             on_progress(rows / max(expected, rows))

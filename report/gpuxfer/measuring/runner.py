@@ -29,6 +29,8 @@ class Control:
     stop: threading.Event = field(default_factory=threading.Event)
     # The launcher's other tasks, which the commands set. They hold the nodes' locks.
     job: Leader | None = field(default=None, repr=False)
+    # It gets a soak's progress once a minute, for where no bar can be drawn.
+    log: Callable[[str], None] = field(default=lambda _: None, repr=False)
 
 
 class Runner:
@@ -60,6 +62,9 @@ class Runner:
 
     def measure(self, options: BenchOptions, title: str = "Measuring") -> Run:
         return self.alternate([options], title)[0]
+
+    def soak(self, options: BenchOptions, seconds: float, on_news: Callable[[str], None]) -> Run:
+        return self._process(options, [f"--soak={seconds}"], lambda _: None, on_news)
 
     def alternate(self, sides: Sequence[BenchOptions], title: str) -> list[Run]:
         """Gives a run for each side."""
@@ -93,7 +98,13 @@ class Runner:
                 break
         return runs
 
-    def _process(self, options: BenchOptions, flags: list[str], report: Progress) -> Run:
+    def _process(
+        self,
+        options: BenchOptions,
+        flags: list[str],
+        report: Progress,
+        on_news: Callable[[str], None] = lambda _: None,
+    ) -> Run:
         job, stop = self._control.job, self._control.stop
         bench_of(options)
         if stop.is_set():
@@ -106,7 +117,7 @@ class Runner:
                 self._lock.take((), options.lock_wait)
         except LockedError as error:
             return failed_run(str(error), "busy").named(options.node_name)
-        return run_bench(options, flags, next(self._numbers), stop, report, self._lock)
+        return run_bench(options, flags, next(self._numbers), stop, report, self._lock, on_news)
 
 
 def kept(report: AnyRunReport, write: Callable[[], Path], role: str = "run") -> AnyRunReport:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import permutations
 from statistics import fmean
@@ -15,6 +15,7 @@ from gpuxfer.model import words
 from gpuxfer.model.cases import Curve, in_order
 from gpuxfer.model.network import Member, Nccl, Port, merged_members, merged_ports
 from gpuxfer.model.record import Counting, Integer, Message, Record, errors_after
+from gpuxfer.model.soak import Seconds, Soak
 from gpuxfer.model.traits import traits_of
 
 FORMAT = 1
@@ -277,6 +278,11 @@ class WrongBytes(Record):
     count: Integer | None
     outside: Integer
     what: str
+    bits: str = ""  # In hexadecimal, those that were wrong in any word of 64.
+    again: str = ""  # What a second reading gave: "same", "different" or "right".
+    place: str = ""  # Where they went wrong: "source", "transfer" or "destination".
+    untimed: bool = False  # Whether the copy was one of many that were all verified.
+    seconds: Seconds | None = None  # Since a soak began.
 
 
 class Failure(Record):
@@ -324,6 +330,10 @@ class Evidence(Record):
     skips: list[Skip] = []
     failures: list[Failure]
     notes: list[Message] = []
+    # What was compared with what was sent. Older runs did not count it.
+    bytes_verified: Integer | None = None
+    copies_verified: Integer | None = None
+    soak: Soak | None = None
     origin: Knowledge | None = None  # None for gpuxfer-bench, which knows it all.
     workloads: dict[str, dict[str, Any]] = {}  # Those that were replayed, by job.
 
@@ -339,6 +349,12 @@ class Evidence(Record):
 
     def with_gpus(self, gpus: Sequence[Gpu], **facts: object) -> Evidence:
         return self.with_machine(gpus=list(gpus), **facts)
+
+
+def total(counts: Iterable[int | None]) -> int | None:
+    """Of those that are known."""
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None
 
 
 def merged(blocks: Sequence[Evidence]) -> Evidence:
@@ -364,6 +380,9 @@ def merged(blocks: Sequence[Evidence]) -> Evidence:
         "modes": {name: mode for block in blocks for name, mode in block.modes.items()},
         "workloads": {job: one for block in blocks for job, one in block.workloads.items()},
         "skips": list({skip.name: skip for block in blocks for skip in block.skips}.values()),
+        "bytes_verified": total(block.bytes_verified for block in blocks),
+        "copies_verified": total(block.copies_verified for block in blocks),
+        "soak": next((block.soak for block in blocks[::-1] if block.soak), None),
         "failures": [failure for block in blocks for failure in block.failures],
         "notes": list(dict.fromkeys(note for block in blocks for note in block.notes)),
     }

@@ -161,6 +161,7 @@ class Finding:
     # Whether a recorded fact shows the fault, so that no other timing could clear the machine.
     by_fact: bool = field(default=False, repr=False)
     shared: bool = field(default=False, repr=False)  # Whether the nodes of a fleet have it alike.
+    counter: str | None = field(default=None, repr=False)  # Or the Xid, where it is about one.
     expected: tuple[str, ...] = field(default=(), repr=False)  # The keys of [expect] it is about.
 
     @property

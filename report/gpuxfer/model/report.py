@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from gpuxfer.choices import EXIT_OWN_TROUBLE
 from gpuxfer.model.cases import Result
-from gpuxfer.model.evidence import Gpu
+from gpuxfer.model.evidence import Gpu, total
 from gpuxfer.model.expectation import Expectation
 from gpuxfer.model.finding import Finding, Part, Verdict, worst
 from gpuxfer.model.run import Run
@@ -153,6 +153,10 @@ class RunReport(Report):
         """A run that was cut short is no pass, even where its speeds are not judged."""
         return super().counts(finding) or not (finding.waived or self.run.complete)
 
+    @property
+    def bytes_verified(self) -> int | None:
+        return self.run.bytes_verified
+
     def records(self) -> list[dict[str, Any]]:
         return [one.record(self.detectable.get(one.case.name)) for one in self.run.results]
 
@@ -213,6 +217,10 @@ class FleetReport(Report):
     """A verdict on many nodes."""
 
     nodes: Sequence[Node] = ()  # Worst first.
+
+    @property
+    def bytes_verified(self) -> int | None:
+        return total(node.bytes_verified for node in self.nodes)
 
     def records(self) -> list[dict[str, Any]]:
         return [record for node in self.nodes for record in node.records()]

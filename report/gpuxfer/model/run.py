@@ -18,6 +18,7 @@ from gpuxfer.model.evidence import Evidence, Failure, Gpu, Knowledge, Machine, S
 from gpuxfer.model.hardware import Hardware, arrangement_of
 from gpuxfer.model.network import Member
 from gpuxfer.model.record import Integer, Record
+from gpuxfer.model.soak import Soak
 from gpuxfer.model.table import EMPTY, Cases, Table, stacked
 from gpuxfer.model.traits import Traits, traits_of
 
@@ -163,6 +164,15 @@ class Run:
         return [*(self.evidence.failures if self.evidence else []), *self.own_failures]
 
     @property
+    def soak(self) -> Soak | None:
+        return self.evidence.soak if self.evidence else None
+
+    @property
+    def bytes_verified(self) -> int | None:
+        """Those that were compared with what was sent, if the file says."""
+        return self.evidence.bytes_verified if self.evidence else None
+
+    @property
     def skips(self) -> list[Skip]:
         return self.evidence.skips if self.evidence else []
 
@@ -252,7 +262,10 @@ class Run:
 
     def condensed(self) -> Run:
         """Only the medians, in one row, so that a thousand runs fit in memory."""
-        return self.summarised(replace(self.table, seconds=self.table.medians[None]), self.evidence)
+        evidence = self.evidence
+        if evidence and evidence.soak:
+            evidence = evidence.model_copy(update={"soak": evidence.soak.in_brief()})
+        return self.summarised(replace(self.table, seconds=self.table.medians[None]), evidence)
 
 
 def of_one_machine(runs: Sequence[Run]) -> bool:

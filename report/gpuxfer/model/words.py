@@ -16,6 +16,21 @@ def rough_size(count: float) -> str:
     return _scaled(count, GiB=2**30, MiB=2**20, KiB=2**10) or f"{count:.0f} B"
 
 
+def volume(count: float) -> str:
+    """In powers of ten, as speeds are."""
+    return _scaled(count, PB=1e15, TB=1e12, GB=1e9, MB=1e6, kB=1e3) or f"{count:.0f} B"
+
+
+def period(seconds: float) -> str:
+    """A long time, in its two largest units."""
+    left = round(seconds)
+    parts: list[str] = []
+    for unit, name in ((86400, "d"), (3600, "h"), (60, "min"), (1, "s")):
+        count, left = divmod(left, unit)
+        parts += [f"{count} {name}" if count else ""] if count or parts else []
+    return " ".join(filter(None, parts[:2])) or "0 s"
+
+
 def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
 

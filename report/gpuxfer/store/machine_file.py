@@ -87,7 +87,7 @@ def text_of(runs: Sequence[Run]) -> str:
 
 def _run_text(run: Run) -> str:
     context = {key: run.context[key] for key in _KEPT_CONTEXT if key in run.context}
-    evidence = run.evidence.model_dump(mode="json") if run.evidence else None
+    evidence = run.evidence.model_dump(mode="json", exclude={"soak"}) if run.evidence else None
     cases = {case.name: _case(run.table, column) for column, case in enumerate(run.cases)}
     return (
         f'{{\n "context": {_spread(context, 0)},\n "evidence": {_spread(evidence, 4)},\n'

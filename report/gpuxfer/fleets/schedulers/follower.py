@@ -6,7 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -57,6 +57,7 @@ class CheckJob:
     baselines: Path
     config: Path | None
     time_limit: timedelta
+    soak: timedelta | None = None  # How long to soak the node, if that is what the job does.
 
     def build(self) -> list[str]:
         """The options of `check` that choose the benchmark and its NCCL."""
@@ -66,12 +67,13 @@ class CheckJob:
     def measuring(self) -> list[str]:
         """The options of `check` that decide what a result holds."""
         asked = self.bench
-        return [*asked.selection(), f"--processes={asked.process_count}", *self.build()]
+        soak = [f"--duration={self.soak.total_seconds():.0f}s"] if self.soak else []
+        return [*asked.selection(), f"--processes={asked.process_count}", *soak, *self.build()]
 
     def arguments(self) -> list[str]:
         """Of `gpuxfer`. The verdict is read from the run, and never from the exit status."""
-        deadline = f"--deadline={self.bench.deadline}"
-        return ["check", "--no-report", "--fail-on=none", *self.measuring(), deadline]
+        command, deadline = "soak" if self.soak else "check", f"--deadline={self.bench.deadline}"
+        return [command, "--no-report", "--fail-on=none", *self.measuring(), deadline]
 
 
 @dataclass
@@ -106,6 +108,10 @@ class Follower(ABC):
 
     @abstractmethod
     def hosts(self) -> dict[str, ClusterNode]: ...
+
+    def stop_soaking(self) -> None:
+        """Later jobs only measure."""
+        self._check = replace(self._check, soak=None)
 
     def measuring(self) -> list[str]:
         """All that decides what a result holds."""

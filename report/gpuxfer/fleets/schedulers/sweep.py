@@ -50,6 +50,7 @@ def measure_again(
         update={"nodes": {}, "folder": swept.folder / state.SECOND_ROUND}
     )
     second.save()
+    follower.stop_soaking()
     names = host_list(host.name for host in suspects)
     follower.control.progress(f"Measuring {names} again, to confirm a slowdown.", None)
     try:

@@ -19,6 +19,7 @@ from gpuxfer.model import (
     RunReport,
 )
 from gpuxfer.model.report import MEASURED
+from gpuxfer.model.soak import Soak
 from gpuxfer.output.views.statements import sentence
 from gpuxfer.trends.history import History, TrendReport
 
@@ -62,6 +63,7 @@ def report_json(report: Report) -> dict[str, Any]:
             "results": report.records(),
             "nodes": [*map(_node, report.nodes)],
             "simulated": simulated,
+            "bytes_verified": report.bytes_verified,
         }
     elif isinstance(report, TrendReport):
         content |= _trend(report)
@@ -83,6 +85,7 @@ def run_json(run: Run) -> dict[str, Any]:
         "driver": run.machine.driver,
         "processes": len(run.processes),
         "verified": run.knows.verified,
+        "bytes_verified": run.bytes_verified,
         "simulated": run.simulated,
         "recorded": run.recorded,
     }
@@ -104,6 +107,16 @@ def _run_report(report: RunReport) -> dict[str, Any]:
         "peer_routes": [route._asdict() for route in report.routes],
         "skipped": [skip.model_dump() for skip in report.run.skips],
         "waiver": report.waiver or None,
+        **({"soak": _soak(soak)} if (soak := report.run.soak) else {}),
+    }
+
+
+def _soak(soak: Soak) -> dict[str, Any]:
+    return {
+        "began": soak.date_of(0),
+        **{key: getattr(soak, key) for key in ("seconds", "idle_seconds", "bytes", "copies")},
+        "paths": [track.model_dump(exclude={"stretches"}) for track in soak.tracks],
+        "spells": [spell.model_dump() for spell in soak.spells],
     }
 
 

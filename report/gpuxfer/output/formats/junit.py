@@ -79,6 +79,7 @@ def _plain(view: Sequence[Block]) -> Iterator[str]:
             yield block.text if isinstance(block, Stamp) else f"{block.title} {block.subject}"
         elif isinstance(block, Paragraph):
             yield f"{block.lead} {block.text}"
+            yield from (f"  {line}" for line in block.advice)
             for label, text, command in block.points:
                 yield f"  {f'{label}:':{LABEL_WIDTH}}{text}"
                 if command:

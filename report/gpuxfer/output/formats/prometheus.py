@@ -18,6 +18,7 @@ _MEANINGS = {
     "run_info": "What was measured.",
     "run_timestamp_seconds": "When the run began.",
     "cases": "How many measurements the run made.",
+    "verified_bytes": "The bytes that were compared with what was sent.",
     "verdict": "1 for the run's verdict, and 0 for the others.",
     "exit_status": "The exit status, before --fail-on. 2 and 5 are troubles of gpuxfer's own.",
     "findings": "Findings that are not waived.",
@@ -73,6 +74,7 @@ def _of_the_run(report: RunReport) -> Iterator[_Sample]:
     yield _Sample("run_info", 1, about)
     yield _Sample("run_timestamp_seconds", run.date.timestamp() if run.date else None, {})
     yield _Sample("cases", len(run.cases), {})
+    yield _Sample("verified_bytes", run.bytes_verified, {})
 
 
 def _of_the_verdict(report: RunReport) -> Iterator[_Sample]:

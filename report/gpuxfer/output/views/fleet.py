@@ -9,6 +9,7 @@ from datetime import datetime, timedelta, timezone
 from gpuxfer.causes.catalogue import Cause
 from gpuxfer.fleets.pairs import NetworkReport
 from gpuxfer.model import FleetReport, Kind, Node, words
+from gpuxfer.model.evidence import total
 from gpuxfer.model.report import MEASURED, MISSED_A_NIGHT
 from gpuxfer.model.settings import host_list
 from gpuxfer.output.view import TONES, Block, Folded, Grid, Heading, Lines, Paragraph, View, stamps
@@ -187,7 +188,12 @@ def _footer(measured: list[Node]) -> Iterator[str]:
             f"The bytes were not verified on {host_list(unverified)}: the tool does not check them."
         )
     elif timed and not unknown and WRONG_DATA not in map(status_of, measured):
-        yield "The bytes were verified in every measurement."
+        verified = total(node.bytes_verified for node in timed)
+        amount = f", and {words.volume(verified)} in all" if verified else ""
+        yield f"The last copy of every measurement was verified{amount}, with no error."
+    if soaks := [node.run.soak for node in measured if node.run.soak]:
+        lasted = words.span([soak.seconds for soak in soaks], words.period)
+        yield f"The soak of {words.counted(len(soaks), 'node')} lasted {lasted}."
     if dates := sorted(filter(None, (node.run.date for node in measured))):
         ends = dict.fromkeys(f"{date:%Y-%m-%d %H:%M}" for date in (dates[0], dates[-1]))
         yield f"Measured {'between' if len(ends) > 1 else 'on'} {' and '.join(ends)}."

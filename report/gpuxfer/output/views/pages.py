@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from gpuxfer.model import FleetReport, Report, Run, RunReport
+from gpuxfer.output.plots import soak as soak_plot
 from gpuxfer.output.plots.choice import run_plots
 from gpuxfer.output.rows import rows_of
 from gpuxfer.output.view import (
@@ -12,7 +14,9 @@ from gpuxfer.output.view import (
     Folded,
     Grid,
     Lines,
+    Plot,
     View,
+    stamped,
     with_below_the_heading,
 )
 from gpuxfer.output.views.fleet_page import fleet_page
@@ -35,6 +39,9 @@ def page_view(report: Report, *, brief: bool = False) -> View:
     subject = f"{heading(report).title} on {run.hardware}{date}"
     machine, plots = run_plots(report, rows, subject, brief=brief)
     view = with_below_the_heading(verdict_view(report), *machine)
+    if run.soak:
+        draw = partial(soak_plot.draw, run, run.soak)
+        plots = [Plot("soak", "The soak over time", draw, stamped(subject, run)), *plots]
     same = (
         report.baseline and run.evidence and report.baseline[-1].evidence and not report.differences
     )

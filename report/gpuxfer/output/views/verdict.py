@@ -15,6 +15,7 @@ from gpuxfer.model.traits import TOOLS, Tool
 from gpuxfer.output.rows import speed_of
 from gpuxfer.output.view import TONES, Block, Grid, Heading, Lines, View, folded, stamps
 from gpuxfer.output.views.findings import paragraphs_of
+from gpuxfer.output.views.soak import outcome_of
 
 _MOST_PARAGRAPHS, _MOST_PAIRS = 6, 4
 _BY_DESIGN = "If the machine is like this by design, add this waiver to gpuxfer.toml and try again"
@@ -29,6 +30,8 @@ _PATHS = {
 
 def verdict_view(report: RunReport, *figures: Block, every_pair: bool = False) -> View:
     paths = path_grid(report) if isinstance(report, HealthReport) else []
+    if report.run.soak:  # The table is of the check before it, and may show nothing wrong.
+        paths, figures = outcome_of(report), (*paths, *figures)
     top = [*stamps(report.run), heading(report), *paths]
     return [*top, *paragraphs(report), *figures, *footer(report, every_pair=every_pair)]
 
@@ -172,7 +175,13 @@ def _verification(run: Run) -> str:
         return f". The bytes were not verified, because {which} does not check them."
     if run.knows.tools:
         return ", and the tool's own check verified the bytes."
-    return ", and every byte arrived intact."
+    if run.soak:  # It has a sentence of its own.
+        return "."
+    if run.evidence and run.evidence.bytes_verified and run.evidence.copies_verified:
+        volume = words.volume(run.evidence.bytes_verified)
+        copies = words.counted(run.evidence.copies_verified, "transfer")
+        return f". gpuxfer verified {volume} in {copies}, with no error."
+    return ", and the last copy of each was verified."
 
 
 def _route(route: PeerRoute) -> str:
