@@ -15,6 +15,7 @@
 #   tidy-all   clang-tidy on all the C++.
 #
 # `quick` is lint, and those tests of the python stage that need no compiler.
+# `month` follows the manual through thirty nights on Slurm and on Kubernetes.
 
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -133,7 +134,7 @@ stage_python() {
   run_pytest 'not slow'
 }
 
-stage_slow() {
+programs_of_the_slow_tests() {
   compilers
   python_tools
   pip install -q playwright
@@ -146,7 +147,16 @@ stage_slow() {
   [[ -x build/cluster-tools/bin/helm ]] ||
     install_from_conda build/cluster-tools kubernetes-server etcd kubernetes-helm prometheus
   build_simulation
+}
+
+stage_slow() {
+  programs_of_the_slow_tests
   run_pytest slow
+}
+
+stage_month() {
+  programs_of_the_slow_tests
+  GPUXFER_MONTH=1 pytest -q -s report/tests/test_month.py
 }
 
 stage_image() {
