@@ -65,7 +65,8 @@ TEST_F(Kernels, InspectionsAddUpTheWrongBits) {
     Bytes bytes = bytes_of(pattern, size);
     bytes[offset] ^= bits;
     buffers.push_back(upload(bytes));
-    cuda::check(kernels::inspect(buffers.back().get(), {pattern, {size}, 0, size}, tally, stream()));
+    cuda::check(
+        kernels::inspect(buffers.back().get(), {pattern, {size}, 0, size}, tally, stream()));
   }
   const Tally found = station().read_tally();
   EXPECT_EQ(found.wrong, 2);
