@@ -156,6 +156,9 @@ def without_the_date(output):
 
     if "SIMULATED" not in output:
         return output
+    # A soak's times keep their distance from each other.
+    if first := re.search(r"(?<=:\d\d:)\d\d(?= UTC)", output):
+        output = first.re.sub(lambda one: f"{(int(one[0]) - int(first[0]) + 30) % 60:02}", output)
     output = re.sub(r"(?<=\s)\d\d:\d\d\b", "02:23", output)
     output = re.sub(r"(\d{4}-\d\d-\d\d)(T[\d-]{8}Z(?:[-_]\d+)?)?", moved, output)
     return re.sub(r"between (\S+ 02:23) and \1", r"on \1", output)
