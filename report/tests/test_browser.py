@@ -1,4 +1,5 @@
 import shutil
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -117,8 +118,8 @@ def test_the_fleet_page_has_speeds_and_drivers_and_opens_each_node(gpuxfer, node
     assert float(worst["h2d_pinned GB/s"]) == pytest.approx(uploads[0]["gb_per_s"], abs=0.06)
     assert worst["driver"] == api.load(own).machine.driver
 
-    for name in nodes:
-        page.get_by_role("link", name=name, exact=True).click()
+    for name, links in zip(nodes, cycle(["first", "last"])):  # The grid's, and the table's.
+        getattr(page.get_by_role("link", name=name, exact=True), links).click()
         shown = page.locator("section:visible")
         assert all(part in shown.inner_text() for part in (f"on {name} ", "SIMULATED", "GB/s"))
         assert not page.is_visible("#nodes")

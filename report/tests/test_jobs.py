@@ -139,11 +139,11 @@ def test_without_a_baseline_the_network_gives_warnings_and_expect_a_verdict(laun
     codes, report = ended(launch(CHECK, worn, {}))
     assert codes == [1, 1]
     assert set(faults(report)) == {
-        ("unhealthy", "not_as_expected", None),
-        ("warning", "network_port_slow", "n0"),
+        ("unhealthy", "network_port_slow", "n0"),
         ("warning", "network_errors", "n0"),
         ("no_baseline", "no_baseline", None),
     }
+    assert "against 80.0 in [expect]" in report["findings"][0]["message"]
 
 
 @pytest.mark.parametrize(

@@ -147,3 +147,11 @@ def test_info_shows_the_ports_and_serial_numbers_and_no_file_keeps_the_serials(
     files = [path for path in Path().rglob("*") if path.is_file()]
     assert {".json", ".html"} <= {path.suffix for path in files}
     assert [path for path in files if serial.encode() in path.read_bytes()] == []
+
+
+def test_a_shortfall_without_a_baseline_compares_nothing_with_before(gpuxfer, machine):
+    Path("gpuxfer.toml").write_text("[expect]\ngb_per_s.h2d_pinned = 50")
+    machine(gpu={"width": 8})
+    (found,) = gpuxfer("health").findings(cause="not_as_expected")
+    assert "against 50.0 in [expect]" in found["message"]
+    assert "before" not in gpuxfer("health", text=True).out

@@ -56,7 +56,7 @@ class Parts:
                 )
         host = situation.host
         spared = host.measured and host.cached and host.memory < MEMORY_MOVED and not self._touched
-        if part is Part.HOST_PATH and spared:
+        if part is Part.HOST_PATH and spared and situation.before:
             return (
                 part,
                 "Measured separately, the link and the host's memory are as fast as before.",
