@@ -237,7 +237,7 @@ def _cause_of(run: Run, failure: Failure) -> Explained | None:
     if told := _not_of_the_machine(run, failure) or shown_by_its_message(run, failure):
         return told
     if found := corruption.in_memory(failure.wrong):
-        return Explained(*found)
+        return found
     mode, ends = case_named(failure.name).curve.mode, _gpus_of(failure)
     traits = run.traits_of(mode)
     direct = traits.peer_access
@@ -256,7 +256,7 @@ def _cause_of(run: Run, failure: Failure) -> Explained | None:
     if not known and (failure.nccl_error or failure.lost or collective):
         return of_a_collective(run, failure)
     if not (known or direct) and (found := corruption.in_transit(failure.wrong)):
-        return Explained(*found)
+        return found
     if known or not direct:
         return known
     if failure.kind != "wrong_data":
@@ -267,7 +267,7 @@ def _cause_of(run: Run, failure: Failure) -> Explained | None:
         return Explained(Cause.PEER_ACCESS_BROKEN, why)
 
     if found := corruption.between_peers(run, failure, ends):
-        return Explained(*found)
+        return found
     why = (
         "The driver offers peer access, but the first copy that used it delivered wrong data, so "
         "it probably does not work on this machine."
